@@ -1,0 +1,76 @@
+// Work that the program hands to a device. Enumerators are stored in runs: append only.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/definitions.h"
+
+namespace kautopsy {
+
+enum class ArgumentKind : uint8_t {
+  unset,
+  value,   // bytes
+  memory,  // allocation, offset and, for a transfer, size
+  null,
+  scratch,  // size bytes that the device provides to each group
+  sampler,  // bytes, in the runtime's own terms
+  address,  // a pointer into no known allocation, in offset
+};
+
+struct Argument {
+  ArgumentKind kind = ArgumentKind::unset;
+  std::string bytes;
+  Id allocation = 0;
+  uint64_t offset = 0;
+  uint64_t size = 0;
+};
+
+enum class TaskKind : uint8_t {
+  launch,
+  transfer,  // arguments: the destination, then the source
+  marker,    // only orders other tasks
+  gate,      // completed by the host, such as a user event
+  host_function,
+};
+
+struct Task {
+  Id id = 0;
+  TaskKind kind = TaskKind::launch;
+  std::optional<uint64_t> launch;
+  Id kernel = 0;
+  std::string name;  // of a task that has no kernel
+  Id stream = 0;
+  uint32_t thread = 0;
+  Id stack = 0;
+  uint64_t time_ns = 0;  // since the process attached
+  std::vector<uint64_t> global_size;
+  std::vector<uint64_t> local_size;
+  std::vector<uint64_t> global_offset;
+  std::vector<Argument> arguments;
+  std::vector<Id> waits_for;
+  std::vector<Id> indirect_allocations;  // reached through pointers in memory
+};
+
+enum class Progress : uint8_t { unknown, queued, submitted, running, complete, failed };
+
+constexpr bool has_ended(Progress progress) {
+  return progress == Progress::complete || progress == Progress::failed;
+}
+
+// Repeats a task that is taking long, so that it outlasts the ageing of its own record.
+struct StillInFlight {
+  Task task;
+  Progress progress = Progress::unknown;
+};
+
+// What one look at the driver showed.
+struct ProgressReport {
+  std::vector<Id> running;
+  std::vector<Id> complete;
+  std::vector<Id> failed;
+};
+
+}  // namespace kautopsy

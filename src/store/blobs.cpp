@@ -1,0 +1,89 @@
+#include "store/blobs.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <xxhash.h>
+
+#include <fstream>
+#include <system_error>
+
+#include "core/config.h"
+#include "core/error.h"
+
+namespace kautopsy::store {
+namespace {
+
+constexpr size_t piece_size = mebibyte;
+
+std::string to_text(XXH128_hash_t hash) { return fmt::format("{:016x}{:016x}", hash.high64, hash.low64); }
+
+std::shared_ptr<XXH3_state_t> new_hasher() {
+  std::shared_ptr<XXH3_state_t> hasher(XXH3_createState(), XXH3_freeState);
+  if (XXH3_128bits_reset(hasher.get()) != XXH_OK) throw std::bad_alloc();
+  return hasher;
+}
+
+[[noreturn]] void fail_as_changed(const Path& path) {
+  throw InputError(
+      fmt::format("{} is truncated or damaged: its contents do not match its hash", path.string()));
+}
+
+}  // namespace
+
+std::string content_hash(std::string_view bytes) { return to_text(XXH3_128bits(bytes.data(), bytes.size())); }
+
+Path BlobFolder::path_of(std::string_view hash) const {
+  if (hash.size() != 32 || hash.find_first_not_of("0123456789abcdef") != std::string_view::npos) {
+    throw InputError(fmt::format("a record names a damaged blob hash in {}", folder_.string()));
+  }
+  return folder_ / hash;
+}
+
+const Path& BlobFolder::created() const {
+  create_private_folders(folder_);
+  return folder_;
+}
+
+void BlobFolder::write(const Blob& blob) const { write_file(created() / blob.hash, blob.bytes); }
+
+std::string BlobFolder::read(std::string_view hash, uint64_t max_size) const {
+  try {
+    std::string bytes = read_file(path_of(hash), max_size);
+    if (content_hash(bytes) != hash) fail_as_changed(path_of(hash));
+    return bytes;
+  } catch (const std::system_error& error) {
+    throw InputError(fmt::format("a blob is missing or damaged: {}", error.what()));
+  }
+}
+
+void BlobFolder::verify(std::string_view hash) const {
+  const Path path = path_of(hash);
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(path, ignored))
+    throw InputError(fmt::format("{} is missing", path.string()));
+  const auto hasher = new_hasher();
+  std::ifstream file(path, std::ios::binary);
+  std::string piece(piece_size, '\0');
+  while (file.read(piece.data(), piece_size).gcount() > 0)
+    XXH3_128bits_update(hasher.get(), piece.data(), file.gcount());
+  if (to_text(XXH3_128bits_digest(hasher.get())) != hash) fail_as_changed(path);
+}
+
+BlobFolder::Writer::Writer(const BlobFolder& blobs)
+    : blobs_(blobs),
+      draft_(blobs.created()),
+      file_(draft_.path(), O_WRONLY | O_CREAT | O_EXCL),
+      hasher_(new_hasher()) {}
+
+void BlobFolder::Writer::append(std::string_view bytes) {
+  XXH3_128bits_update(hasher_.get(), bytes.data(), bytes.size());
+  file_.append(bytes);
+}
+
+std::string BlobFolder::Writer::finish() {
+  std::string hash = to_text(XXH3_128bits_digest(hasher_.get()));
+  draft_.publish(blobs_.path_of(hash));
+  return hash;
+}
+
+}  // namespace kautopsy::store
