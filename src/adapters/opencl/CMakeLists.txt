@@ -1,0 +1,21 @@
+# What the layer and the helper program share.
+add_library(kautopsy_opencl_terms STATIC build_options.cpp error_names.cpp terms.cpp)
+kautopsy_part(kautopsy_opencl_terms)
+target_include_directories(kautopsy_opencl_terms SYSTEM PUBLIC ${OpenCL_INCLUDE_DIRS})
+target_link_libraries(kautopsy_opencl_terms PUBLIC kautopsy_core)
+
+add_library(kautopsy_opencl_layer MODULE
+  callbacks.cpp command.cpp event_work.cpp events.cpp extensions.cpp includes.cpp kernels.cpp launches.cpp layer.cpp
+  memory.cpp memory_hooks.cpp programs.cpp queues.cpp runtime.cpp transfers.cpp)
+kautopsy_sanitize(kautopsy_opencl_layer)
+kautopsy_injected(kautopsy_opencl_layer)
+set_target_properties(kautopsy_opencl_layer PROPERTIES OUTPUT_NAME kautopsy-opencl)
+target_link_libraries(kautopsy_opencl_layer PRIVATE kautopsy_probe kautopsy_opencl_terms)
+
+add_executable(kautopsy_opencl_helper
+  helper/build.cpp helper/devices.cpp helper/main.cpp helper/planted_fault.cpp helper/replay.cpp
+  helper/storage.cpp)
+kautopsy_sanitize(kautopsy_opencl_helper)
+kautopsy_install_private(kautopsy_opencl_helper)
+set_target_properties(kautopsy_opencl_helper PROPERTIES OUTPUT_NAME kautopsy-opencl)
+target_link_libraries(kautopsy_opencl_helper PRIVATE kautopsy_opencl_terms kautopsy_store OpenCL::OpenCL)

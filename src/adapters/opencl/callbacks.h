@@ -1,0 +1,19 @@
+#pragma once
+
+#include "opencl/trampolines.h"
+#include "probe/probe.h"
+
+namespace kautopsy::opencl {
+
+// Marks the program's code while a driver runs it: a crash there is the host's, and waiting could deadlock.
+struct ProgramCallback {
+  static constexpr size_t capacity = 32;
+
+  template <class Function, class... Arguments>
+  static void call(Function function, Arguments... arguments) {
+    const probe::InCallback in_callback;
+    function(arguments...);
+  }
+};
+
+}  // namespace kautopsy::opencl

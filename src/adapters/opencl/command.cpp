@@ -1,0 +1,96 @@
+#include "opencl/command.h"
+
+#include "opencl/memory.h"
+#include "opencl/queues.h"
+
+namespace kautopsy::opencl {
+
+namespace {
+
+struct EventFlight : probe::Flight {
+  EventWork event;
+};
+
+}  // namespace
+
+Command::~Command() {
+  for (cl_event event : own_waits_) next.clReleaseEvent(event);
+}
+
+bool Command::create_flight() {
+  // The driver must see a malformed wait list as it is.
+  if ((given_.count == 0) != (given_.waits == nullptr)) return false;
+  probe::StreamRef stream = stream_of(queue_);
+  if (!stream) return false;
+  auto flight = probe::Pool<EventFlight, &probe::Flight::memories>::make();
+  flight->event.set_queue(queue_);
+  flight->work = work_ = &flight->event;
+  flight->task = probe::new_task();
+  flight->task->on_stream = std::move(stream);
+  flight_ = std::move(flight);
+  for (cl_event event : std::span(given_.waits, given_.count)) {
+    if (probe::TaskRef task = Events::get().find(event)) flight_->wait_for(std::move(task));
+  }
+  return true;
+}
+
+bool Command::submit() {
+  if (blocks_) wait_.emplace();
+  const probe::Submission& submission = submission_.emplace(flight_);
+  if (!flight_->task->is_launch()) return true;
+  const std::span waits(given_.waits, given_.count);
+  for (const probe::Submission::Copy& copy : submission.copies()) {
+    cl_event event = as_cl(*copy.memory).enqueue_read(queue_, waits, copy.destination);
+    if (event == nullptr) continue;
+    *copy.work = std::make_shared<EventWork>(queue_, event);
+    own_waits_.push_back(event);
+    next.clRetainEvent(event);
+  }
+  if (flight_->task->on_stream->on_device->runs_on_host) {
+    for (const auto& memory : flight_->memories) {
+      if (cl_event event = as_cl(*memory).enqueue_address_query(queue_)) own_waits_.push_back(event);
+    }
+  }
+  if (!own_waits_.empty()) {
+    all_waits_ = own_waits_;
+    all_waits_.insert(all_waits_.end(), waits.begin(), waits.end());
+  }
+  return true;
+}
+
+Ordering Command::ordering() {
+  if (all_waits_.empty()) return {given_.count, given_.waits, work_->slot()};
+  return {static_cast<cl_uint>(all_waits_.size()), all_waits_.data(), work_->slot()};
+}
+
+void Command::conclude(cl_int status) {
+  if (status != CL_SUCCESS) {
+    cl_event left = work_->disown();
+    if (left != nullptr && given_.event != nullptr) *given_.event = left;
+    submission_.reset();
+    if (may_follow_fault(status)) guarded([&] { judge_error(status); });
+    return;
+  }
+  cl_event event = *work_->slot();
+  if (given_.event != nullptr) {
+    *given_.event = event;
+    next.clRetainEvent(event);
+    guarded([&] { Events::get().add(event, flight_->task); });
+  }
+  guarded([&] {
+    if (event != nullptr && submission_) submission_->accept();
+    if (wait_) probe::Wait::finished({&flight_->task, 1});
+  });
+}
+
+void Command::judge_error(cl_int status) {
+  // CL_OUT_OF_RESOURCES also answers a launch that is merely too large. After a fault, any call fails.
+  const bool device_failed = blocks_ || may_follow_fault(next.clFlush(queue_)) ||
+                             may_follow_fault(next.clEnqueueMarkerWithWaitList(queue_, 0, nullptr, nullptr));
+  if (!device_failed) return;
+  std::vector<probe::TaskRef> awaited = flight_->after;
+  awaited.insert(awaited.end(), flight_->task->gates.begin(), flight_->task->gates.end());
+  probe::Wait::faulted(*flight_->task->on_stream, call_, status, awaited);
+}
+
+}  // namespace kautopsy::opencl

@@ -1,0 +1,61 @@
+// The steps that every clEnqueue... hook shares.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "opencl/event_work.h"
+#include "opencl/handle_table.h"
+
+namespace kautopsy::opencl {
+
+using Events = HandleTable<cl_event, probe::LiveTask>;
+
+// The last three arguments of a clEnqueue... call.
+struct Ordering {
+  cl_uint count;
+  const cl_event* waits;
+  cl_event* event;
+};
+
+class Command {
+ public:
+  Command(std::string_view call, cl_command_queue queue, Ordering ordering, bool blocks = false)
+      : call_(call), queue_(queue), given_(ordering), blocks_(blocks) {}
+  Command(const Command&) = delete;
+  Command& operator=(const Command&) = delete;
+  ~Command();
+
+  // `describe` fills in a Flight and says whether it could; `issue` makes the call with an Ordering.
+  // If recording fails, the call is made exactly as the program made it.
+  template <class Describe, class Issue>
+  cl_int enqueue(const Describe& describe, const Issue& issue) {
+    bool is_recorded = false;
+    guarded([&] { is_recorded = create_flight() && describe(*flight_) && submit(); });
+    const cl_int status = issue(is_recorded ? ordering() : given_);
+    if (is_recorded) conclude(status);
+    return status;
+  }
+
+ private:
+  bool create_flight();
+  bool submit();
+  Ordering ordering();
+  void conclude(cl_int status);
+  void judge_error(cl_int status);
+
+  std::string_view call_;
+  cl_command_queue queue_;
+  Ordering given_;
+  bool blocks_;
+
+  probe::FlightRef flight_;
+  EventWork* work_ = nullptr;
+  std::optional<probe::Submission> submission_;
+  std::optional<probe::Wait> wait_;
+  std::vector<cl_event> own_waits_;  // commands of ours that must come first
+  std::vector<cl_event> all_waits_;
+};
+
+}  // namespace kautopsy::opencl

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "probe/program_sources.h"
+
+namespace kautopsy::opencl {
+
+// Adds the files that the unit's source and headers include, so that it builds on another machine.
+// It reads #include lines without preprocessing: it may take a file too many, and misses one named by a
+// macro.
+void add_included_files(Unit& unit, probe::ProgramSources& sources);
+
+}  // namespace kautopsy::opencl

@@ -1,0 +1,80 @@
+#include "opencl/callbacks.h"
+#include "opencl/command.h"
+#include "opencl/kernels.h"
+
+namespace kautopsy::opencl {
+namespace {
+
+// More than any device has, so the driver is going to refuse the call without reading the sizes.
+constexpr cl_uint max_dimensions = 3;
+
+void copy_sizes(const size_t* sizes, cl_uint dimensions, std::vector<uint64_t>& copy) {
+  if (sizes == nullptr || dimensions > max_dimensions) return;
+  for (const size_t size : std::span(sizes, dimensions)) copy.push_back(size);
+}
+
+cl_int CL_API_CALL enqueue_range(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions,
+                                 const size_t* offset, const size_t* global, const size_t* local,
+                                 cl_uint count, const cl_event* waits, cl_event* event) {
+  bool is_known = true;
+  const cl_int status =
+      Command("clEnqueueNDRangeKernel", queue, {count, waits, event})
+          .enqueue(
+              [&](probe::Flight& flight) {
+                copy_sizes(global, dimensions, flight.task->global_size);
+                copy_sizes(local, dimensions, flight.task->local_size);
+                copy_sizes(offset, dimensions, flight.task->global_offset);
+                return is_known = describe_launch(kernel, flight);
+              },
+              [&](Ordering order) {
+                return next.clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local,
+                                                   order.count, order.waits, order.event);
+              });
+  if (status == CL_SUCCESS && !is_known) {
+    guarded([] {
+      probe::unchecked("", "a kernel that was already released, or was made out of our sight, was launched");
+    });
+  }
+  return status;
+}
+
+cl_int CL_API_CALL enqueue_task(cl_command_queue queue, cl_kernel kernel, cl_uint count,
+                                const cl_event* waits, cl_event* event) {
+  return Command("clEnqueueTask", queue, {count, waits, event})
+      .enqueue(
+          [&](probe::Flight& flight) {
+            flight.task->global_size = flight.task->local_size = {1};
+            return describe_launch(kernel, flight);
+          },
+          [&](Ordering order) {
+            return next.clEnqueueTask(queue, kernel, order.count, order.waits, order.event);
+          });
+}
+
+cl_int CL_API_CALL enqueue_native(cl_command_queue queue, void(CL_CALLBACK* function)(void*), void* arguments,
+                                  size_t size, cl_uint memory_count, const cl_mem* memories,
+                                  const void** places, cl_uint count, const cl_event* waits,
+                                  cl_event* event) {
+  return Command("clEnqueueNativeKernel", queue, {count, waits, event})
+      .enqueue(
+          [&](probe::Flight& flight) {
+            flight.task->kind = TaskKind::host_function;
+            flight.task->name = "clEnqueueNativeKernel";
+            return true;
+          },
+          [&](Ordering order) {
+            return next.clEnqueueNativeKernel(queue, wrap_with<ProgramCallback>(function), arguments, size,
+                                              memory_count, memories, places, order.count, order.waits,
+                                              order.event);
+          });
+}
+
+}  // namespace
+
+void hook_launches(cl_icd_dispatch& table) {
+  table.clEnqueueNDRangeKernel = enqueue_range;
+  table.clEnqueueTask = enqueue_task;
+  table.clEnqueueNativeKernel = enqueue_native;
+}
+
+}  // namespace kautopsy::opencl

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <atomic>
+#include <span>
+
+#include "opencl/layer.h"
+
+namespace kautopsy::opencl {
+
+// A buffer, an image, a pipe, or an SVM allocation, which has no handle.
+class ClMemory : public probe::Memory {
+ public:
+  ClMemory(probe::Ref<Allocation> allocation, std::shared_ptr<Memory> parent, cl_context context,
+           cl_mem handle)
+      : Memory(std::move(allocation), std::move(parent)), context_(context), handle_(handle) {}
+  ClMemory(const ClMemory&) = delete;
+  ClMemory& operator=(const ClMemory&) = delete;
+  ~ClMemory() override;
+
+  // Takes over the program's last reference. A handle without one is invalid, even while launches use it.
+  void release_when_unused() { owns_reference_ = true; }
+  void mark_freed() { is_freed_ = true; }
+
+  // Copies all of it to the host, whatever access the host has. Returns the event, or null.
+  cl_event enqueue_read(cl_command_queue queue, std::span<const cl_event> waits, char* destination);
+  // Memory that the host may not map shows its address only to a command, and no command can run after
+  // a fault. This asks once, beforehand. Returns the event, or null if there is no need.
+  cl_event enqueue_address_query(cl_command_queue queue);
+
+  std::optional<probe::HostView> host_view() override;
+  std::shared_ptr<probe::Work> start_read(char* destination) override;
+
+ private:
+  std::optional<probe::HostView> map_without_waiting();
+
+  cl_context context_;
+  cl_mem handle_;
+  bool owns_reference_ = false;
+  std::atomic<bool> is_freed_ = false;
+  std::atomic<bool> address_was_queried_ = false;
+  // Shared with the command that fills it in.
+  std::shared_ptr<std::atomic<uint64_t>> queried_address_ = std::make_shared<std::atomic<uint64_t>>(0);
+};
+
+inline ClMemory& as_cl(probe::Memory& memory) { return static_cast<ClMemory&>(memory); }
+
+// Null unless the program holds it.
+std::shared_ptr<ClMemory> find_memory(cl_mem handle);
+std::shared_ptr<ClMemory> find_shared_memory(const void* inside);
+
+// For SVM that a command is going to free.
+void forget_shared_memory(const void* start);
+
+}  // namespace kautopsy::opencl

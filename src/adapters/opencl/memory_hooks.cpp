@@ -1,0 +1,130 @@
+// The life of buffers, images and SVM allocations.
+#include <map>
+
+#include "opencl/handle_table.h"
+#include "opencl/memory.h"
+#include "opencl/terms.h"
+
+namespace kautopsy::opencl {
+namespace {
+
+using Memories = HandleTable<cl_mem, ClMemory>;
+
+struct SharedMemories {
+  std::mutex mutex;
+  std::map<uint64_t, std::shared_ptr<ClMemory>> by_address;
+};
+
+SharedMemories& shared_memories() { return probe::PerProcess<SharedMemories>::get(); }
+
+ImageLayout layout_of(cl_mem image, cl_mem_object_type type) {
+  const auto number = [&](cl_image_info name) { return info<size_t>(next.clGetImageInfo, image, name); };
+  ImageShape shape{.format = info<cl_image_format>(next.clGetImageInfo, image, CL_IMAGE_FORMAT)};
+  shape.description.image_type = type;
+  shape.description.image_width = number(CL_IMAGE_WIDTH);
+  shape.description.image_height = number(CL_IMAGE_HEIGHT);
+  shape.description.image_depth = number(CL_IMAGE_DEPTH);
+  shape.description.image_array_size = number(CL_IMAGE_ARRAY_SIZE);
+  shape.description.image_row_pitch = number(CL_IMAGE_ROW_PITCH);
+  return to_layout(shape, number(CL_IMAGE_ELEMENT_SIZE));
+}
+
+void adopt_memory(cl_mem handle) {
+  const auto type = info<cl_mem_object_type>(next.clGetMemObjectInfo, handle, CL_MEM_TYPE);
+  auto* parent_handle = info<cl_mem>(next.clGetMemObjectInfo, handle, CL_MEM_ASSOCIATED_MEMOBJECT);
+  Allocation allocation{.size = info<size_t>(next.clGetMemObjectInfo, handle, CL_MEM_SIZE),
+                        .flags = info<cl_mem_flags>(next.clGetMemObjectInfo, handle, CL_MEM_FLAGS)};
+  if (type == CL_MEM_OBJECT_PIPE) {
+    allocation.kind = AllocationKind::pipe;
+  } else if (type != CL_MEM_OBJECT_BUFFER) {
+    allocation.kind = AllocationKind::image;
+    const ImageLayout& image = allocation.image.emplace(layout_of(handle, type));
+    allocation.size = image.extent[0] * image.extent[1] * image.extent[2] * image.element_size;
+    if (parent_handle == nullptr) parent_handle = info<cl_mem>(next.clGetImageInfo, handle, CL_IMAGE_BUFFER);
+  } else if (parent_handle != nullptr) {
+    allocation.kind = AllocationKind::sub_buffer;
+    allocation.offset = info<size_t>(next.clGetMemObjectInfo, handle, CL_MEM_OFFSET);
+  }
+  std::shared_ptr<ClMemory> parent = find_memory(parent_handle);
+  auto defined = probe::define(std::move(allocation), parent ? parent->allocation() : nullptr);
+  auto* context = info<cl_context>(next.clGetMemObjectInfo, handle, CL_MEM_CONTEXT);
+  auto memory = std::make_shared<ClMemory>(std::move(defined), std::move(parent), context, handle);
+  probe::watch(memory);
+  Memories::get().add(handle, std::move(memory));
+}
+
+cl_int CL_API_CALL release_memory(cl_mem handle) {
+  std::shared_ptr<ClMemory> memory;
+  guarded([&] { memory = Memories::get().release(handle); });
+  if (!memory) return next.clReleaseMemObject(handle);
+  memory->release_when_unused();
+  // If only finished launches hold it, it goes now, as it would without us.
+  if (memory.use_count() > 1) guarded(probe::poll);
+  return CL_SUCCESS;
+}
+
+void* CL_API_CALL allocate_shared(cl_context context, cl_svm_mem_flags flags, size_t size,
+                                  cl_uint alignment) {
+  void* pointer = next.clSVMAlloc(context, flags, size, alignment);
+  if (pointer == nullptr) return pointer;
+  guarded([&] {
+    const auto address = reinterpret_cast<uint64_t>(pointer);
+    auto defined = probe::define(
+        Allocation{.kind = AllocationKind::shared, .size = size, .flags = flags, .address = address},
+        nullptr);
+    auto memory = std::make_shared<ClMemory>(std::move(defined), nullptr, context, nullptr);
+    probe::watch(memory);
+    const std::lock_guard lock(shared_memories().mutex);
+    std::swap(shared_memories().by_address[address], memory);
+  });
+  return pointer;
+}
+
+void CL_API_CALL free_shared(cl_context context, void* pointer) {
+  guarded([&] {
+    const auto memory = find_shared_memory(pointer);
+    if (memory && memory->allocation()->address == reinterpret_cast<uint64_t>(pointer)) memory->mark_freed();
+    forget_shared_memory(pointer);
+  });
+  next.clSVMFree(context, pointer);
+}
+
+template <auto... Entries>
+void hook_creation(cl_icd_dispatch& table) {
+  ((table.*Entries = creation_hook<Entries, adopt_memory>), ...);
+}
+
+}  // namespace
+
+std::shared_ptr<ClMemory> find_memory(cl_mem handle) { return Memories::get().find(handle); }
+
+std::shared_ptr<ClMemory> find_shared_memory(const void* inside) {
+  const auto address = reinterpret_cast<uint64_t>(inside);
+  const std::lock_guard lock(shared_memories().mutex);
+  const auto& all = shared_memories().by_address;
+  const auto after = all.upper_bound(address);
+  if (after == all.begin()) return nullptr;
+  const auto& [start, memory] = *std::prev(after);
+  return address - start < memory->allocation()->size ? memory : nullptr;
+}
+
+void forget_shared_memory(const void* start) {
+  decltype(SharedMemories::by_address)::node_type forgotten;
+  const std::lock_guard lock(shared_memories().mutex);
+  forgotten = shared_memories().by_address.extract(reinterpret_cast<uint64_t>(start));
+}
+
+void hook_memory(cl_icd_dispatch& table) {
+  using T = cl_icd_dispatch;
+  hook_creation<&T::clCreateBuffer, &T::clCreateBufferWithProperties, &T::clCreateSubBuffer,
+                &T::clCreateImage, &T::clCreateImageWithProperties, &T::clCreateImage2D, &T::clCreateImage3D,
+                &T::clCreatePipe, &T::clCreateFromGLBuffer, &T::clCreateFromGLTexture,
+                &T::clCreateFromGLTexture2D, &T::clCreateFromGLTexture3D, &T::clCreateFromGLRenderbuffer,
+                &T::clCreateFromEGLImageKHR>(table);
+  table.clRetainMemObject = Memories::retain_hook<&T::clRetainMemObject>;
+  table.clReleaseMemObject = release_memory;
+  table.clSVMAlloc = allocate_shared;
+  table.clSVMFree = free_shared;
+}
+
+}  // namespace kautopsy::opencl

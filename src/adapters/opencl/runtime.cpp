@@ -1,0 +1,79 @@
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <mutex>
+#include <set>
+
+#include "opencl/layer.h"
+#include "opencl/terms.h"
+#include "probe/per_process.h"
+
+namespace kautopsy::opencl {
+namespace {
+
+struct DriverLibraries {
+  std::mutex mutex;
+  std::set<std::string, std::less<>> names;
+};
+
+std::string_view file_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
+bool is_driver(std::string_view name) {
+  // Parts of the CPU drivers that the loader does not load itself.
+  if (name.starts_with("libpocl") || name.starts_with("__ocl_svml")) return true;
+  auto& drivers = probe::PerProcess<DriverLibraries>::get();
+  const std::lock_guard lock(drivers.mutex);
+  return drivers.names.contains(name);
+}
+
+// PoCL compiles each kernel into a library of its own, with the entry _pocl_kernel_NAME_workgroup.
+// A worker copies the arguments to its stack before it calls that.
+std::optional<std::string> pocl_kernel_in(std::string_view path, std::string_view symbol) {
+  constexpr std::string_view prefix = "_pocl_kernel_";
+  if (symbol.starts_with(prefix)) {
+    symbol.remove_prefix(prefix.size());
+    return std::string(symbol.substr(0, symbol.rfind("_workgroup")));
+  }
+  // A function that was not inlined has no such symbol, but its library is .../NAME/SIZES/NAME.so.
+  const std::filesystem::path file(path);
+  const std::string variant = file.parent_path().filename();
+  const bool names_sizes = std::ranges::count(variant, '-') >= 2 && variant.find_first_of("0123456789") == 0;
+  if (names_sizes && file.extension() == ".so" && file.stem() == file.parent_path().parent_path().filename())
+    return "";
+  return std::nullopt;
+}
+
+class OpenCl : public probe::Runtime {
+ public:
+  std::string_view api() const override { return api_name; }
+
+  std::string error_name(int32_t code) const override { return opencl::error_name(code); }
+
+  probe::CodeIdentity identify(std::string_view module_path, std::string_view symbol) const override {
+    if (auto kernel = pocl_kernel_in(module_path, symbol))
+      return {probe::CodeRole::kernel, std::move(*kernel), true};
+    const std::string_view name = file_name(module_path);
+    if (name.starts_with("libkautopsy-opencl.so") || name.starts_with("libOpenCL"))
+      return {probe::CodeRole::entry};
+    return {is_driver(name) ? probe::CodeRole::driver : probe::CodeRole::other};
+  }
+};
+
+}  // namespace
+
+const probe::Runtime& runtime() {
+  static const auto* const instance = new OpenCl;
+  return *instance;
+}
+
+void note_driver_of(cl_platform_id platform) {
+  // cl_khr_icd: every handle starts with a pointer to its driver's dispatch table.
+  const auto* table = *reinterpret_cast<const cl_icd_dispatch* const*>(platform);
+  Dl_info library{};
+  if (dladdr(reinterpret_cast<void*>(table->clFinish), &library) == 0) return;
+  auto& drivers = probe::PerProcess<DriverLibraries>::get();
+  const std::lock_guard lock(drivers.mutex);
+  drivers.names.emplace(file_name(library.dli_fname));
+}
+
+}  // namespace kautopsy::opencl

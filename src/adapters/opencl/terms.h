@@ -1,0 +1,37 @@
+// How OpenCL's notions are written in the neutral records, and read back for a replay.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "core/definitions.h"
+#include "opencl/cl.h"
+
+namespace kautopsy::opencl {
+
+constexpr std::string_view api_name = "opencl";
+
+// Sets the element type and lanes from a built-in type's name, such as "uint4*".
+void decode_type_name(Parameter& parameter);
+
+struct SamplerState {
+  cl_bool normalized = CL_FALSE;
+  cl_addressing_mode addressing = CL_ADDRESS_NONE;
+  cl_filter_mode filter = CL_FILTER_NEAREST;
+};
+
+// As words that a report can show: "unnormalized clamp nearest".
+std::string to_text(const SamplerState& sampler);
+std::optional<SamplerState> sampler_from_text(std::string_view text);
+
+struct ImageShape {
+  cl_image_format format{};
+  cl_image_desc description{};
+};
+
+// The extent is the region that reads the whole image.
+ImageLayout to_layout(const ImageShape& shape, size_t element_size);
+std::optional<ImageShape> to_shape(const ImageLayout& layout);
+
+}  // namespace kautopsy::opencl

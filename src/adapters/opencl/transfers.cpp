@@ -1,0 +1,248 @@
+// Commands that move or map memory. Each is recorded with its destination and its source.
+#include "opencl/callbacks.h"
+#include "opencl/command.h"
+#include "opencl/memory.h"
+
+namespace kautopsy::opencl {
+namespace {
+
+// One side of a transfer: an object, or a pointer, which may be into SVM.
+struct Side {
+  cl_mem handle = nullptr;
+  const void* pointer = nullptr;
+  uint64_t offset = 0;
+};
+
+Side in(cl_mem handle, uint64_t offset = 0) { return {handle, nullptr, offset}; }
+Side at(const void* pointer) { return {nullptr, pointer, 0}; }
+
+struct Transfer {
+  std::string_view call;
+  Side destination;
+  Side source;
+  uint64_t size = 0;               // in bytes, or
+  const size_t* region = nullptr;  // in the elements of an image, or the bytes of a rectangle
+  cl_bool blocks = CL_FALSE;
+};
+
+void add_side(const Side& side, uint64_t size, probe::LiveTask& task) {
+  const auto address = reinterpret_cast<uint64_t>(side.pointer);
+  const auto memory = side.handle != nullptr ? find_memory(side.handle) : find_shared_memory(side.pointer);
+  if (!memory) {
+    task.arguments.push_back(
+        {.kind = address != 0 ? ArgumentKind::address : ArgumentKind::null, .offset = address, .size = size});
+    return;
+  }
+  const uint64_t offset = side.handle != nullptr ? side.offset : address - memory->allocation()->address;
+  task.arguments.push_back({.kind = ArgumentKind::memory,
+                            .allocation = task.refer_to(memory->allocation()),
+                            .offset = offset,
+                            .size = size});
+}
+
+// Calls `entry` with the queue, `arguments` and the ordering.
+template <class Entry, class... Arguments>
+cl_int enqueue(const Transfer& transfer, Entry entry, cl_command_queue queue, Ordering ordering,
+               Arguments... arguments) {
+  return Command(transfer.call, queue, ordering, transfer.blocks != CL_FALSE)
+      .enqueue(
+          [&](probe::Flight& flight) {
+            probe::LiveTask& task = *flight.task;
+            task.kind = TaskKind::transfer;
+            task.name = transfer.call;
+            if (transfer.region != nullptr) task.global_size.assign(transfer.region, transfer.region + 3);
+            add_side(transfer.destination, transfer.size, task);
+            add_side(transfer.source, transfer.size, task);
+            return true;
+          },
+          [&](Ordering order) { return entry(queue, arguments..., order.count, order.waits, order.event); });
+}
+
+// A map returns its pointer, and its status through a last argument.
+template <class Entry, class... Arguments>
+void* enqueue_map(const Transfer& transfer, Entry entry, cl_command_queue queue, Ordering ordering,
+                  cl_int* status, Arguments... arguments) {
+  void* pointer = nullptr;
+  const auto map = [&](auto... all) {
+    pointer = entry(all..., status);
+    return *status;
+  };
+  enqueue(transfer, map, queue, ordering, arguments...);
+  return pointer;
+}
+
+Transfer mapping(std::string_view call, Side side, cl_map_flags flags, cl_bool blocks, uint64_t size,
+                 const size_t* region = nullptr) {
+  const bool writes = (flags & (CL_MAP_WRITE | CL_MAP_WRITE_INVALIDATE_REGION)) != 0;
+  return {call,
+          writes ? side : Side{},
+          (flags & CL_MAP_WRITE_INVALIDATE_REGION) != 0 ? Side{} : side,
+          size,
+          region,
+          blocks};
+}
+
+// The lambdas take their parameter types from the table. Each ends with the count, the waits and the event.
+void hook_buffers(cl_icd_dispatch& table) {
+  table.clEnqueueReadBuffer = [](auto queue, auto buffer, auto blocks, auto offset, auto size, auto host,
+                                 auto... order) {
+    return enqueue({"clEnqueueReadBuffer", at(host), in(buffer, offset), size, nullptr, blocks},
+                   next.clEnqueueReadBuffer, queue, {order...}, buffer, blocks, offset, size, host);
+  };
+  table.clEnqueueWriteBuffer = [](auto queue, auto buffer, auto blocks, auto offset, auto size, auto host,
+                                  auto... order) {
+    return enqueue({"clEnqueueWriteBuffer", in(buffer, offset), at(host), size, nullptr, blocks},
+                   next.clEnqueueWriteBuffer, queue, {order...}, buffer, blocks, offset, size, host);
+  };
+  table.clEnqueueCopyBuffer = [](auto queue, auto from, auto to, auto from_offset, auto to_offset, auto size,
+                                 auto... order) {
+    return enqueue({"clEnqueueCopyBuffer", in(to, to_offset), in(from, from_offset), size},
+                   next.clEnqueueCopyBuffer, queue, {order...}, from, to, from_offset, to_offset, size);
+  };
+  table.clEnqueueFillBuffer = [](auto queue, auto buffer, auto pattern, auto pattern_size, auto offset,
+                                 auto size, auto... order) {
+    return enqueue({"clEnqueueFillBuffer", in(buffer, offset), {}, size}, next.clEnqueueFillBuffer, queue,
+                   {order...}, buffer, pattern, pattern_size, offset, size);
+  };
+  table.clEnqueueMapBuffer = [](auto queue, auto buffer, auto blocks, auto flags, auto offset, auto size,
+                                auto count, auto waits, auto event, auto status) {
+    return enqueue_map(mapping("clEnqueueMapBuffer", in(buffer, offset), flags, blocks, size),
+                       next.clEnqueueMapBuffer, queue, {count, waits, event}, status, buffer, blocks, flags,
+                       offset, size);
+  };
+  table.clEnqueueUnmapMemObject = [](auto queue, auto memory, auto pointer, auto... order) {
+    return enqueue({"clEnqueueUnmapMemObject", in(memory), at(pointer)}, next.clEnqueueUnmapMemObject, queue,
+                   {order...}, memory, pointer);
+  };
+  table.clEnqueueMigrateMemObjects = [](auto queue, auto count, auto memories, auto flags, auto... order) {
+    return enqueue({"clEnqueueMigrateMemObjects"}, next.clEnqueueMigrateMemObjects, queue, {order...}, count,
+                   memories, flags);
+  };
+  table.clEnqueueAcquireGLObjects = [](auto queue, auto count, auto memories, auto... order) {
+    return enqueue({"clEnqueueAcquireGLObjects"}, next.clEnqueueAcquireGLObjects, queue, {order...}, count,
+                   memories);
+  };
+  table.clEnqueueReleaseGLObjects = [](auto queue, auto count, auto memories, auto... order) {
+    return enqueue({"clEnqueueReleaseGLObjects"}, next.clEnqueueReleaseGLObjects, queue, {order...}, count,
+                   memories);
+  };
+}
+
+// A pitch of 0 means that rows and slices are packed.
+Side in_rectangle(cl_mem buffer, const size_t* origin, const size_t* region, size_t row_pitch,
+                  size_t slice_pitch) {
+  if (origin == nullptr || region == nullptr) return in(buffer);
+  const size_t row = row_pitch != 0 ? row_pitch : region[0];
+  return in(buffer,
+            origin[0] + (origin[1] * row) + (origin[2] * (slice_pitch != 0 ? slice_pitch : row * region[1])));
+}
+
+void hook_rectangles(cl_icd_dispatch& table) {
+  table.clEnqueueReadBufferRect = [](auto queue, auto buffer, auto blocks, auto origin, auto host_origin,
+                                     auto region, auto row, auto slice, auto host_row, auto host_slice,
+                                     auto host, auto... order) {
+    return enqueue({"clEnqueueReadBufferRect", at(host), in_rectangle(buffer, origin, region, row, slice), 0,
+                    region, blocks},
+                   next.clEnqueueReadBufferRect, queue, {order...}, buffer, blocks, origin, host_origin,
+                   region, row, slice, host_row, host_slice, host);
+  };
+  table.clEnqueueWriteBufferRect = [](auto queue, auto buffer, auto blocks, auto origin, auto host_origin,
+                                      auto region, auto row, auto slice, auto host_row, auto host_slice,
+                                      auto host, auto... order) {
+    return enqueue({"clEnqueueWriteBufferRect", in_rectangle(buffer, origin, region, row, slice), at(host), 0,
+                    region, blocks},
+                   next.clEnqueueWriteBufferRect, queue, {order...}, buffer, blocks, origin, host_origin,
+                   region, row, slice, host_row, host_slice, host);
+  };
+  table.clEnqueueCopyBufferRect = [](auto queue, auto from, auto to, auto from_origin, auto to_origin,
+                                     auto region, auto from_row, auto from_slice, auto to_row, auto to_slice,
+                                     auto... order) {
+    return enqueue({"clEnqueueCopyBufferRect", in_rectangle(to, to_origin, region, to_row, to_slice),
+                    in_rectangle(from, from_origin, region, from_row, from_slice), 0, region},
+                   next.clEnqueueCopyBufferRect, queue, {order...}, from, to, from_origin, to_origin, region,
+                   from_row, from_slice, to_row, to_slice);
+  };
+}
+
+void hook_images(cl_icd_dispatch& table) {
+  table.clEnqueueReadImage = [](auto queue, auto image, auto blocks, auto origin, auto region, auto row,
+                                auto slice, auto host, auto... order) {
+    return enqueue({"clEnqueueReadImage", at(host), in(image), 0, region, blocks}, next.clEnqueueReadImage,
+                   queue, {order...}, image, blocks, origin, region, row, slice, host);
+  };
+  table.clEnqueueWriteImage = [](auto queue, auto image, auto blocks, auto origin, auto region, auto row,
+                                 auto slice, auto host, auto... order) {
+    return enqueue({"clEnqueueWriteImage", in(image), at(host), 0, region, blocks}, next.clEnqueueWriteImage,
+                   queue, {order...}, image, blocks, origin, region, row, slice, host);
+  };
+  table.clEnqueueCopyImage = [](auto queue, auto from, auto to, auto from_origin, auto to_origin, auto region,
+                                auto... order) {
+    return enqueue({"clEnqueueCopyImage", in(to), in(from), 0, region}, next.clEnqueueCopyImage, queue,
+                   {order...}, from, to, from_origin, to_origin, region);
+  };
+  table.clEnqueueCopyImageToBuffer = [](auto queue, auto image, auto buffer, auto origin, auto region,
+                                        auto offset, auto... order) {
+    return enqueue({"clEnqueueCopyImageToBuffer", in(buffer, offset), in(image), 0, region},
+                   next.clEnqueueCopyImageToBuffer, queue, {order...}, image, buffer, origin, region, offset);
+  };
+  table.clEnqueueCopyBufferToImage = [](auto queue, auto buffer, auto image, auto offset, auto origin,
+                                        auto region, auto... order) {
+    return enqueue({"clEnqueueCopyBufferToImage", in(image), in(buffer, offset), 0, region},
+                   next.clEnqueueCopyBufferToImage, queue, {order...}, buffer, image, offset, origin, region);
+  };
+  table.clEnqueueFillImage = [](auto queue, auto image, auto color, auto origin, auto region, auto... order) {
+    return enqueue({"clEnqueueFillImage", in(image), {}, 0, region}, next.clEnqueueFillImage, queue,
+                   {order...}, image, color, origin, region);
+  };
+  table.clEnqueueMapImage = [](auto queue, auto image, auto blocks, auto flags, auto origin, auto region,
+                               auto row, auto slice, auto count, auto waits, auto event, auto status) {
+    return enqueue_map(mapping("clEnqueueMapImage", in(image), flags, blocks, 0, region),
+                       next.clEnqueueMapImage, queue, {count, waits, event}, status, image, blocks, flags,
+                       origin, region, row, slice);
+  };
+}
+
+void hook_shared_memory(cl_icd_dispatch& table) {
+  table.clEnqueueSVMMemcpy = [](auto queue, auto blocks, auto to, auto from, auto size, auto... order) {
+    return enqueue({"clEnqueueSVMMemcpy", at(to), at(from), size, nullptr, blocks}, next.clEnqueueSVMMemcpy,
+                   queue, {order...}, blocks, to, from, size);
+  };
+  table.clEnqueueSVMMemFill = [](auto queue, auto to, auto pattern, auto pattern_size, auto size,
+                                 auto... order) {
+    return enqueue({"clEnqueueSVMMemFill", at(to), {}, size}, next.clEnqueueSVMMemFill, queue, {order...}, to,
+                   pattern, pattern_size, size);
+  };
+  table.clEnqueueSVMMap = [](auto queue, auto blocks, auto flags, auto pointer, auto size, auto... order) {
+    return enqueue(mapping("clEnqueueSVMMap", at(pointer), flags, blocks, size), next.clEnqueueSVMMap, queue,
+                   {order...}, blocks, flags, pointer, size);
+  };
+  table.clEnqueueSVMUnmap = [](auto queue, auto pointer, auto... order) {
+    return enqueue({"clEnqueueSVMUnmap", at(pointer)}, next.clEnqueueSVMUnmap, queue, {order...}, pointer);
+  };
+  table.clEnqueueSVMMigrateMem = [](auto queue, auto count, auto pointers, auto sizes, auto flags,
+                                    auto... order) {
+    return enqueue({"clEnqueueSVMMigrateMem"}, next.clEnqueueSVMMigrateMem, queue, {order...}, count,
+                   pointers, sizes, flags);
+  };
+  table.clEnqueueSVMFree = [](auto queue, auto count, auto pointers, auto callback, auto data,
+                              auto... order) {
+    // First, since the driver may hand the addresses out again as soon as the command has run.
+    guarded([&] {
+      for (cl_uint i = 0; pointers != nullptr && callback == nullptr && i < count; ++i)
+        forget_shared_memory(pointers[i]);
+    });
+    return enqueue({"clEnqueueSVMFree"}, next.clEnqueueSVMFree, queue, {order...}, count, pointers,
+                   wrap_with<ProgramCallback>(callback), data);
+  };
+}
+
+}  // namespace
+
+void hook_transfers(cl_icd_dispatch& table) {
+  hook_buffers(table);
+  hook_rectangles(table);
+  hook_images(table);
+  hook_shared_memory(table);
+}
+
+}  // namespace kautopsy::opencl

@@ -1,0 +1,11 @@
+add_library(kautopsy_probe SHARED
+  address_space.cpp blame.cpp captures.cpp code_owner.cpp crashes.cpp device_errors.cpp hangs.cpp incidents.cpp log.cpp
+  memories.cpp monitor.cpp notes.cpp probe.cpp program_sources.cpp python_frames.cpp recorder.cpp sampler.cpp signals.cpp
+  snapshot.cpp stacks.cpp submission.cpp threads.cpp tracker.cpp unwinder.cpp)
+kautopsy_part(kautopsy_probe)
+kautopsy_injected(kautopsy_probe)
+set_target_properties(kautopsy_probe PROPERTIES OUTPUT_NAME kautopsy-probe)
+# libunwind also defines the C++ exception entry points. libgcc_s must come first, or they would mix.
+target_link_libraries(kautopsy_probe
+  PUBLIC kautopsy_store
+  PRIVATE Threads::Threads ${CMAKE_DL_LIBS} -Wl,--push-state,--no-as-needed,-lgcc_s,--pop-state PkgConfig::libunwind)

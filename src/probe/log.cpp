@@ -1,0 +1,96 @@
+#include "probe/log.h"
+
+#include <fmt/core.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <array>
+#include <fstream>
+#include <system_error>
+
+#include "core/environment.h"
+#include "core/job.h"
+#include "core/printable.h"
+
+namespace kautopsy::probe {
+namespace {
+
+using store::Counter;
+
+// The part of the journal's limit that is left for the counters and the first findings.
+constexpr uint64_t findings_allowance = 128 * kibibyte;
+
+Process this_process(const Config& config) {
+  Process process{.host = host_name(),
+                  .pid = static_cast<uint32_t>(getpid()),
+                  .rank = current_rank(),
+                  .start_ns = wall_clock_ns(),
+                  .supervisor = environment_variable(supervisor_variable).value_or(""),
+                  .synchronous = config.sync};
+  constexpr size_t max_words = 256;
+  std::ifstream words("/proc/self/cmdline");
+  for (std::string word; process.command.size() < max_words && std::getline(words, word, '\0');) {
+    process.command.push_back(word);
+  }
+  return process;
+}
+
+}  // namespace
+
+Log::Log(const Config& config) {
+  try {
+    open(config);
+  } catch (const std::exception& error) {
+    lose(error);
+  }
+}
+
+void Log::open(const Config& config) {
+  const store::RunDirectory run(config.output);
+  run.join();
+  const Process process = this_process(config);
+  {
+    const store::Draft draft(run.path());
+    store::create_private_folders(draft.path());
+    counters_.emplace(store::ProcessFolder{draft.path()}.counters());
+    folder_ = run.add_process(draft, process);
+  }
+  const auto range_into = [this](Counter first, Counter end) {
+    return [this, first, end](uint64_t first_segment, uint64_t end_segment) {
+      set(first, first_segment);
+      set(end, end_segment);
+      if (end == Counter::journal_end) segment_count_ = end_segment;
+    };
+  };
+  // Findings first: on a nearly full disk they matter most.
+  findings_.journal.emplace(folder_->findings(), std::nullopt,
+                            range_into(Counter::findings_first, Counter::findings_end));
+  keep(process);
+  journal_.journal.emplace(folder_->journal(), config.journal_limit - findings_allowance,
+                           range_into(Counter::journal_first, Counter::journal_end));
+}
+
+void Log::set(Counter counter, uint64_t value) {
+  if (counters_) counters_->set(counter, value);
+}
+
+void Log::lose(const std::exception& error) noexcept {
+  set(Counter::lost_records, ++lost_);
+  if (const auto* system = dynamic_cast<const std::system_error*>(&error))
+    set(Counter::loss_errno, system->code().value());
+  if (loss_announced_.exchange(true)) return;
+  try {
+    say(fmt::format("process {} cannot record everything ({}); the program goes on, and records are lost",
+                    getpid(), printable(error.what())));
+  } catch (const std::exception&) {
+    say("out of memory; the program goes on, and records are lost");
+  }
+}
+
+void say(std::string_view message) noexcept {
+  const auto piece = [](std::string_view text) { return iovec{const_cast<char*>(text.data()), text.size()}; };
+  const std::array pieces{piece("kautopsy: "), piece(message), piece("\n")};
+  [[maybe_unused]] const ssize_t written = writev(STDERR_FILENO, pieces.data(), pieces.size());
+}
+
+}  // namespace kautopsy::probe

@@ -1,0 +1,15 @@
+// The thread that looks at the tasks in flight a few times a second, and the end of the process.
+#pragma once
+
+namespace kautopsy::probe {
+
+// Call once the driver is fully loaded: our exit handler must run before the driver's destructors.
+void start_monitor();
+
+// The monitor rests once the process exits. While the exiting thread waits for the device, the driver lives.
+void watch_during_exit(bool watches);
+
+// Call as soon as recording begins.
+void mark_exit_when_it_comes();
+
+}  // namespace kautopsy::probe

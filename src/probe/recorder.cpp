@@ -1,0 +1,65 @@
+#include "probe/recorder.h"
+
+#include <array>
+#include <chrono>
+#include <filesystem>
+
+#include "probe/threads.h"
+
+namespace kautopsy::probe {
+namespace {
+
+using namespace std::chrono_literals;
+
+// The thread that crashed may hold a lock that the investigation needs.
+constexpr auto stuck_after = 5s;
+
+// These outlive a fork, like the adapters that use them.
+std::array<std::atomic<const Runtime*>, 8> runtimes;
+std::atomic<Id> last_id;
+const auto loaded_at = std::chrono::steady_clock::now();
+
+}  // namespace
+
+Recorder::Recorder() : config(process_config()), log(config) {}
+
+void Recorder::wait_while_investigating() const noexcept {
+  while (investigating && !investigation_is_stuck) {
+    const uint64_t before = heartbeat;
+    if (!wait_until(stuck_after, [&] { return !investigating || heartbeat != before; }))
+      investigation_is_stuck = true;
+    if (investigating) std::this_thread::sleep_for(200us);
+  }
+}
+
+const Config& process_config() {
+  static const Config* const config = [] {
+    auto read = std::make_unique<Config>(config_from_environment());
+    if (!read->output.empty()) read->output = std::filesystem::absolute(read->output);
+    return read.release();
+  }();
+  return *config;
+}
+
+void add_runtime(const Runtime& runtime) {
+  for (auto& slot : runtimes) {
+    const Runtime* found = nullptr;
+    if (slot.compare_exchange_strong(found, &runtime) || found == &runtime) return;
+  }
+}
+
+std::vector<const Runtime*> attached_runtimes() {
+  std::vector<const Runtime*> attached;
+  for (const auto& slot : runtimes) {
+    if (const Runtime* runtime = slot.load()) attached.push_back(runtime);
+  }
+  return attached;
+}
+
+Id next_id() { return ++last_id; }
+
+uint64_t elapsed_ns() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now() - loaded_at).count();
+}
+
+}  // namespace kautopsy::probe

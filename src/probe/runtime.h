@@ -1,0 +1,98 @@
+// What the probe asks of an adapter. The probe holds none of its locks during these calls,
+// except the one that admits a single poller at a time.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "store/definition.h"
+
+namespace kautopsy::probe {
+
+using store::Defined;
+using store::Ref;
+
+struct Status {
+  Progress progress = Progress::unknown;
+  int32_t code = 0;               // the runtime's error, or 0
+  bool is_fault = false;          // the error can be a device fault, unlike a failure to allocate
+  bool may_be_inherited = false;  // drivers also give this error to what depends on a failed task
+};
+
+// A task as the driver knows it. Destroying this lets go of the driver's handle.
+class Work {
+ public:
+  Work() = default;
+  Work(const Work&) = delete;
+  Work& operator=(const Work&) = delete;
+  virtual ~Work() = default;
+
+  // Must not block.
+  virtual Status status() = 0;
+  // Makes sure that the task gets to the device without another call from the program.
+  virtual void flush() = 0;
+  // For a task that has ended: waits for it or for all of its stream, to fetch an error that the driver
+  // keeps for the next wait.
+  virtual Status wait(bool whole_stream) = 0;
+};
+
+struct HostView {
+  uint64_t address = 0;
+  uint64_t row_pitch = 0;  // of an image
+  uint64_t slice_pitch = 0;
+};
+
+// An allocation that is still in the driver. Tasks hold it until they end.
+class Memory {
+ public:
+  Memory(Ref<Allocation> allocation, std::shared_ptr<Memory> parent)
+      : allocation_(std::move(allocation)), parent_(std::move(parent)) {}
+  Memory(const Memory&) = delete;
+  Memory& operator=(const Memory&) = delete;
+  virtual ~Memory();
+
+  const Ref<Allocation>& allocation() const { return allocation_; }
+  const std::shared_ptr<Memory>& parent() const { return parent_; }
+
+  // Where kernels that run on the host find it. Must work while all of the driver's threads are stuck.
+  virtual std::optional<HostView> host_view() = 0;
+  // Starts to copy all of it, apart from the program's streams. Null if the driver refuses.
+  virtual std::shared_ptr<Work> start_read(char* destination) = 0;
+
+ private:
+  Ref<Allocation> allocation_;
+  std::shared_ptr<Memory> parent_;
+};
+
+enum class CodeRole : uint8_t {
+  other,
+  entry,  // the adapter, or a loader between it and the program
+  driver,
+  kernel,
+};
+
+struct CodeIdentity {
+  CodeRole role = CodeRole::other;
+  std::string kernel;
+  bool has_arguments_on_stack = false;  // a thread that runs it has its launch's buffer addresses there
+};
+
+// One for each API in a process. It must never be destroyed.
+class Runtime {
+ public:
+  Runtime() = default;
+  Runtime(const Runtime&) = delete;
+  Runtime& operator=(const Runtime&) = delete;
+  virtual ~Runtime() = default;
+
+  virtual std::string_view api() const = 0;
+  virtual std::string error_name(int32_t code) const = 0;
+  // Whose code a loaded library holds; `symbol` is the nearest exported one, or empty.
+  virtual CodeIdentity identify(std::string_view module_path, std::string_view symbol) const = 0;
+};
+
+}  // namespace kautopsy::probe

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <memory>
+#include <vector>
+
+#include "probe/pool.h"
+#include "probe/runtime.h"
+
+namespace kautopsy::probe {
+
+class Snapshot;
+
+struct LiveStream : Defined<Stream> {
+  const Runtime* runtime = nullptr;
+  Ref<Device> on_device;
+};
+using StreamRef = std::shared_ptr<const LiveStream>;
+
+struct LiveTask;
+using TaskRef = std::shared_ptr<LiveTask>;
+
+// A task's record and what is known of it. It holds nothing of the driver's, so it may linger.
+struct LiveTask : Defined<Task> {
+  StreamRef on_stream;  // null for a gate
+  std::atomic<Progress> progress = Progress::unknown;
+  std::atomic<bool> recorded = false;   // numbered, and in the journal
+  std::atomic<bool> confirmed = false;  // the host has waited for it without an error
+  std::atomic<bool> captured = false;
+  std::vector<TaskRef> gates;          // that it waits for, directly or not; fixed once it is tracked
+  std::shared_ptr<Snapshot> snapshot;  // guarded by the tracker
+
+  bool is_launch() const { return kind == TaskKind::launch; }
+  const std::string& op() const { return kernel != 0 ? needed<Defined<Kernel>>(kernel)->name : name; }
+  // Some drivers call such a task complete, and still fail the waits for it.
+  bool was_cancelled() const {
+    return std::ranges::any_of(gates, [](const TaskRef& gate) { return gate->progress == Progress::failed; });
+  }
+  // The first gate that it still waits for, or null.
+  TaskRef open_gate() const {
+    for (const TaskRef& gate : gates) {
+      if (!has_ended(gate->progress)) return gate;
+    }
+    return nullptr;
+  }
+};
+
+inline TaskRef new_task() {
+  return Pool<LiveTask, &Task::arguments, &Task::global_size, &Task::local_size, &Task::global_offset,
+              &store::Definition::needs>::make();
+}
+
+// A task until it ends, with everything of the driver's that it keeps alive.
+struct Flight {
+  TaskRef task;
+  Work* work = nullptr;  // part of the adapter's subclass
+  std::vector<std::shared_ptr<Memory>> memories;
+  std::vector<TaskRef> after;
+  // Order in a stream that has none of its own.
+  bool follows_all = false;
+  bool precedes_all = false;
+  // It may wait for the host while it runs, so the probe must never wait for it.
+  bool may_talk_to_host = false;
+
+  // The rest is the probe's.
+  std::shared_ptr<Snapshot> snapshot;
+  std::atomic<bool> accepted = false;
+  std::atomic<bool> refused = false;
+  std::atomic<bool> capture_requested = false;
+  std::atomic<bool> is_awaited = false;
+  std::atomic<bool> judged = false;
+  std::chrono::nanoseconds running_for{0};  // these two are the monitor thread's
+  std::chrono::nanoseconds gated_for{0};
+
+  void wait_for(TaskRef other) {
+    task->waits_for.push_back(other->id);
+    after.push_back(std::move(other));
+  }
+};
+using FlightRef = std::shared_ptr<Flight>;
+
+}  // namespace kautopsy::probe
