@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.25)
+project(kautopsy VERSION 0.1.0 LANGUAGES C CXX
+        DESCRIPTION "Names the kernel that broke an accelerator program")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+
+option(KAUTOPSY_TESTS "Build the tests and benchmarks" OFF)
+option(KAUTOPSY_WERROR "Treat warnings as errors" OFF)
+option(KAUTOPSY_FUZZ "Build the libFuzzer targets (needs Clang)" OFF)
+set(KAUTOPSY_SANITIZE "" CACHE STRING "Value for -fsanitize=")
+
+include(cmake/Targets.cmake)
+include(cmake/Dependencies.cmake)
+
+foreach(part core store probe adapters/opencl analysis report cli)
+  add_subdirectory(src/${part})
+endforeach()
+add_subdirectory(examples)
+
+if(KAUTOPSY_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(bench)
+endif()
+
+include(cmake/Packaging.cmake)

@@ -1,0 +1,61 @@
+# The build tree has the layout of an installation, so one relative path serves both.
+set(KAUTOPSY_PRIVATE_DIR lib/kautopsy)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+set(CMAKE_INSTALL_RPATH "$ORIGIN")
+
+find_program(CCACHE ccache)
+if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
+                    -Wno-missing-field-initializers)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  # GCC 12 sees overlapping copies in plain std::string assignments.
+  add_compile_options(-Wno-restrict)
+endif()
+if(KAUTOPSY_WERROR)
+  add_compile_options(-Werror)
+endif()
+
+function(kautopsy_sanitize target)
+  if(KAUTOPSY_SANITIZE)
+    target_compile_options(${target} PRIVATE -fsanitize=${KAUTOPSY_SANITIZE} -fno-sanitize-recover=all
+                                             -fno-omit-frame-pointer)
+    target_link_options(${target} PRIVATE -fsanitize=${KAUTOPSY_SANITIZE})
+  endif()
+endfunction()
+
+# Publishes the current folder's headers as "<folder>/name.h", to this target and to those that link it.
+# There is no include path to src/ as a whole, so a part cannot even include one that it may not use.
+function(kautopsy_part target)
+  get_filename_component(folder ${CMAKE_CURRENT_SOURCE_DIR} NAME)
+  set(root ${PROJECT_BINARY_DIR}/include/${folder})
+  file(MAKE_DIRECTORY ${root})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/${folder} SYMBOLIC)
+  target_include_directories(${target} PUBLIC ${root})
+  kautopsy_sanitize(${target})
+endfunction()
+
+function(kautopsy_install_private target)
+  set_target_properties(${target} PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${KAUTOPSY_PRIVATE_DIR}
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${KAUTOPSY_PRIVATE_DIR})
+  install(TARGETS ${target} DESTINATION ${KAUTOPSY_PRIVATE_DIR})
+endfunction()
+
+# For a library that is loaded into the user's process: it shows only what exports.map lists,
+# and stays loaded, since its threads and signal handlers outlive any dlclose.
+function(kautopsy_injected target)
+  set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete
+                                        LINKER:-Bsymbolic)
+  if(NOT KAUTOPSY_FUZZ)
+    target_link_options(${target} PRIVATE LINKER:--no-undefined)
+  endif()
+  target_compile_options(${target} PRIVATE -fno-semantic-interposition)
+  # It runs at every launch of the user's.
+  target_compile_options(${target} PRIVATE -fno-plt $<$<CONFIG:Release>:-O3>)
+  set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${exports})
+  kautopsy_install_private(${target})
+endfunction()

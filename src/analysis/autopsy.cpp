@@ -1,0 +1,149 @@
+#include "analysis/autopsy.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <csignal>
+#include <system_error>
+
+namespace kautopsy::analysis {
+namespace {
+
+using store::Counter;
+
+void add_supervision(Supervision supervision, Autopsy& autopsy) {
+  autopsy.unchecked.insert(autopsy.unchecked.end(), supervision.unchecked.begin(),
+                           supervision.unchecked.end());
+  autopsy.supervisions.push_back(std::move(supervision));
+}
+
+void add_supervisions(const store::RunDirectory& run, Autopsy& autopsy) {
+  for (const store::Path& file : run.supervision_files()) {
+    store::Segment segment(file);
+    for (Supervision& supervision : segment.all<Supervision>())
+      add_supervision(std::move(supervision), autopsy);
+    if (!segment.problem().empty()) autopsy.unchecked.push_back({"", segment.problem()});
+  }
+}
+
+ProcessState state_of(const Recording& recording) {
+  if (recording.is_alive()) return ProcessState::running;
+  return recording.has_exited() ? ProcessState::exited : ProcessState::ended_abruptly;
+}
+
+void add_losses(const Recording& recording, Autopsy& autopsy) {
+  autopsy.unchecked.insert(autopsy.unchecked.end(), recording.unchecked.begin(), recording.unchecked.end());
+  for (const std::string& problem : recording.damage) autopsy.unchecked.push_back({"", problem});
+  const uint64_t lost = recording.counter(Counter::lost_records);
+  if (lost == 0) return;
+  const auto error = static_cast<int>(recording.counter(Counter::loss_errno));
+  autopsy.unchecked.push_back(
+      {"", fmt::format("{} lost {} of its records: {}", recording.folder.path.filename().string(), lost,
+                       error != 0 ? std::generic_category().message(error) : "recording failed")});
+}
+
+void add_process(const store::ProcessFolder& folder, const Supervision* own, Symbols& symbols,
+                 Autopsy& autopsy) {
+  Recording recording(folder);
+  // A process that could not write who it is may well be ours.
+  if (own != nullptr && recording.process->pid != 0 && recording.process->supervisor != own->name) return;
+  ProcessSummary summary{
+      folder, recording.process, state_of(recording), recording.counter(Counter::launches), {}};
+  if (own == nullptr || summary.state != ProcessState::exited) {
+    const Activity& activity = summary.activity.emplace(read_activity(recording, symbols));
+    // The counter may be damaged, or behind a live journal.
+    for (const TaskView& newest : activity.newest)
+      summary.launch_count = std::max(summary.launch_count, newest.task.launch.value_or(0) + 1);
+  }
+  const Supervision* supervision = autopsy.supervision_of(*recording.process);
+  const bool succeeded =
+      supervision != nullptr && supervision->pid == recording.process->pid && supervision->exit_code == 0U;
+  for (Finding& finding : findings_of(recording, symbols)) {
+    // Its own handler dealt with the signal, and it left too soon after for that to be recorded.
+    if (succeeded && finding.incident.cause == Cause::host_signal) continue;
+    autopsy.findings.push_back(std::move(finding));
+  }
+  add_losses(recording, autopsy);
+  autopsy.launch_count += summary.launch_count;
+  autopsy.processes.push_back(std::move(summary));
+}
+
+bool is_crash(uint32_t signal) {
+  return signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE || signal == SIGABRT ||
+         signal == SIGTRAP;
+}
+
+// No handler of ours ran: the stack had overflowed, the signal was blocked, or nothing had attached yet.
+void add_unseen_crash(const Supervision& supervision, Autopsy& autopsy) {
+  const auto explains_it = [&](const Finding& finding) {
+    return finding.incident.signal != 0 && finding.process->supervisor == supervision.name;
+  };
+  if (!is_crash(supervision.signal) || std::ranges::any_of(autopsy.findings, explains_it)) return;
+  Finding finding{
+      .incident = {.cause = Cause::unplaced_signal,
+                   .time_ns = supervision.end_ns,
+                   .signal = static_cast<int32_t>(supervision.signal)},
+      .process = std::make_shared<Process>(Process{.pid = supervision.pid, .supervisor = supervision.name}),
+      .origin = std::make_shared<Origin>()};
+  for (const ProcessSummary& summary : autopsy.processes) {
+    if (summary.process->supervisor != supervision.name || summary.process->pid != supervision.pid ||
+        !summary.activity)
+      continue;
+    finding.process = summary.process;
+    finding.suspects = summary.activity->in_flight;
+    std::erase_if(finding.suspects, [](const TaskView& view) { return !view.task.launch; });
+    finding.incident.suspect_count = finding.suspects.empty() ? 0 : summary.activity->launches_in_flight;
+  }
+  autopsy.findings.push_back(std::move(finding));
+}
+
+void add_silence(Autopsy& autopsy) {
+  const auto nothing_attached = [&autopsy](std::string_view program) {
+    autopsy.unchecked.push_back(
+        {"", fmt::format("NOTHING WAS RECORDED: no process of {} attached. Either it used no accelerator "
+                         "API, or it did so where "
+                         "kautopsy cannot reach or write; `kautopsy doctor` tests this machine",
+                         program)});
+  };
+  for (const Supervision& supervision : autopsy.supervisions) {
+    const auto is_its_own = [&](const ProcessSummary& summary) {
+      return summary.process->supervisor == supervision.name || summary.process->pid == 0;
+    };
+    if (std::ranges::none_of(autopsy.processes, is_its_own))
+      nothing_attached(supervision.command.empty() ? "the program" : supervision.command.front());
+  }
+  if (autopsy.supervisions.empty() && autopsy.processes.empty()) nothing_attached("the program");
+}
+
+}  // namespace
+
+size_t Autopsy::count(Severity severity) const {
+  return std::ranges::count(findings, severity,
+                            [](const Finding& finding) { return severity_of(finding.incident.cause); });
+}
+
+const Supervision* Autopsy::supervision_of(const Process& process) const {
+  const auto found = std::ranges::find(supervisions, process.supervisor, &Supervision::name);
+  return found != supervisions.end() ? &*found : nullptr;
+}
+
+Autopsy examine(const store::RunDirectory& run, const Supervision* own, Symbols& symbols) {
+  Autopsy autopsy{.folder = run.path()};
+  if (const auto problem = run.check()) autopsy.unchecked.push_back({"", *problem});
+  if (own != nullptr) {
+    add_supervision(*own, autopsy);
+  } else {
+    add_supervisions(run, autopsy);
+  }
+  for (const store::ProcessFolder& folder : run.processes()) add_process(folder, own, symbols, autopsy);
+  for (const Supervision& supervision : autopsy.supervisions) add_unseen_crash(supervision, autopsy);
+  add_silence(autopsy);
+  std::ranges::stable_sort(autopsy.processes, {}, [](const ProcessSummary& one) {
+    return std::pair(one.process->rank, one.process->start_ns);
+  });
+  std::ranges::stable_sort(autopsy.findings, {},
+                           [](const Finding& finding) { return finding.incident.time_ns; });
+  return autopsy;
+}
+
+}  // namespace kautopsy::analysis

@@ -1,0 +1,107 @@
+#include "analysis/findings.h"
+
+#include <algorithm>
+
+#include "analysis/resolver.h"
+#include "store/capture_file.h"
+
+namespace kautopsy::analysis {
+namespace {
+
+std::vector<TaskView> views_of(const std::vector<TaskState>& states, Resolver& resolver) {
+  constexpr size_t most = 64;
+  std::vector<TaskView> views;
+  for (const TaskState& state : states) {
+    if (views.size() == most) break;
+    if (auto view = resolver.task(state)) views.push_back(std::move(*view));
+  }
+  return views;
+}
+
+std::vector<Bearing> bearings_of(const Finding& finding, uint64_t address, Resolver& resolver) {
+  std::vector<Bearing> bearings;
+  for (const Placement& placement : finding.evidence.placements) {
+    Bearing bearing{.memory = resolver.allocation(placement.allocation),
+                    .start = placement.address,
+                    .offset = static_cast<int64_t>(address - placement.address)};
+    if (!bearing.memory) continue;
+    bearing.was_freed = placement.was_freed;
+    bearing.distance = distance_to(address, placement.address, bearing.memory->allocation.size);
+    if (finding.culprit) {
+      const auto argument =
+          std::ranges::find(finding.culprit->arguments, bearing.memory, &ArgumentView::memory);
+      if (argument != finding.culprit->arguments.end()) bearing.argument = argument->parameter.name;
+    }
+    bearings.push_back(std::move(bearing));
+  }
+  std::ranges::stable_sort(bearings, {}, [](const Bearing& bearing) {
+    return std::pair(bearing.distance, bearing.argument.empty());
+  });
+  return bearings;
+}
+
+void add_evidence(const Recording& recording, Finding& finding, Resolver& resolver) {
+  const auto evidence = recording.evidence.find(finding.incident.id);
+  if (evidence != recording.evidence.end()) finding.evidence = evidence->second;
+  if (finding.incident.address) finding.bearings = bearings_of(finding, *finding.incident.address, resolver);
+  if (finding.evidence.capture.empty()) {
+    if (finding.launch() != nullptr && !finding.evidence.is_final) {
+      finding.evidence.capture_problem =
+          recording.is_alive() ? "it is being written" : "the program ended before it was written";
+    }
+    return;
+  }
+  const store::Path folder = recording.folder.captures() / store::Path(finding.evidence.capture).filename();
+  if (store::CaptureFile::is_capture(folder)) {
+    finding.capture = folder;
+  } else {
+    finding.evidence.capture_problem = "it is missing from the run";
+  }
+}
+
+}  // namespace
+
+std::string_view kind_of(Cause cause) {
+  switch (cause) {
+    case Cause::kernel_signal:
+    case Cause::host_signal:
+    case Cause::unplaced_signal:
+    case Cause::task_status:
+    case Cause::later_call: return "fault";
+    case Cause::timeout:
+    case Cause::open_gate: return "hang";
+    case Cause::failed_call: return "api-error";
+    case Cause::failed_build: return "build-failure";
+    case Cause::requested_capture: return "capture";
+    default: return "unknown";
+  }
+}
+
+bool is_hang(Cause cause) { return kind_of(cause) == "hang"; }
+
+Severity severity_of(Cause cause) {
+  return kind_of(cause) == "fault" || is_hang(cause) ? Severity::error : Severity::note;
+}
+
+std::vector<Finding> findings_of(const Recording& recording, Symbols& symbols) {
+  Resolver resolver(recording.catalog, recording.process, symbols);
+  std::vector<Finding> findings;
+  for (const Incident& incident : recording.incidents) {
+    if (!recording.stands(incident)) continue;
+    Finding finding{.incident = incident,
+                    .process = recording.process,
+                    .origin = resolver.origin(incident.stack),
+                    .culprit = resolver.task(TaskState{incident.culprit}),
+                    .suspects = views_of(incident.suspects, resolver),
+                    .before = views_of(incident.before, resolver),
+                    .bystanders = views_of(incident.bystanders, resolver),
+                    .gate = resolver.task(TaskState{incident.gate})};
+    if (incident.counter)
+      finding.count = std::max<uint64_t>(recording.counter(store::repeat_counter(*incident.counter)), 1);
+    add_evidence(recording, finding, resolver);
+    findings.push_back(std::move(finding));
+  }
+  return findings;
+}
+
+}  // namespace kautopsy::analysis

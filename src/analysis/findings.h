@@ -1,0 +1,48 @@
+#pragma once
+
+#include <string_view>
+
+#include "analysis/recording.h"
+#include "analysis/symbols.h"
+#include "analysis/views.h"
+
+namespace kautopsy::analysis {
+
+enum class Severity : uint8_t { error, warning, note };
+
+// Where an address lies in relation to an allocation.
+struct Bearing {
+  std::shared_ptr<const AllocationView> memory;
+  std::string argument;  // of the culprit, if it is one
+  uint64_t start = 0;
+  int64_t offset = 0;     // from the start
+  uint64_t distance = 0;  // to its nearest byte
+  bool was_freed = false;
+};
+
+struct Finding {
+  Incident incident;
+  std::shared_ptr<const Process> process;
+  uint64_t count = 1;
+  OriginRef origin;  // of the incident itself: where it crashed, or the call that failed
+  std::optional<TaskView> culprit;
+  std::vector<TaskView> suspects;
+  std::vector<TaskView> before;
+  std::vector<TaskView> bystanders;
+  std::optional<TaskView> gate;
+  std::vector<Bearing> bearings;  // nearest first
+  Evidence evidence;
+  std::filesystem::path capture;
+
+  // The culprit, if it is a launch.
+  const TaskView* launch() const { return culprit && culprit->task.launch ? &*culprit : nullptr; }
+};
+
+std::string_view kind_of(Cause cause);
+Severity severity_of(Cause cause);
+// Whether kautopsy ends the program over it.
+bool is_hang(Cause cause);
+
+std::vector<Finding> findings_of(const Recording& recording, Symbols& symbols);
+
+}  // namespace kautopsy::analysis

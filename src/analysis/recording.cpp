@@ -1,0 +1,57 @@
+#include "analysis/recording.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "store/journal.h"
+
+namespace kautopsy::analysis {
+
+using store::Counter;
+
+Recording::Recording(store::ProcessFolder where)
+    : folder(std::move(where)), process(std::make_shared<Process>()), counters_(folder.counters()) {
+  if (!counters_.problem().empty()) damage.insert(counters_.problem());
+  for_each_segment(folder.findings(), Counter::findings_first, Counter::findings_end,
+                   [this](store::Segment& segment) { add_findings(segment); });
+}
+
+void Recording::add_findings(store::Segment& segment) {
+  catalog.add_definitions(segment);
+  catalog.add_tasks(segment);
+  for (Process& one : segment.all<Process>()) process = std::make_shared<Process>(std::move(one));
+  for (Incident& one : segment.all<Incident>()) incidents.push_back(std::move(one));
+  for (const Evidence& one : segment.all<Evidence>()) evidence[one.incident] = one;
+  for (const Survival& one : segment.all<Survival>()) survived_.insert(one.incident);
+  for (Unchecked& one : segment.all<Unchecked>()) unchecked.push_back(std::move(one));
+}
+
+bool Recording::stands(const Incident& incident) const {
+  return incident.signal == 0 || (!is_alive() && !survived_.contains(incident.id));
+}
+
+void Recording::for_each_journal_segment(const std::function<void(store::Segment&)>& visit) {
+  for_each_segment(folder.journal(), Counter::journal_first, Counter::journal_end, visit);
+}
+
+void Recording::for_each_segment(const store::Path& path, Counter first, Counter end,
+                                 const std::function<void(store::Segment&)>& visit) {
+  uint64_t found = 0;
+  for (const auto& [number, file] : store::list_segments(path)) {
+    store::Segment segment(file);
+    visit(segment);
+    found += number >= counter(first) && number < counter(end) ? 1 : 0;
+    // A live journal ages under our hands.
+    std::error_code ignored;
+    if (!segment.problem().empty() && (!is_alive() || std::filesystem::exists(file, ignored)))
+      damage.insert(segment.problem());
+  }
+  const uint64_t expected = counter(end) - std::min(counter(first), counter(end));
+  if (found < expected && !is_alive()) {
+    damage.insert(fmt::format("{} is incomplete: {} of its {} segments are missing", path.string(),
+                              expected - found, expected));
+  }
+}
+
+}  // namespace kautopsy::analysis

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "store/catalog.h"
+#include "store/counters.h"
+#include "store/run_directory.h"
+
+namespace kautopsy::analysis {
+
+// What one process has recorded so far. Its findings are read at once, its journal only on request.
+class Recording {
+ public:
+  explicit Recording(store::ProcessFolder where);
+
+  // The signals that the program has not lived through count only once it is dead.
+  bool stands(const Incident& incident) const;
+  uint64_t counter(store::Counter which) const { return counters_.get(which).value_or(0); }
+  bool is_alive() const { return counters_.writer_is_alive(); }
+  bool has_exited() const { return counter(store::Counter::exited) != 0; }
+
+  // Oldest first, one in memory at a time.
+  void for_each_journal_segment(const std::function<void(store::Segment&)>& visit);
+
+  store::ProcessFolder folder;
+  std::shared_ptr<const Process> process;
+  store::Catalog catalog;
+  std::vector<Incident> incidents;
+  std::map<Id, Evidence> evidence;
+  std::vector<Unchecked> unchecked;
+  std::set<std::string> damage;
+
+ private:
+  void for_each_segment(const store::Path& path, store::Counter first, store::Counter end,
+                        const std::function<void(store::Segment&)>& visit);
+  void add_findings(store::Segment& segment);
+
+  store::Counters counters_;
+  std::set<Id> survived_;
+};
+
+}  // namespace kautopsy::analysis

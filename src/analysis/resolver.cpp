@@ -1,0 +1,161 @@
+#include "analysis/resolver.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <fstream>
+
+#include "core/error.h"
+
+namespace kautopsy::analysis {
+namespace {
+
+constexpr off_t max_source_size = 16 * mebibyte;
+constexpr size_t max_shown_line = 200;
+constexpr uint64_t max_program_text = 256 * mebibyte;
+constexpr size_t max_frames = 256;
+
+bool is_own_line(const Location& location) {
+  // Python names generated code like <this>, but also a script given with -c or on standard input.
+  const bool is_generated =
+      location.file.starts_with('<') && location.file != "<string>" && location.file != "<stdin>";
+  return location.line != 0 && !location.file.empty() && !is_generated && !is_library_path(location.file) &&
+         !is_library_path(location.binary);
+}
+
+std::optional<Location> own_line_in(const std::vector<Location>& stack) {
+  const auto is_own_binary = [](const Location& location) {
+    return !location.binary.empty() && !is_library_path(location.binary);
+  };
+  auto found = std::ranges::find_if(stack, is_own_line);
+  // Without lines, the program is a better guess than a library outside the system's folders.
+  if (found == stack.end()) {
+    found = std::ranges::find_if(stack, [&](const Location& location) {
+      return is_own_binary(location) && location.binary.find(".so") == std::string::npos;
+    });
+  }
+  if (found == stack.end()) found = std::ranges::find_if(stack, is_own_binary);
+  if (found == stack.end())
+    found = std::ranges::find_if(stack, [](const Location& location) { return location.line != 0; });
+  if (found == stack.end()) found = stack.begin();
+  return found != stack.end() ? std::optional(*found) : std::nullopt;
+}
+
+std::string source_text(const Location& location, uint64_t run_start_ns) {
+  struct stat status{};
+  if (location.line == 0 || stat(location.file.c_str(), &status) != 0 || !S_ISREG(status.st_mode) ||
+      status.st_size > max_source_size)
+    return {};
+  if ((static_cast<uint64_t>(status.st_mtim.tv_sec) * 1'000'000'000) + status.st_mtim.tv_nsec > run_start_ns)
+    return {};
+  std::ifstream file(location.file);
+  std::string text;
+  for (uint32_t line = 0; line < location.line; ++line) {
+    if (!std::getline(file, text)) return {};
+  }
+  text.erase(0, text.find_first_not_of(" \t"));
+  text.erase(text.find_last_not_of(" \t\r") + 1);
+  return text.size() > max_shown_line ? text.substr(0, max_shown_line) + "..." : text;
+}
+
+}  // namespace
+
+void Resolver::add_locations(const Frame& frame, std::vector<Location>& stack) {
+  const auto* module = catalog_.find<Module>(frame.module);
+  if (module == nullptr) {
+    stack.push_back({frame.file, frame.line, frame.function, "",
+                     frame.file.empty() ? std::optional(frame.offset) : std::nullopt});
+    return;
+  }
+  const std::vector<Frame>& sources = symbols_.resolve(*module, frame.offset);
+  for (const Frame& source : sources)
+    stack.push_back({source.file, source.line, source.function, module->path, frame.offset});
+  if (sources.empty()) stack.push_back({.binary = module->path, .offset = frame.offset});
+}
+
+OriginRef Resolver::origin(Id stack) {
+  OriginRef& known = origins_[stack];
+  if (known) return known;
+  auto origin = std::make_shared<Origin>();
+  if (const auto* recorded = catalog_.find<Stack>(stack)) {
+    for (const Frame& frame : recorded->frames) {
+      add_locations(frame, origin->stack);
+      // Beyond main is only the C library's start-up.
+      if (origin->stack.size() >= max_frames ||
+          (frame.module != 0 && origin->stack.back().function == "main"))
+        break;
+    }
+  }
+  origin->own_line = own_line_in(origin->stack);
+  if (const auto& line = origin->own_line;
+      line && store::Path(line->binary).parent_path().native().ends_with("/lib/kautopsy")) {
+    // Our own program behind a replay has no place that a user would look at.
+    *origin = {};
+  }
+  if (const auto& line = origin->own_line) origin->source_text = source_text(*line, process_->start_ns);
+  return known = origin;
+}
+
+std::shared_ptr<const AllocationView> Resolver::allocation(Id id) {
+  const auto* allocation = catalog_.find<Allocation>(id);
+  if (allocation == nullptr) return nullptr;
+  std::shared_ptr<const AllocationView>& known = allocations_[id];
+  if (known) return known;
+  const auto* parent = catalog_.find<Allocation>(allocation->parent);
+  return known = std::make_shared<AllocationView>(
+             AllocationView{*allocation, parent != nullptr ? std::optional(parent->number) : std::nullopt,
+                            origin(allocation->stack)});
+}
+
+TaskView Resolver::task(Task task, Progress progress) {
+  TaskView view{.process = process_, .op = task.name, .progress = progress, .origin = origin(task.stack)};
+  const auto* kernel = catalog_.find<Kernel>(task.kernel);
+  if (kernel != nullptr) {
+    view.op = kernel->name;
+    view.program = kernel->program;
+  }
+  if (const auto* stream = catalog_.find<Stream>(task.stream)) {
+    view.stream = stream->number;
+    if (const auto* device = catalog_.find<Device>(stream->device)) {
+      view.api = device->api;
+      view.device = device->name;
+    }
+  }
+  view.arguments.reserve(task.arguments.size());
+  for (Argument& argument : task.arguments) {
+    const size_t index = view.arguments.size();
+    Parameter parameter =
+        kernel != nullptr && index < kernel->parameters.size() ? kernel->parameters[index] : Parameter{};
+    if (task.kind == TaskKind::transfer) parameter.name = index == 0 ? "destination" : "source";
+    if (parameter.name.empty()) parameter.name = "arg" + std::to_string(index);
+    auto memory = allocation(argument.allocation);
+    view.arguments.push_back({std::move(parameter), std::move(argument), std::move(memory)});
+  }
+  task.arguments.clear();
+  view.task = std::move(task);
+  return view;
+}
+
+std::optional<TaskView> Resolver::task(const TaskState& state) {
+  const auto* recorded = catalog_.find<Task>(state.task);
+  return recorded != nullptr ? std::optional(task(*recorded, state.progress)) : std::nullopt;
+}
+
+ProgramView program_view(Program program, const store::BlobFolder& blobs,
+                         const std::function<void(const std::string&)>& on_damage) {
+  const auto text = [&](const std::string& blob) -> std::string {
+    try {
+      return blob.empty() ? "" : blobs.read(blob, max_program_text);
+    } catch (const InputError& error) {
+      on_damage(error.what());
+      return "";
+    }
+  };
+  ProgramView view{.log = text(program.log_blob)};
+  for (const Unit& unit : program.units)
+    view.sources.push_back(unit.form == CodeForm::source ? text(unit.blob) : "");
+  view.program = std::move(program);
+  return view;
+}
+
+}  // namespace kautopsy::analysis

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "analysis/symbols.h"
+#include "analysis/views.h"
+#include "store/blobs.h"
+#include "store/catalog.h"
+
+namespace kautopsy::analysis {
+
+// Makes views from the records of one process. What a damaged run lacks is left empty.
+class Resolver {
+ public:
+  Resolver(const store::Catalog& catalog, std::shared_ptr<const Process> process, Symbols& symbols)
+      : catalog_(catalog), process_(std::move(process)), symbols_(symbols) {}
+
+  TaskView task(Task task, Progress progress);
+  std::optional<TaskView> task(const TaskState& state);
+  // Never null.
+  OriginRef origin(Id stack);
+  std::shared_ptr<const AllocationView> allocation(Id id);
+
+ private:
+  void add_locations(const Frame& frame, std::vector<Location>& stack);
+
+  const store::Catalog& catalog_;
+  std::shared_ptr<const Process> process_;
+  Symbols& symbols_;
+  std::unordered_map<Id, OriginRef> origins_;
+  std::unordered_map<Id, std::shared_ptr<const AllocationView>> allocations_;
+};
+
+// Reads the program's texts. One that is damaged is left empty.
+ProgramView program_view(Program program, const store::BlobFolder& blobs,
+                         const std::function<void(const std::string&)>& on_damage);
+
+}  // namespace kautopsy::analysis

@@ -1,0 +1,62 @@
+// Records with their references followed and their addresses turned into lines, ready to be shown.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/incident.h"
+#include "core/process.h"
+
+namespace kautopsy::analysis {
+
+struct Location {
+  std::string file;
+  uint32_t line = 0;
+  std::string function;
+  std::string binary;
+  std::optional<uint64_t> offset;
+};
+
+struct Origin {
+  std::vector<Location> stack;
+  std::optional<Location> own_line;  // the innermost that is the user's own, rather than a library's
+  std::string source_text;           // of that line, if its file has not changed since
+};
+using OriginRef = std::shared_ptr<const Origin>;
+
+struct AllocationView {
+  Allocation allocation;
+  std::optional<uint64_t> parent_number;
+  OriginRef origin;
+};
+
+struct ArgumentView {
+  Parameter parameter;
+  Argument argument;
+  std::shared_ptr<const AllocationView> memory;
+};
+
+struct TaskView {
+  Task task;
+  std::shared_ptr<const Process> process;
+  std::string op;
+  std::string api;
+  std::string device;
+  std::optional<uint64_t> stream;
+  Id program = 0;
+  Progress progress = Progress::unknown;
+  OriginRef origin;
+  std::vector<ArgumentView> arguments;
+};
+
+struct ProgramView {
+  Program program;
+  uint32_t process = 0;
+  std::vector<std::string> sources;  // one for each unit; empty where it is no text
+  std::string log;
+};
+
+}  // namespace kautopsy::analysis

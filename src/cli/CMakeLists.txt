@@ -1,0 +1,9 @@
+add_executable(kautopsy
+  adapters.cpp child.cpp doctor.cpp env.cpp main.cpp places.cpp replay.cpp run.cpp settings.cpp show.cpp
+  supervisor.cpp)
+kautopsy_part(kautopsy)
+target_compile_definitions(kautopsy PRIVATE KAUTOPSY_PRIVATE_DIR="${KAUTOPSY_PRIVATE_DIR}")
+target_link_libraries(kautopsy PRIVATE kautopsy_report CLI11::CLI11)
+set_target_properties(kautopsy PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+add_dependencies(kautopsy kautopsy_opencl_layer kautopsy_opencl_helper)
+install(TARGETS kautopsy DESTINATION bin)

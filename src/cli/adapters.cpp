@@ -1,0 +1,58 @@
+#include "cli/adapters.h"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <sstream>
+
+#include "core/environment.h"
+
+namespace kautopsy::cli {
+namespace {
+
+constexpr std::array known{
+    Adapter{"opencl", "OpenCL", "OPENCL_LAYERS", "libkautopsy-opencl.so", "kautopsy-opencl",
+            "install your device's driver, or one for the CPU: `apt install pocl-opencl-icd`",
+            "the libOpenCL.so.1 in use does not load layers. Use ocl-icd 2.3 or later (`apt install "
+            "ocl-icd-libopencl1`), and "
+            "put its folder before any other loader's in LD_LIBRARY_PATH"}};
+
+store::Path installed(std::string_view name) {
+  const store::Path prefix = std::filesystem::canonical("/proc/self/exe").parent_path().parent_path();
+  store::Path file = prefix / KAUTOPSY_PRIVATE_DIR / name;
+  if (!std::filesystem::exists(file))
+    throw std::runtime_error(fmt::format("{} is missing: install kautopsy again", file.string()));
+  return file;
+}
+
+// The user's entries stay. Ours goes last, which is nearest to the program.
+std::string with_library(const Adapter& adapter) {
+  const std::string library = adapter.library();
+  if (library.find(':') != std::string::npos) {
+    throw std::runtime_error(fmt::format("{} cannot hold {}: move kautopsy to a path with no colon",
+                                         adapter.attach_variable, library));
+  }
+  std::string list;
+  std::istringstream entries(environment_variable(adapter.attach_variable).value_or(""));
+  for (std::string entry; std::getline(entries, entry, ':');) {
+    if (!entry.empty() && store::Path(entry).filename() != adapter.library_name) list += entry + ":";
+  }
+  return list + library;
+}
+
+}  // namespace
+
+store::Path Adapter::library() const { return installed(library_name); }
+
+store::Path Adapter::helper() const { return installed(helper_name); }
+
+std::span<const Adapter> adapters() { return known; }
+
+Environment recording_environment(const Settings& settings, const store::Path& run) {
+  Environment variables = settings.as_variables();
+  variables[output_variable] = run;
+  for (const Adapter& adapter : adapters()) variables[adapter.attach_variable] = with_library(adapter);
+  return variables;
+}
+
+}  // namespace kautopsy::cli

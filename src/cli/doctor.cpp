@@ -1,0 +1,143 @@
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <sstream>
+
+#include "cli/adapters.h"
+#include "cli/child.h"
+#include "cli/supervisor.h"
+#include "cli/verbs.h"
+#include "report/phrases.h"
+#include "report/text.h"
+#include "report/verdict.h"
+
+namespace kautopsy::cli {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto time_to_list_devices = 60s;
+
+struct DeviceLine {
+  std::string number;
+  std::string name;
+  std::string platform;
+  std::string driver;
+  std::string kind;
+};
+
+class Doctor {
+ public:
+  Doctor() : scratch_(std::filesystem::temp_directory_path()) {
+    store::create_private_folders(scratch_.path());
+  }
+
+  void examine(const Adapter& adapter) {
+    out_.add("{}, through {}", adapter.title, adapter.library().string());
+    const std::vector<DeviceLine> devices = list_devices(adapter);
+    if (devices.empty())
+      complain(fmt::format("no {} device was found: {}", adapter.title, adapter.how_to_get_a_device));
+    for (const DeviceLine& device : devices) {
+      out_.add("  device {}: {} ({}, driver {})", device.number, device.name, device.platform, device.driver);
+      out_.flush();
+      try_planted_fault(adapter, device);
+    }
+  }
+
+  void conclude() {
+    out_.add("{}",
+             problems_ == 0 ? "Recording works." : "Found " + report::counted(problems_, "problem") + ".");
+  }
+
+ private:
+  store::Path output() const { return scratch_.path() / "output"; }
+  std::string read_output() const { return store::read_file(output(), max_output); }
+
+  void complain(const std::string& text) {
+    out_.add("  PROBLEM: {}", text);
+    ++problems_;
+  }
+
+  std::vector<DeviceLine> list_devices(const Adapter& adapter) {
+    Child helper({adapter.helper(), "devices"}, {}, output());
+    const auto deadline = std::chrono::steady_clock::now() + time_to_list_devices;
+    while (!helper.has_ended()) {
+      if (helper.wait(1s) || std::chrono::steady_clock::now() > deadline) helper.end_with_descendants(1s);
+    }
+    std::vector<DeviceLine> devices;
+    std::istringstream lines(read_output());
+    for (std::string line; std::getline(lines, line);) {
+      std::istringstream fields(line);
+      DeviceLine device;
+      for (std::string* field :
+           {&device.number, &device.name, &device.platform, &device.driver, &device.kind})
+        std::getline(fields, *field, '\t');
+      if (line.starts_with('!')) {
+        complain(line.substr(1));
+      } else if (!device.kind.empty()) {
+        devices.push_back(device);
+      } else {
+        out_.add("    {}", line);
+      }
+    }
+    if (helper.wait_status() != 0)
+      complain(
+          "listing the devices crashed or hung: a driver or the loader is broken, so reinstall or remove it");
+    return devices;
+  }
+
+  void try_planted_fault(const Adapter& adapter, const DeviceLine& device) {
+    Job job{.command = {adapter.helper(), "plant", device.number}, .quiet_output = output()};
+    job.settings.output = scratch_.path() / fmt::format("{}-{}", adapter.api, device.number);
+    job.settings.set(option_named("timeout"), "30");
+    job.conclude = [&](const analysis::Autopsy& autopsy, Supervision&) { judge(adapter, device, autopsy); };
+    supervise(job);
+  }
+
+  void judge(const Adapter& adapter, const DeviceLine& device, const analysis::Autopsy& autopsy) {
+    const auto is_planted = [](const analysis::Finding& finding) {
+      return finding.incident.cause == Cause::kernel_signal && finding.launch() != nullptr &&
+             finding.launch()->task.launch == 1U;
+    };
+    const auto planted = std::ranges::find_if(autopsy.findings, is_planted);
+    if (autopsy.processes.empty()) {
+      complain(fmt::format("kautopsy did not attach: {}", adapter.how_to_attach));
+    } else if (autopsy.launch_count != 2) {
+      complain("the test kernel did not run: the driver is broken, or cannot write to its cache");
+    } else if (device.kind != "host" && autopsy.count(analysis::Severity::error) == 0) {
+      out_.add(
+          "    ok: both launches were recorded. No fault was planted, since that can reset a device that "
+          "others use");
+      return;
+    } else if (planted == autopsy.findings.end()) {
+      complain(
+          "launches are recorded, but the planted fault was not blamed on its launch; `run --sync` narrows "
+          "faults down");
+    } else if (planted->capture.empty()) {
+      complain("the planted fault was named, but left no capture: " + planted->evidence.capture_problem);
+    } else {
+      out_.add("    ok: the planted fault was blamed on {}, and captured",
+               report::task_title(*planted->launch()));
+      return;
+    }
+    out_.add_block("    ", read_output());
+    for (const analysis::Finding& finding : autopsy.findings) out_.add("    {}", report::message_of(finding));
+  }
+
+  static constexpr uint64_t max_output = 16 * mebibyte;
+  report::Lines out_{stdout};
+  store::Draft scratch_;
+  size_t problems_ = 0;
+};
+
+}  // namespace
+
+int doctor() {
+  forget_inherited_settings();
+  Doctor examiner;
+  for (const Adapter& adapter : adapters()) examiner.examine(adapter);
+  examiner.conclude();
+  return 0;
+}
+
+}  // namespace kautopsy::cli

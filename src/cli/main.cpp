@@ -1,0 +1,138 @@
+// The command line's grammar, in the one file that pays for compiling CLI11.
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <iostream>
+
+#include "cli/verbs.h"
+#include "core/error.h"
+#include "report/lines.h"
+
+namespace kautopsy::cli {
+namespace {
+
+void add_setting(CLI::App& verb, const Option& option, Settings& settings) {
+  const std::string flag = "--" + std::string(option.name);
+  const std::string help(option.help);
+  if (option.value_name.empty()) {
+    verb.add_flag_callback(flag, [&] { settings.set(option, "1"); }, help);
+    return;
+  }
+  verb.add_option_function<std::string>(
+          flag, [&](const std::string& value) { settings.set(option, value); }, help)
+      ->type_name(std::string(option.value_name))
+      ->trigger_on_parse();
+}
+
+void add_output(CLI::App& verb, Settings& settings) {
+  verb.add_option("-o,--output", settings.output,
+                  "Folder for the run (default: a new one in ./kautopsy-runs)")
+      ->type_name("DIR");
+}
+
+void add_settings(CLI::App& verb, Settings& settings) {
+  add_output(verb, settings);
+  for (const Option& option : options()) add_setting(verb, option, settings);
+}
+
+void add_fail_on_unchecked(CLI::App& verb, bool& value) {
+  verb.add_flag("--fail-on-unchecked", value, "Exit with 66 if anything could not be recorded");
+}
+
+struct Grammar {
+  Grammar();
+  int dispatch(std::vector<std::string> words);
+
+  CLI::App app{"Runs an unmodified accelerator program and names the kernel that broke it.", "kautopsy"};
+  RunArguments run_arguments;
+  ShowArguments show_arguments;
+  ReplayArguments replay_arguments;
+  Settings env_settings;
+};
+
+Grammar::Grammar() {
+  app.set_version_flag("--version", "kautopsy " KAUTOPSY_VERSION);
+  app.require_subcommand(0, 1);
+
+  CLI::App& run = *app.add_subcommand("run", "Record a program, and name the launch that crashes or hangs");
+  add_settings(run, run_arguments.settings);
+  add_fail_on_unchecked(run, run_arguments.fail_on_unchecked);
+  run.prefix_command()->footer(
+      "The program and its arguments come last: kautopsy run [OPTIONS] -- PROGRAM [ARGUMENTS...]");
+
+  CLI::App& show = *app.add_subcommand("show", "Print the findings of a run, or what a capture holds");
+  show.add_option("path", show_arguments.path, "A run or a capture (default: the latest run)")
+      ->type_name("DIR");
+  show.add_flag("--json", show_arguments.json, "Print JSON");
+  show.add_flag("--launches", show_arguments.launches, "List every launch that the journal has");
+
+  CLI::App& replay = *app.add_subcommand("replay", "Run a captured launch alone, and record that");
+  replay
+      .add_option("capture", replay_arguments.capture,
+                  "A capture, or a run that has one (default: the latest run)")
+      ->type_name("DIR");
+  add_output(replay, replay_arguments.settings);
+  replay
+      .add_option("--device", replay_arguments.device, "A number from `kautopsy doctor`, or part of a name")
+      ->type_name("DEVICE");
+  add_setting(replay, option_named("timeout"), replay_arguments.settings);
+  add_fail_on_unchecked(replay, replay_arguments.fail_on_unchecked);
+
+  app.add_subcommand("doctor", "List the devices, and prove on a planted fault that recording works");
+  add_settings(
+      *app.add_subcommand("env", "Print the variables that record processes which someone else starts"),
+      env_settings);
+}
+
+int Grammar::dispatch(std::vector<std::string> words) {
+  // The program's own arguments never go through the parser.
+  std::vector<std::string> command;
+  if (const auto separator = std::ranges::find(words, "--");
+      separator != words.end() && words.front() == "run") {
+    command.assign(separator + 1, words.end());
+    words.erase(separator, words.end());
+  }
+  std::ranges::reverse(words);
+  try {
+    app.parse(words);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    throw InputError(fmt::format("{}; see `kautopsy --help`", error.what()));
+  }
+  if (app.got_subcommand("run")) {
+    const std::vector<std::string> rest = app.get_subcommand("run")->remaining();
+    if (!rest.empty() && (rest.front().starts_with('-') || !command.empty())) {
+      throw InputError(fmt::format("run has no option {}; see `kautopsy run --help`", rest.front()));
+    }
+    run_arguments.command = rest.empty() ? command : rest;
+    return run(run_arguments);
+  }
+  if (app.got_subcommand("show")) return show(show_arguments);
+  if (app.got_subcommand("replay")) return replay(replay_arguments);
+  if (app.got_subcommand("doctor")) return doctor();
+  if (app.got_subcommand("env")) return env(env_settings);
+  std::cerr << app.help();
+  return exit_status::bad_input;
+}
+
+int fail(const std::exception& error, int status) {
+  report::Lines(stderr).add("kautopsy: {}", error.what());
+  return status;
+}
+
+}  // namespace
+}  // namespace kautopsy::cli
+
+int main(int argc, char** argv) {
+  using namespace kautopsy;
+  try {
+    const int status = cli::Grammar().dispatch({argv + 1, argv + argc});
+    if (!std::cout.flush() || std::ferror(stdout) != 0)
+      throw std::runtime_error("the output could not be written");
+    return status;
+  } catch (const InputError& error) {
+    return cli::fail(error, exit_status::bad_input);
+  } catch (const std::exception& error) {
+    return cli::fail(error, exit_status::internal_failure);
+  }
+}

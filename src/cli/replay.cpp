@@ -1,0 +1,126 @@
+#include <algorithm>
+
+#include "analysis/capture_view.h"
+#include "cli/adapters.h"
+#include "cli/places.h"
+#include "cli/supervisor.h"
+#include "cli/verbs.h"
+#include "core/error.h"
+#include "report/lines.h"
+#include "report/phrases.h"
+
+namespace kautopsy::cli {
+namespace {
+
+using analysis::Autopsy;
+using analysis::CaptureView;
+using analysis::Finding;
+
+// The first error's capture, or else the only one.
+store::Path capture_in(const store::RunDirectory& run) {
+  analysis::Symbols symbols(run);
+  const Autopsy autopsy = analysis::examine(run, nullptr, symbols);
+  std::vector<store::Path> captures;
+  for (const Finding& finding : autopsy.findings) {
+    if (finding.capture.empty()) continue;
+    if (analysis::severity_of(finding.incident.cause) == analysis::Severity::error) return finding.capture;
+    captures.push_back(finding.capture);
+  }
+  if (captures.size() == 1) return captures.front();
+  const std::string name = report::path_text(run.path());
+  if (captures.empty())
+    throw InputError(fmt::format("the run {} has no capture; `kautopsy run --capture N` makes one", name));
+  throw InputError(fmt::format("the run {} has {} captures: name one of those that `kautopsy show` lists",
+                               name, captures.size()));
+}
+
+store::Path find_capture(const std::string& path) {
+  if (path.empty()) return capture_in(store::RunDirectory(latest_runs().front()));
+  store::Path folder = folder_meant_by(path);
+  if (store::CaptureFile::is_capture(folder)) return folder;
+  const store::RunDirectory run(folder);
+  std::error_code ignored;
+  if (std::filesystem::exists(run.manifest(), ignored)) return capture_in(run);
+  throw InputError(fmt::format(
+      "{} is not a capture: {}", path,
+      std::filesystem::exists(folder, ignored) ? "its file `capture` is missing" : "it does not exist"));
+}
+
+const Adapter& adapter_for(const std::string& api) {
+  const auto adapter = std::ranges::find(adapters(), api, &Adapter::api);
+  if (adapter == adapters().end())
+    throw InputError(fmt::format("this kautopsy cannot replay a launch of the API \"{}\"", api));
+  return *adapter;
+}
+
+void describe_plan(const CaptureView& capture) {
+  report::Lines out(stderr);
+  out.add("kautopsy: replaying {} as launch 0", report::task_title(capture.launch));
+  for (const analysis::StorageView& stored : capture.storages) {
+    if (stored.storage.fidelity != Fidelity::maybe_overwritten) continue;
+    out.add("kautopsy: {} was saved after the launch had started, so it may have been overwritten",
+            stored.arguments);
+  }
+}
+
+void conclude(const CaptureView& original, const Autopsy& autopsy, Supervision& supervision) {
+  ReplayResult& result =
+      supervision.replay.emplace(ReplayResult{.capture = original.folder, .reason = original.reason});
+  if (original.program.program.has_variables) {
+    supervision.unchecked.push_back(
+        {original.launch.op,
+         "the program's global variables were not captured, and began with their initial values"});
+  }
+  for (const analysis::StorageView& stored : original.storages) {
+    if (stored.storage.fidelity != Fidelity::missing) continue;
+    supervision.unchecked.push_back(
+        {original.launch.op,
+         fmt::format("{} was replayed with zeros, since it is missing from the capture: {}", stored.arguments,
+                     stored.storage.problem)});
+  }
+  const auto again =
+      std::ranges::find_if(autopsy.findings, [](const Finding& finding) { return !finding.capture.empty(); });
+  if (again == autopsy.findings.end()) return;
+  // The same arguments in the same order give the same storages.
+  const std::vector<Storage> replayed = store::CaptureFile(again->capture).capture().storages;
+  for (size_t index = 0; index < std::min(replayed.size(), original.storages.size()); ++index) {
+    const analysis::StorageView& stored = original.storages[index];
+    if (stored.storage.output_blob.empty() || replayed[index].output_blob.empty()) continue;
+    ++result.compared;
+    if (stored.storage.output_blob != replayed[index].output_blob)
+      result.differing.push_back(stored.arguments);
+  }
+}
+
+}  // namespace
+
+int replay(const ReplayArguments& arguments) {
+  const store::CaptureFile file(find_capture(arguments.capture));
+  analysis::Symbols symbols;
+  const CaptureView capture = analysis::view_of(file, symbols);
+  if (!capture.unchecked.empty()) throw InputError(capture.unchecked.front().reason);
+
+  forget_inherited_settings();
+  Job job{.settings = arguments.settings,
+          .command = {adapter_for(file.device().api).helper(), "replay", capture.folder, arguments.device},
+          .title = "replay",
+          .fail_on_unchecked = arguments.fail_on_unchecked,
+          .is_own_helper = true,
+          .conclude = [&capture](const Autopsy& autopsy, Supervision& supervision) {
+            conclude(capture, autopsy, supervision);
+          }};
+  const auto set = [&job](std::string_view name, const std::string& value) {
+    job.settings.set(option_named(name), value);
+  };
+  // Alone, the launch can be waited for however long it takes, and all its memory came from a capture.
+  set("capture", "0");
+  set("wait-limit", "10000h");
+  set("capture-limit", "1000000G");
+  if (capture.reason == CaptureReason::hang && !job.settings.has(option_named("timeout"))) {
+    set("timeout", fmt::format("{}ms", file.capture().timeout_ms));
+  }
+  describe_plan(capture);
+  return supervise(job);
+}
+
+}  // namespace kautopsy::cli

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/config.h"
+
+namespace kautopsy::cli {
+
+using Environment = std::map<std::string, std::string>;
+
+const Option& option_named(std::string_view name);
+
+// The recording options that were given as flags. They reach the program as environment variables.
+class Settings {
+ public:
+  // Throws InputError if the value is not one that the option takes.
+  void set(const Option& option, const std::string& value);
+  bool has(const Option& option) const { return values_.contains(&option); }
+
+  // With the variables that are already set, which the flags override.
+  Config effective() const;
+  Environment as_variables() const;
+  std::vector<std::string> as_flags() const;
+
+  std::string output;
+
+ private:
+  std::map<const Option*, std::string> values_;
+};
+
+// For a program of our own, which the user's variables must not change.
+void forget_inherited_settings();
+
+}  // namespace kautopsy::cli

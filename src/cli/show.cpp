@@ -1,0 +1,46 @@
+#include <iostream>
+
+#include "cli/places.h"
+#include "cli/verbs.h"
+#include "report/json.h"
+#include "report/text.h"
+
+namespace kautopsy::cli {
+namespace {
+
+void show_capture(const store::Path& folder, bool json) {
+  analysis::Symbols symbols;
+  const analysis::CaptureView capture = analysis::view_of(store::CaptureFile(folder), symbols);
+  report::Lines out(stdout);
+  if (json) {
+    report::write_json(std::cout, capture);
+  } else {
+    report::write_capture(out, capture);
+  }
+}
+
+void show_run(const store::RunDirectory& run, const ShowArguments& arguments) {
+  analysis::Symbols symbols(run);
+  const analysis::Autopsy autopsy = analysis::examine(run, nullptr, symbols);
+  if (arguments.json) {
+    report::write_json(std::cout, autopsy, symbols, arguments.launches);
+    return;
+  }
+  report::Lines out(stdout);
+  if (arguments.launches) report::write_launches(out, autopsy, symbols);
+  report::write_autopsy(out, autopsy, report::Detail::full);
+}
+
+}  // namespace
+
+int show(const ShowArguments& arguments) {
+  const store::Path folder = arguments.path.empty() ? latest_runs().front() : folder_meant_by(arguments.path);
+  if (store::CaptureFile::is_capture(folder)) {
+    show_capture(folder, arguments.json);
+  } else {
+    show_run(store::RunDirectory(folder), arguments);
+  }
+  return 0;
+}
+
+}  // namespace kautopsy::cli

@@ -1,0 +1,37 @@
+// Each verb takes its parsed arguments and returns the exit status. Bad input is an InputError.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/settings.h"
+
+namespace kautopsy::cli {
+
+struct RunArguments {
+  Settings settings;
+  bool fail_on_unchecked = false;
+  std::vector<std::string> command;
+};
+int run(const RunArguments& arguments);
+
+struct ShowArguments {
+  std::string path;
+  bool json = false;
+  bool launches = false;
+};
+int show(const ShowArguments& arguments);
+
+struct ReplayArguments {
+  Settings settings;
+  bool fail_on_unchecked = false;
+  std::string capture;
+  std::string device;
+};
+int replay(const ReplayArguments& arguments);
+
+int doctor();
+
+int env(const Settings& settings);
+
+}  // namespace kautopsy::cli

@@ -1,0 +1,109 @@
+#include "report/phrases.h"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <cstring>
+
+#include "core/printable.h"
+
+namespace kautopsy::report {
+
+std::string counted(uint64_t count, std::string_view singular, std::string_view plural) {
+  if (count == 1) return fmt::format("1 {}", singular);
+  return plural.empty() ? fmt::format("{} {}s", count, singular) : fmt::format("{} {}", count, plural);
+}
+
+std::string size_text(uint64_t bytes) {
+  if (bytes < mebibyte) return counted(bytes, "byte");
+  constexpr std::array units{"MiB", "GiB", "TiB", "PiB", "EiB"};
+  double amount = static_cast<double>(bytes) / mebibyte;
+  size_t unit = 0;
+  for (; amount >= kibibyte && unit + 1 < units.size(); ++unit) amount /= kibibyte;
+  return fmt::format("{} bytes ({:.1f} {})", bytes, amount, units.at(unit));
+}
+
+std::string signal_name(int signal) {
+  const char* name = sigabbrev_np(signal);
+  return name != nullptr ? fmt::format("SIG{}", name) : fmt::format("signal {}", signal);
+}
+
+std::string_view name_of(Progress progress) {
+  switch (progress) {
+    case Progress::queued:
+    case Progress::submitted: return "queued";
+    case Progress::running: return "running";
+    case Progress::complete: return "complete";
+    case Progress::failed: return "failed";
+    default: return "pending";
+  }
+}
+
+std::string_view name_of(analysis::Severity severity) {
+  switch (severity) {
+    case analysis::Severity::error: return "error";
+    case analysis::Severity::warning: return "warning";
+    default: return "note";
+  }
+}
+
+std::string_view name_of(AllocationKind kind) {
+  switch (kind) {
+    case AllocationKind::sub_buffer: return "sub-buffer";
+    case AllocationKind::image: return "image";
+    case AllocationKind::shared: return "svm";
+    case AllocationKind::pipe: return "pipe";
+    default: return "buffer";
+  }
+}
+
+std::string path_text(const std::filesystem::path& path) {
+  std::error_code ignored;
+  static const std::string here = std::filesystem::current_path(ignored).string() + "/";
+  const std::string& text = path.native();
+  const bool is_below =
+      here.size() > 2 && text.size() > here.size() && text.starts_with(here) && text[here.size()] != '-';
+  return is_below ? text.substr(here.size()) : text;
+}
+
+std::string location_text(const analysis::Location& location) {
+  std::string place = fmt::format("{}:{}", path_text(location.file), location.line);
+  if (location.file.empty()) {
+    place = fmt::format("{}{:#x}", location.binary.empty() ? "" : path_text(location.binary) + "+",
+                        location.offset.value_or(0));
+  }
+  constexpr size_t longest_name = 100;
+  if (location.function.empty()) return place;
+  return fmt::format("{} in {:.{}}{}", place, location.function, longest_name,
+                     location.function.size() > longest_name ? "..." : "");
+}
+
+std::string allocation_title(const analysis::AllocationView& memory) {
+  return fmt::format("{} {}", name_of(memory.allocation.kind), memory.allocation.number);
+}
+
+std::string task_title(const analysis::TaskView& task) {
+  return task.task.launch ? fmt::format("launch {} ({})", *task.task.launch, task.op) : task.op;
+}
+
+std::string shell_word(std::string_view word) {
+  constexpr std::string_view plain =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=/.,:@%";
+  if (!word.empty() && word.find_first_not_of(plain) == std::string_view::npos) return std::string(word);
+  // Within $'...' the shell undoes the escapes that keep control characters from the terminal.
+  const bool needs_escapes = printable(word) != word;
+  std::string quoted;
+  for (const char c : word) {
+    if (needs_escapes && (c == '\\' || c == '\'')) quoted += '\\';
+    quoted += !needs_escapes && c == '\'' ? std::string("'\\''") : std::string(1, c);
+  }
+  return needs_escapes ? "$'" + printable(quoted) + "'" : "'" + quoted + "'";
+}
+
+std::string shell_words(std::span<const std::string> words) {
+  std::string line;
+  for (const std::string& word : words) line += (line.empty() ? "" : " ") + shell_word(word);
+  return line;
+}
+
+}  // namespace kautopsy::report

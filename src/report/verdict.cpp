@@ -1,0 +1,113 @@
+#include "report/verdict.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "report/phrases.h"
+
+namespace kautopsy::report {
+namespace {
+
+using analysis::Finding;
+
+std::string signal_text(const Incident& incident) {
+  std::string text = signal_name(incident.signal);
+  if (!incident.address) return text;
+  std::string_view access = "at";
+  if (incident.access == Access::read) access = "reading";
+  if (incident.access == Access::write) access = "writing";
+  if (incident.access == Access::execute) access = "jumping to";
+  return fmt::format("{} {} {:#x}", text, access, *incident.address);
+}
+
+std::string error_text(const Incident& incident) {
+  return incident.error_name.starts_with("error")
+             ? incident.error_name
+             : fmt::format("{} ({})", incident.error_name, incident.error_code);
+}
+
+std::string subject(const Finding& finding) {
+  if (finding.culprit) return task_title(*finding.culprit);
+  if (finding.incident.culprit != 0) return "a launch whose record is lost";
+  if (finding.incident.suspect_count > 0)
+    return fmt::format("one of {}", counted(finding.incident.suspect_count, "suspect"));
+  return finding.incident.op.empty()
+             ? "a kernel that was not recorded"
+             : fmt::format("kernel {}, in a launch that was not recorded,", finding.incident.op);
+}
+
+std::string rerun_with(const Finding& finding, const analysis::Autopsy& autopsy, std::string_view flags) {
+  const Supervision* supervision = autopsy.supervision_of(*finding.process);
+  if (supervision == nullptr)
+    return fmt::format("kautopsy run {} -- {}", flags, shell_words(finding.process->command));
+  const std::string options = supervision->options.empty() ? "" : shell_words(supervision->options) + " ";
+  return fmt::format("kautopsy run {}{} -- {}", options, flags, shell_words(supervision->command));
+}
+
+}  // namespace
+
+std::string message_of(const Finding& finding) {
+  const Incident& incident = finding.incident;
+  const double timeout = static_cast<double>(incident.timeout_ms) / 1000;
+  switch (incident.cause) {
+    case Cause::kernel_signal: return fmt::format("{} crashed: {}", subject(finding), signal_text(incident));
+    case Cause::host_signal:
+      if (!incident.call.empty())
+        return fmt::format("the host was sent {}; no kernel is to blame", signal_text(incident));
+      return fmt::format("host code crashed: {}; no kernel was executing on that thread",
+                         signal_text(incident));
+    case Cause::unplaced_signal:
+      if (incident.suspect_count == 0)
+        return fmt::format("the program died of {}, and the recording does not show where",
+                           signal_text(incident));
+      return fmt::format("the program died of {}, in host code or in {}", signal_text(incident),
+                         incident.suspect_count == 1 ? "a launch that was in flight" : subject(finding));
+    case Cause::task_status:
+      return fmt::format("{} failed on the device: {}", subject(finding), error_text(incident));
+    case Cause::later_call:
+      return fmt::format("{} failed on the device: {} reported {}", subject(finding), incident.call,
+                         error_text(incident));
+    case Cause::timeout: return fmt::format("{} was still running after {:g} s", subject(finding), timeout);
+    case Cause::open_gate:
+      return fmt::format("{} never started: for {:g} s it has waited for a {} that nobody completed",
+                         subject(finding), timeout, finding.gate ? finding.gate->op : "signal from the host");
+    case Cause::failed_call:
+    case Cause::failed_build:
+      return fmt::format("{}{} failed with {}", incident.call,
+                         incident.op.empty() ? "" : " on " + incident.op, error_text(incident));
+    case Cause::requested_capture: return fmt::format("{} was captured", subject(finding));
+    default: return "a finding that this version of kautopsy does not know";
+  }
+}
+
+std::string bearing_text(const analysis::Bearing& bearing) {
+  const std::string facts =
+      fmt::format("{}, {}{}", allocation_title(*bearing.memory), size_text(bearing.memory->allocation.size),
+                  bearing.was_freed ? ", already freed" : "");
+  const std::string name = bearing.argument.empty() ? facts : fmt::format("{} ({})", bearing.argument, facts);
+  if (bearing.distance == 0) return fmt::format("{} inside {}", size_text(bearing.offset), name);
+  if (bearing.offset < 0) return fmt::format("{} before {}", size_text(bearing.distance), name);
+  return fmt::format("{} past the end of {}", size_text(bearing.distance - 1), name);
+}
+
+std::vector<NextStep> next_steps(const Finding& finding, const analysis::Autopsy& autopsy) {
+  std::vector<NextStep> steps;
+  const Supervision* supervision = autopsy.supervision_of(*finding.process);
+  if (!finding.capture.empty())
+    steps.push_back({"run this launch alone", "kautopsy replay " + shell_word(path_text(finding.capture))});
+  if (supervision != nullptr && supervision->replay) return steps;
+  const analysis::TaskView* launch = finding.launch();
+  const bool can_capture = analysis::severity_of(finding.incident.cause) == analysis::Severity::error &&
+                           finding.incident.cause != Cause::open_gate;
+  if (launch != nullptr && can_capture && !finding.evidence.capture_has_original_inputs) {
+    steps.push_back(
+        {"capture it with its original inputs",
+         rerun_with(finding, autopsy, fmt::format("--capture {}", launch->task.launch.value_or(0)))});
+  }
+  if (finding.incident.suspect_count > 0 && !finding.process->synchronous)
+    steps.push_back({"settle which one it is", rerun_with(finding, autopsy, "--sync")});
+  return steps;
+}
+
+}  // namespace kautopsy::report
