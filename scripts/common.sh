@@ -1,0 +1,66 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: what the project needs on Debian 12, and how to get it.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+# Outside the checkout, so that every clone shares it.
+tools=${XDG_CACHE_HOME:-$HOME/.cache}/kautopsy-dev
+
+build_packages=(
+  g++ cmake ninja-build pkg-config libcli11-dev libdw-dev libfmt-dev libprotozero-dev libunwind-dev
+  libxxhash-dev nlohmann-json3-dev ocl-icd-opencl-dev pocl-opencl-icd
+)
+test_packages=(
+  ca-certificates ccache clang-format-19 clang-tidy-19 dpkg-dev file git libclblast-dev libgtest-dev
+  librapidcheck-dev libviennacl-dev python3-mako python3-opencv python3-pyopencl python3-pytest
+  python3-pytest-xdist python3-venv shellcheck
+)
+python_packages=(mypy==1.18.2 numpy ruff==0.14.0 tinygrad==0.14.0)
+
+install_packages() {
+  local missing=() package sudo=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  ((EUID == 0)) || sudo=(sudo)
+  echo "Installing ${missing[*]}"
+  "${sudo[@]}" apt-get update -qq
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}"
+}
+
+install_python_tools() {
+  local venv=$tools/venv
+  [[ $(cat "$venv/installed" 2>/dev/null) == "${python_packages[*]}" ]] && return
+  /usr/bin/python3 -m venv --clear "$venv"
+  "$venv/bin/pip" install -q "${python_packages[@]}"
+  echo "${python_packages[*]}" >"$venv/installed"
+}
+
+# Two more real drivers, from conda-forge. Without micromamba their tests are skipped, which fails in CI.
+install_extra_drivers() {
+  local drivers=$tools/drivers
+  local driver
+  for driver in pocl intel-opencl-rt; do
+    [[ -e $drivers/$driver/installed ]] && continue
+    if ! command -v micromamba >/dev/null; then
+      echo "micromamba is not installed, so conda-forge's $driver is not tested"
+      continue
+    fi
+    rm -rf "${drivers:?}/$driver"
+    micromamba create -q -y -p "$drivers/$driver" -c conda-forge "$driver" >/dev/null
+    touch "$drivers/$driver/installed"
+  done
+}
+
+install_everything() {
+  install_packages "${build_packages[@]}" "${test_packages[@]}"
+  install_python_tools
+  install_extra_drivers
+}
+
+# build PRESET [CMAKE OPTIONS...]
+build() {
+  local preset=$1
+  shift
+  (cd "$root" && cmake --preset "$preset" --log-level=WARNING "$@" >/dev/null && cmake --build --preset "$preset" -j "$(nproc)")
+}

@@ -1,0 +1,48 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+set(KAUTOPSY_TEST_PYTHON /usr/bin/python3 CACHE FILEPATH "A Python with pytest, pytest-xdist and pyopencl")
+
+# The programs under test crash on purpose, so they get a sanitizer's run time and not its checks.
+add_executable(scenarios
+  programs/basics.cpp programs/captures.cpp programs/faults.cpp programs/hangs.cpp programs/main.cpp)
+target_compile_options(scenarios PRIVATE -g -O1)
+target_link_libraries(scenarios PRIVATE OpenCL::OpenCL Threads::Threads)
+
+if(KAUTOPSY_SANITIZE)
+  target_link_options(scenarios PRIVATE -fsanitize=${KAUTOPSY_SANITIZE})
+endif()
+
+add_library(faulting_layer MODULE programs/faulting_layer.cpp)
+target_include_directories(faulting_layer SYSTEM PRIVATE ${OpenCL_INCLUDE_DIRS})
+
+add_library(read_everything STATIC fuzz/read_everything.cpp)
+kautopsy_sanitize(read_everything)
+target_link_libraries(read_everything PUBLIC kautopsy_report)
+
+add_executable(unit_tests
+  unit/config_test.cpp unit/damage_test.cpp unit/journal_test.cpp unit/text_test.cpp)
+kautopsy_sanitize(unit_tests)
+target_compile_definitions(unit_tests PRIVATE SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/samples")
+target_link_libraries(unit_tests PRIVATE read_everything kautopsy_opencl_terms GTest::gtest_main rapidcheck)
+add_test(NAME unit COMMAND unit_tests)
+set_tests_properties(unit PROPERTIES ENVIRONMENT "RC_PARAMS=seed=20261225 max_success=200")
+
+# Compiled in every build, so that it is linted and cannot rot.
+add_library(fuzz_entry OBJECT fuzz/fuzz_readers.cpp)
+kautopsy_sanitize(fuzz_entry)
+target_link_libraries(fuzz_entry PUBLIC read_everything)
+if(KAUTOPSY_FUZZ)
+  add_executable(fuzz_readers)
+  kautopsy_sanitize(fuzz_readers)
+  target_link_options(fuzz_readers PRIVATE -fsanitize=fuzzer)
+  target_link_libraries(fuzz_readers PRIVATE fuzz_entry)
+endif()
+
+# A sanitized library loads only into programs that have the sanitizer's run time.
+if(KAUTOPSY_SANITIZE)
+  set(selection -m "not foreign" -k "system")
+endif()
+add_test(NAME end_to_end
+         COMMAND ${KAUTOPSY_TEST_PYTHON} -m pytest -q -n 2 --build ${PROJECT_BINARY_DIR}
+                 ${selection} ${CMAKE_CURRENT_SOURCE_DIR}/e2e)
+set_tests_properties(end_to_end PROPERTIES TIMEOUT 3000)
