@@ -32,7 +32,7 @@ def time_workload(
 ) -> float:
     shutil.rmtree(scratch / "run", ignore_errors=True)
     prefix = [] if flags is None else [KAUTOPSY, "run", "-o", str(scratch / "run"), *flags, "--"]
-    return seconds([*prefix, BLAS, *workload.split(), str(repetitions)], scratch / cache)
+    return seconds([*prefix, BLAS, *workload.split(), str(repetitions)], scratch / f"cache of {cache}")
 
 
 def measure_cost(workload: str, modes: dict[str, list[str] | None], rounds: int, scratch: Path) -> None:
@@ -52,9 +52,8 @@ def measure_cost(workload: str, modes: dict[str, list[str] | None], rounds: int,
     for mode in list(modes)[1:]:
         ratios = [mine / plain for mine, plain in zip(steady[mode], steady["plain"], strict=True)]
         low, median, high = statistics.quantiles(ratios)
-        print(
-            f"  {mode:16} steady {median:.2f}x (quartiles {low:.2f} to {high:.2f}), first run {cold[mode] / cold['plain']:.2f}x"
-        )
+        first = cold[mode] / cold["plain"]
+        print(f"  {mode:16} steady {median:.2f}x (quartiles {low:.2f} to {high:.2f}), first run {first:.2f}x")
 
 
 def private_memory(pid: int) -> float:
