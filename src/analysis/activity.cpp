@@ -102,12 +102,11 @@ Activity read_activity(Recording& recording, Symbols& symbols) {
     }
   });
   repeated.erase(repeated.lower_bound(oldest_kept), repeated.end());
-  for (auto aged_out = repeated.rbegin(); aged_out != repeated.rend();
-       ++aged_out)  // NOLINT(modernize-loop-convert)
-  {
+  auto position = activity.in_flight.begin();
+  for (auto& [id, aged_out] : repeated) {
     ++activity.in_flight_count;
-    activity.launches_in_flight += aged_out->second.task.launch ? 1 : 0;
-    activity.in_flight.insert(activity.in_flight.begin(), std::move(aged_out->second));
+    activity.launches_in_flight += aged_out.task.launch ? 1 : 0;
+    position = activity.in_flight.insert(position, std::move(aged_out)) + 1;
   }
   return activity;
 }

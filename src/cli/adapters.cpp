@@ -10,7 +10,7 @@
 namespace kautopsy::cli {
 namespace {
 
-constexpr std::array known{
+constexpr std::array known_adapters{
     Adapter{"opencl", "OpenCL", "OPENCL_LAYERS", "libkautopsy-opencl.so", "kautopsy-opencl",
             "install your device's driver, or one for the CPU: `apt install pocl-opencl-icd`",
             "the libOpenCL.so.1 in use does not load layers. Use ocl-icd 2.3 or later (`apt install "
@@ -46,7 +46,7 @@ store::Path Adapter::library() const { return installed(library_name); }
 
 store::Path Adapter::helper() const { return installed(helper_name); }
 
-std::span<const Adapter> adapters() { return known; }
+std::span<const Adapter> adapters() { return known_adapters; }
 
 Environment recording_environment(const Settings& settings, const store::Path& run) {
   Environment variables = settings.as_variables();

@@ -114,7 +114,8 @@ void capture(const TaskRef& launch, Snapshot* snapshot, CaptureReason reason, bo
   launch->captured = true;
   const Config& config = recorder().config;
   // A launch can be captured on request first, and then be blamed for a late error.
-  const std::string stem = fmt::format("{}-launch-{}", launch->on_stream->runtime->api(), *launch->launch);
+  const std::string stem =
+      fmt::format("{}-launch-{}", launch->on_stream->runtime->api(), launch->launch.value_or(0));
   try {
     std::string name = stem;
     for (int again = 1; std::filesystem::exists(folder->captures() / name); ++again)
