@@ -39,7 +39,10 @@ if(KAUTOPSY_FUZZ)
 endif()
 
 # A sanitized library loads only into programs that have the sanitizer's run time.
-if(KAUTOPSY_SANITIZE)
+if(KAUTOPSY_SANITIZE STREQUAL thread)
+  # Its allocator maps so much that wild addresses do not fault, which leaves the tests about threads.
+  set(selection -k "system and (threads_get or first_failed or user_events or forked or named_ended or cancelled)")
+elseif(KAUTOPSY_SANITIZE)
   set(selection -m "not foreign" -k "system")
 endif()
 add_test(NAME end_to_end
