@@ -53,6 +53,20 @@ void add_losses(const Recording& recording, Autopsy& autopsy) {
                        error != 0 ? std::generic_category().message(error) : "recording failed")});
 }
 
+// An operator's fault is that of its kernel too. The kernel's finding says more, if it accuses anything.
+void keep_one_device_fault(std::vector<Finding>& findings) {
+  const auto is_fault_in = [](std::string_view api) {
+    return [api](const Finding& finding) {
+      const Incident& incident = finding.incident;
+      return incident.api == api &&
+             (incident.cause == Cause::later_call || incident.cause == Cause::task_status);
+    };
+  };
+  const auto kernel = std::ranges::find_if(findings, is_fault_in("cuda"));
+  if (kernel == findings.end() || std::ranges::none_of(findings, is_fault_in("torch"))) return;
+  std::erase_if(findings, is_fault_in(kernel->culprit || !kernel->suspects.empty() ? "torch" : "cuda"));
+}
+
 void add_process(const store::ProcessFolder& folder, const Supervision* own, Symbols& symbols,
                  Autopsy& autopsy) {
   Recording recording(folder);
@@ -70,7 +84,9 @@ void add_process(const store::ProcessFolder& folder, const Supervision* own, Sym
   const bool succeeded =
       supervision != nullptr && supervision->pid == recording.process->pid && supervision->exit_code == 0U;
   add_checks(recording, autopsy);
-  for (Finding& finding : findings_of(recording, symbols)) {
+  std::vector<Finding> findings = findings_of(recording, symbols);
+  keep_one_device_fault(findings);
+  for (Finding& finding : findings) {
     // Its own handler dealt with the signal, and it left too soon after for that to be recorded.
     if (succeeded && finding.incident.cause == Cause::host_signal) continue;
     if (!suppress(recording, finding, autopsy)) autopsy.findings.push_back(std::move(finding));
@@ -114,7 +130,8 @@ void add_silence(Autopsy& autopsy) {
     autopsy.unchecked.push_back(
         {"", fmt::format("NOTHING WAS RECORDED: no process of {} attached. Either it used no accelerator "
                          "API, or it did so where "
-                         "kautopsy cannot reach or write; `kautopsy doctor` tests this machine",
+                         "kautopsy cannot reach or write; `kautopsy doctor` tests this machine. "
+                         "CUDA is recorded only with --cuda",
                          program)});
   };
   for (const Supervision& supervision : autopsy.supervisions) {

@@ -42,6 +42,27 @@ std::optional<Location> own_line_in(const std::vector<Location>& stack) {
   return found != stack.end() ? std::optional(*found) : std::nullopt;
 }
 
+// CUDA's compilers put a stub between `kernel<<<...>>>()` and the runtime. nvcc calls that from a host
+// function with the kernel's name and line. Neither is where the kernel was launched.
+void drop_launch_stubs(std::vector<Location>& stack) {
+  const auto is_stub = [](const Location& frame) {
+    return frame.function.find("__device_stub_") != std::string::npos;
+  };
+  const auto stub = std::find_if(stack.rbegin(), stack.rend(), is_stub);
+  if (stub == stack.rend()) return;
+  auto caller = stub.base();
+  if (caller != stack.end()) {
+    std::string name = caller->function.substr(0, caller->function.find_first_of("<(", 1));
+    name.erase(0, name.find_last_of(": ") + 1);
+    const auto is_its_stub = [&](const Location& frame) {
+      return frame.function.find(std::to_string(name.size()) + name) != std::string::npos ||
+             frame.function.ends_with("__device_stub_" + name);
+    };
+    if (!name.empty() && std::any_of(std::ranges::find_if(stack, is_stub), caller, is_its_stub)) ++caller;
+  }
+  stack.erase(stack.begin(), caller);
+}
+
 std::string source_text(const Location& location, uint64_t run_start_ns) {
   if (location.line == 0 || !is_source_unchanged(location.file, run_start_ns)) return {};
   std::ifstream file(location.file);
@@ -90,6 +111,7 @@ OriginRef Resolver::origin(Id stack) {
         break;
     }
   }
+  drop_launch_stubs(origin->stack);
   origin->own_line = own_line_in(origin->stack);
   if (const auto& line = origin->own_line;
       line && (line->binary + line->file).find("/lib/kautopsy/") != std::string::npos) {
@@ -120,6 +142,7 @@ TaskView Resolver::task(Task task, Progress progress) {
   if (kernel != nullptr) {
     view.op = kernel->name;
     view.program = kernel->program;
+    view.symbol = kernel->symbol;
   }
   if (const auto* stream = catalog_.find<Stream>(task.stream)) {
     view.stream = stream->number;
@@ -147,7 +170,14 @@ TaskView Resolver::task(Task task, Progress progress) {
     auto memory = allocation(argument.allocation);
     view.arguments.push_back({std::move(parameter), std::move(argument), std::move(memory)});
   }
+  for (Pointer& pointer : task.pointers) {
+    auto memory = allocation(pointer.allocation);
+    if (memory && pointer.argument < view.arguments.size())
+      view.arguments[pointer.argument].pointers.push_back({std::move(pointer), std::move(memory)});
+  }
+  if (task.graph && task.graph->replay_stack != 0) view.replayed = origin(task.graph->replay_stack);
   task.arguments.clear();
+  task.pointers.clear();
   view.task = std::move(task);
   return view;
 }

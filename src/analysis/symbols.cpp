@@ -170,11 +170,12 @@ void Symbols::save(const store::Path& file) const {
 }
 
 bool is_library_path(std::string_view path) {
-  constexpr auto roots = std::to_array<std::string_view>(
-      {"/usr/lib", "/lib/", "/lib64/", "/usr/include/", "/usr/local/include/", "/usr/local/lib"});
-  constexpr auto parts =
-      std::to_array<std::string_view>({"/site-packages/", "/dist-packages/", "/lib/python3", "/include/c++/",
-                                       "/CL/opencl.hpp", "/CL/cl2.hpp", "/CL/cl.hpp"});
+  constexpr auto roots =
+      std::to_array<std::string_view>({"/usr/lib", "/lib/", "/lib64/", "/usr/include/", "/usr/local/include/",
+                                       "/usr/local/lib", "/usr/local/cuda"});
+  constexpr auto parts = std::to_array<std::string_view>(
+      {"/site-packages/", "/dist-packages/", "/lib/python3", "/include/c++/", "/CL/opencl.hpp", "/CL/cl2.hpp",
+       "/CL/cl.hpp", "/targets/x86_64-linux/", "/include/cuda_runtime.h"});
   return std::ranges::any_of(roots, [&](std::string_view root) { return path.starts_with(root); }) ||
          std::ranges::any_of(
              parts, [&](std::string_view part) { return path.find(part) != std::string_view::npos; });

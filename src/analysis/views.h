@@ -36,10 +36,16 @@ struct AllocationView {
   OriginRef origin;
 };
 
+struct PointerView {
+  Pointer pointer;
+  std::shared_ptr<const AllocationView> memory;
+};
+
 struct ArgumentView {
   Parameter parameter;
   Argument argument;
   std::shared_ptr<const AllocationView> memory;
+  std::vector<PointerView> pointers;  // in its bytes
 };
 
 struct TaskView {
@@ -57,6 +63,11 @@ struct TaskView {
   std::shared_ptr<const Description> description;  // if it came through the C API
   std::shared_ptr<const Call> call;                // if it is a framework's operator
   OriginRef forward;                               // of a backward one, where that is known
+  OriginRef replayed;                              // of a node in a graph
+  std::string symbol;
+
+  // Its runtime speaks of streams, grids and blocks, and its launches have no captures.
+  bool is_cuda() const { return api == "cuda"; }
 };
 
 struct ProgramView {

@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "core/environment.h"
+#include "core/error.h"
 
 namespace kautopsy::cli {
 namespace {
@@ -17,9 +18,12 @@ constexpr std::array known_adapters{
             "ocl-icd-libopencl1`), and "
             "put its folder before any other loader's in LD_LIBRARY_PATH"}};
 
+store::Path private_folder() {
+  return std::filesystem::canonical("/proc/self/exe").parent_path().parent_path() / KAUTOPSY_PRIVATE_DIR;
+}
+
 store::Path installed(std::string_view name) {
-  const store::Path prefix = std::filesystem::canonical("/proc/self/exe").parent_path().parent_path();
-  store::Path file = prefix / KAUTOPSY_PRIVATE_DIR / name;
+  store::Path file = private_folder() / name;
   if (!std::filesystem::exists(file))
     throw std::runtime_error(fmt::format("{} is missing: install kautopsy again", file.string()));
   return file;
@@ -40,15 +44,21 @@ std::string with_library(const Adapter& adapter) {
   return list + library;
 }
 
-// Ours goes first, since Python runs only one `sitecustomize`. It then runs the one that it has displaced.
-std::string with_start_up_hook() {
-  const std::string folder = python_folder();
-  std::string list = folder;
-  std::istringstream entries(environment_variable("PYTHONPATH").value_or(""));
+// Our folder goes first in a search path, in the place of any other installation's. What is in it then finds
+// the file that it has displaced: Python's `sitecustomize`, or CUDA's driver.
+std::string with_folder_first(const char* variable, const std::string& name) {
+  std::string list = installed(name);
+  std::istringstream entries(environment_variable(variable).value_or(""));
   for (std::string entry; std::getline(entries, entry, ':');) {
-    if (!entry.ends_with(KAUTOPSY_PRIVATE_DIR "/python")) list += ":" + entry;
+    if (!entry.ends_with(KAUTOPSY_PRIVATE_DIR "/" + name)) list += ":" + entry;
   }
   return list;
+}
+
+std::string with_cuda_forwarder() {
+  if (!std::filesystem::exists(private_folder() / "cuda/libcuda.so.1"))
+    throw InputError("--cuda is not available: this kautopsy was built without NVIDIA's cuda.h");
+  return with_folder_first("LD_LIBRARY_PATH", "cuda");
 }
 
 }  // namespace
@@ -66,7 +76,8 @@ Environment recording_environment(const Settings& settings, const store::Path& r
   variables[output_variable] = run;
   // For programs that use the C API, whichever installation they are linked to.
   variables["KAUTOPSY_PROBE"] = installed("libkautopsy-probe.so");
-  variables["PYTHONPATH"] = with_start_up_hook();
+  variables["PYTHONPATH"] = with_folder_first("PYTHONPATH", "python");
+  if (settings.effective().cuda) variables["LD_LIBRARY_PATH"] = with_cuda_forwarder();
   for (const Adapter& adapter : adapters()) variables[adapter.attach_variable] = with_library(adapter);
   return variables;
 }

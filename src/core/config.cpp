@@ -91,6 +91,8 @@ constexpr auto table = std::to_array<Option>({
        config.poison = parse_switch(value);
        config.watch.nonfinite = config.watch.nonfinite || config.poison;
      }},
+    {"cuda", "KAUTOPSY_CUDA", "", "Record CUDA's launches too, through a forwarding libcuda.so.1",
+     Form::single, [](Config& config, std::string_view value) { config.cuda = parse_switch(value); }},
     {"reduce-on", "KAUTOPSY_REDUCE_ON", "auto|device|host", "Where tensors are scanned (default auto)",
      Form::single, parse_reduction},
     {"timeout", "KAUTOPSY_TIMEOUT", "SECONDS", "Name a launch that runs longer, and end the program",

@@ -24,6 +24,7 @@ struct Config {
   std::chrono::milliseconds wait_limit{10'000};
   bool snapshot = false;
   bool poison = false;
+  bool cuda = false;
   std::set<uint64_t> capture;
   uint64_t journal_limit = 32 * mebibyte;
   uint64_t capture_limit = 2 * gibibyte;

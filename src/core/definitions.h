@@ -97,6 +97,7 @@ struct Kernel {
   std::string name;
   Id program = 0;
   std::vector<Parameter> parameters;
+  std::string symbol;  // where the name is demangled from one
 };
 
 // A block is what an allocator has declared through the C API.

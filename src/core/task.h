@@ -46,6 +46,26 @@ struct Collective {
   std::string payload;  // what the members must agree on besides the operator
 };
 
+// Bytes of an argument that point into an allocation, where a runtime passes its arguments without types.
+struct Pointer {
+  uint32_t argument = 0;
+  uint32_t at = 0;  // in the argument's bytes
+  Id allocation = 0;
+  uint64_t offset = 0;
+  // The tensor that has that part of the allocation, where a framework has said so.
+  std::string tensor;
+  uint64_t tensor_offset = 0;
+  uint64_t tensor_size = 0;
+};
+
+// Of a replay of a graph, or of one node in it.
+struct GraphPlace {
+  uint64_t graph = 0;
+  uint64_t replay = 0;
+  std::optional<uint64_t> node;
+  Id replay_stack = 0;  // of a node, whose own stack is where it was captured
+};
+
 struct Task {
   Id id = 0;
   TaskKind kind = TaskKind::launch;
@@ -69,6 +89,10 @@ struct Task {
   bool has_lines = false;   // its checks can name lines of its source
   Id call = 0;              // of a framework's operator
   std::optional<Collective> collective;
+  std::string parent;         // the operator that launched it
+  uint64_t scratch_size = 0;  // that the launch asks for each group, apart from its arguments
+  std::vector<Pointer> pointers;
+  std::optional<GraphPlace> graph;
 };
 
 enum class Progress : uint8_t { unknown, queued, submitted, running, complete, failed };

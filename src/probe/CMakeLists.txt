@@ -12,7 +12,7 @@ set_target_properties(kautopsy_probe PROPERTIES OUTPUT_NAME kautopsy-probe)
 target_link_libraries(kautopsy_probe
   PUBLIC kautopsy_numeric kautopsy_store
   PRIVATE Threads::Threads ${CMAKE_DL_LIBS} -Wl,--push-state,--no-as-needed,-lgcc_s,--pop-state PkgConfig::libunwind)
-target_sources(kautopsy_probe PRIVATE inline_launches.cpp)
+target_sources(kautopsy_probe PRIVATE inline_launches.cpp parent.cpp)
 add_subdirectory(api)
 target_sources(kautopsy_probe PRIVATE instrumenter_process.cpp)
 add_subdirectory(check)

@@ -150,6 +150,23 @@ void judge_failed_wait(const LiveStream& stream, std::span<const TaskRef> awaite
   report_late_error(stream, call, code, nullptr);
 }
 
+void judge_stopped_devices(const Runtime& runtime, std::span<const Id> devices, std::string_view call,
+                           int32_t code) {
+  std::vector<Observation> running = recorder().tracker.observe(Tracker::Depth::everything);
+  std::erase_if(running, [&](const Observation& one) {
+    return std::ranges::count(devices, one.flight->task->on_stream->device) == 0;
+  });
+  // The device may have begun a task whose call has not returned yet.
+  for (auto& [flight, status] : running) status = flight->work->status();
+  std::erase_if(running, [](const Observation& one) { return one.status.progress != Progress::running; });
+  IncidentDraft draft(call.empty() ? Cause::task_status : Cause::later_call);
+  draft.api = runtime.api();
+  draft.call = call;
+  if (!call.empty()) draft.stack = draft.refer_to(recorder().stacks.current());
+  draft.blame_one_of(running);
+  report(draft, runtime, code);
+}
+
 void note_benign_failure() { faults().has_benign_failure = true; }
 
 void note_healthy_wait(const LiveStream& stream) {

@@ -15,6 +15,11 @@ void judge_failures(std::span<const Observation> seen);
 void judge_failed_wait(const LiveStream& stream, std::span<const TaskRef> awaited, std::string_view call,
                        int32_t code);
 
+// For a runtime whose statuses stop where they were when the devices failed: what was running is accused.
+// `call` told the program of the error, or is empty.
+void judge_stopped_devices(const Runtime& runtime, std::span<const Id> devices, std::string_view call,
+                           int32_t code);
+
 // Tasks are going to fail without any fault, as when the program has failed a gate.
 void note_benign_failure();
 

@@ -12,6 +12,11 @@ namespace {
 
 constexpr size_t max_listed = 32;
 
+// A node has the number of its graph's launch.
+bool is_or_is_in(const LiveTask& part, const LiveTask& whole) {
+  return part.id == whole.id || (part.graph && part.stream == whole.stream && part.launch == whole.launch);
+}
+
 }  // namespace
 
 IncidentDraft::IncidentDraft(Cause what)
@@ -31,11 +36,18 @@ void IncidentDraft::blame(const TaskRef& task) {
 }
 
 void IncidentDraft::blame_one_of(std::span<const Observation> candidates) {
-  if (candidates.size() == 1) {
-    blame(candidates.front().flight->task);
+  std::vector<std::pair<TaskRef, Progress>> tasks;
+  for (const auto& [flight, status] : candidates) {
+    recorder().tracker.record(flight->task);
+    std::vector<TaskRef> parts = flight->work->running_parts(*flight->task);
+    if (parts.empty()) parts.push_back(flight->task);
+    for (TaskRef& part : parts) tasks.emplace_back(std::move(part), status.progress);
+  }
+  if (tasks.size() == 1) {
+    blame(tasks.front().first);
     return;
   }
-  for (const auto& [flight, status] : candidates) suspect(flight->task, status.progress);
+  for (const auto& [task, progress] : tasks) suspect(task, progress);
 }
 
 void IncidentDraft::suspect(const TaskRef& task, Progress progress) {
@@ -46,7 +58,8 @@ void IncidentDraft::suspect(const TaskRef& task, Progress progress) {
 
 void IncidentDraft::add_bystanders(std::span<const Observation> seen) {
   for (const auto& [flight, status] : seen) {
-    const bool is_listed = needed<LiveTask>(flight->task->id) != nullptr;
+    const bool is_listed = std::ranges::any_of(
+        accused_, [&task = *flight->task](const TaskRef& accused) { return is_or_is_in(*accused, task); });
     if (status.progress != Progress::running || is_listed || bystanders.size() == max_listed) continue;
     bystanders.push_back(involve(flight->task, status.progress));
   }
@@ -60,6 +73,10 @@ Id IncidentDraft::keep() {
 store::Path IncidentDraft::keep_with_evidence(CaptureReason reason) {
   const std::vector<Observation> seen = recorder().tracker.observe(Tracker::Depth::runnable);
   const LiveTask* first = accused_.empty() ? nullptr : accused_.front().get();
+  const auto whole = std::ranges::find_if(seen, [&](const Observation& one) {
+    return first != nullptr && is_or_is_in(*first, *one.flight->task);
+  });
+  if (whole != seen.end()) first = whole->flight->task.get();
   for (const TaskRef& task : recorder().tracker.launches_before(first)) {
     const auto fresh = std::ranges::find(seen, task, [](const Observation& one) { return one.flight->task; });
     before.push_back(involve(task, fresh != seen.end() ? fresh->status.progress : task->progress.load()));

@@ -10,6 +10,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/signature.h"
 #include "store/definition.h"
@@ -26,6 +27,8 @@ struct Status {
   bool may_be_inherited = false;  // drivers also give this error to what depends on a failed task
 };
 
+struct LiveTask;
+
 // A task as the driver knows it. Destroying this lets go of the driver's handle.
 class Work {
  public:
@@ -41,6 +44,8 @@ class Work {
   // For a task that has ended: waits for it or for all of its stream, to fetch an error that the driver
   // keeps for the next wait.
   virtual Status wait(bool whole_stream) = 0;
+  // For a graph: the nodes that may be running, which are then accused in its place.
+  virtual std::vector<std::shared_ptr<LiveTask>> running_parts(const LiveTask& /*whole*/) { return {}; }
 };
 
 struct HostView {
@@ -139,7 +144,6 @@ struct CodeIdentity {
 };
 
 class IncidentDraft;
-struct LiveTask;
 
 // One for each API in a process. It must never be destroyed.
 class Runtime {

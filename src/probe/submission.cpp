@@ -55,6 +55,19 @@ Status fetch_late_error(const Flight& flight, Recorder& state) {
   return status;
 }
 
+// An operator's own inspection covers the kernels that it launches, but no tool checks them.
+void list_as_uninspected(const LiveTask& task) {
+  if (!task.is_launch()) return;
+  Recorder& state = recorder();
+  if ((state.config.snapshot || !state.config.capture.empty()) && task.parent.empty())
+    state.notes.unchecked("", "the kernels that --cuda records are not captured");
+  if (!is_watching()) return;
+  const Wants wants = select({task.op(), {}, state.tracker.next_launch(*task.on_stream->runtime), task.step});
+  if (wants.tools != 0) state.notes.unchecked("", "no tool checks the kernels that --cuda records");
+  if (wants.any() && task.parent.empty())
+    state.notes.unchecked(task.op(), "it is not inspected, since nothing tells what its pointers point to");
+}
+
 void confirm_tasks(std::span<const TaskRef> tasks) {
   Tracker& tracker = recorder().tracker;
   tracker.poll(Tracker::Depth::heads);
@@ -73,7 +86,7 @@ Submission::Submission(FlightRef flight) : flight_(std::move(flight)) {
     state.wait_while_investigating();
   LiveTask& task = *flight_->task;
   task.stream = task.refer_to(task.on_stream);
-  task.stack = task.refer_to(state.stacks.current());
+  if (task.stack == 0) task.stack = task.refer_to(state.stacks.current());
   const ThreadState& thread = this_thread();
   task.thread = thread.id;
   mark_phase(task);
@@ -83,7 +96,8 @@ Submission::Submission(FlightRef flight) : flight_(std::move(flight)) {
     if (!thread.prepared_for_kernels) prepare_thread_for_kernels();
   }
   try {
-    const bool is_watched = is_watching();
+    if (flight_->is_opaque) list_as_uninspected(task);
+    const bool is_watched = is_watching() && !flight_->is_opaque;
     if (task.is_launch()) take_turn_if_needed(is_watched);
     track(is_watched);
   } catch (...) {
@@ -96,6 +110,10 @@ Submission::Submission(FlightRef flight) : flight_(std::move(flight)) {
 void Submission::take_turn_if_needed(bool is_watched) {
   Recorder& state = recorder();
   const Config& config = state.config;
+  if (flight_->is_opaque) {
+    has_turn_ = config.sync && take_turn(state);
+    return;
+  }
   const bool needs_number = is_watched && selects_by_number();
   if (!config.sync && config.capture.empty() && !needs_number) return;
   const Runtime& runtime = *flight_->task->on_stream->runtime;
@@ -116,11 +134,11 @@ void Submission::track(bool is_watched) {
   const auto use = wants.any() && period != 0 ? inspector().learn_use(task) : nullptr;
   if (period != 0 && inspector().changes_stream(task) && use) state.tracker.poll(Tracker::Depth::heads);
   if (use) wait_for_room([] { return inspector().bytes_held(); });
-  if (task.is_launch() && (state.config.snapshot || flight_->capture_requested))
+  if (task.is_launch() && !flight_->is_opaque && (state.config.snapshot || flight_->capture_requested))
     task.snapshot = flight_->snapshot = std::make_shared<Snapshot>(*flight_, copies_);
   if (has_turn_ || flight_->snapshot || use) task.time_ns = elapsed_ns();
   task.id = next_id();
-  if (follows_order()) place_in_order(*flight_);
+  if (!flight_->is_opaque && follows_order()) place_in_order(*flight_);
   state.tracker.add(flight_);
   if (!task.is_launch()) state.tracker.record(flight_->task);
   if (use) {
@@ -153,7 +171,7 @@ void Submission::accept() {
   if (task->is_launch()) {
     state.tracker.record(task);
     // A launch from a callback takes no turn, so the number that was foreseen can be wrong.
-    if (!state.config.capture.empty())
+    if (!state.config.capture.empty() && !flight_->is_opaque)
       flight_->capture_requested = state.config.capture.contains(task->launch.value_or(0));
   }
   const bool waits =

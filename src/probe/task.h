@@ -70,7 +70,7 @@ struct LiveTask : Defined<Task> {
 
 inline TaskRef new_task() {
   return Pool<LiveTask, &Task::arguments, &Task::global_size, &Task::local_size, &Task::global_offset,
-              &store::Definition::needs>::make();
+              &Task::pointers, &store::Definition::needs>::make();
 }
 
 // A task until it ends, with everything of the driver's that it keeps alive.
@@ -85,6 +85,8 @@ struct Flight {
   bool follows_unknown = false;  // it waits for something that was made out of sight
   // It may wait for the host while it runs, so the probe must never wait for it.
   bool may_talk_to_host = false;
+  // Nothing tells what its pointers point to, so it is not inspected, checked or captured.
+  bool is_opaque = false;
   Effect effect = Effect::move;
   std::array<uint64_t, 2> pitches{};  // of the rows and slices of a destination that is a rectangle
 

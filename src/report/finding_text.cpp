@@ -31,8 +31,32 @@ std::string memory_text(const analysis::AllocationView& memory, uint64_t offset)
   return memory.origin->own_line ? text + ", allocated at " + own_line_text(*memory.origin) : text;
 }
 
+std::string pointer_text(const analysis::PointerView& view, bool in_brief) {
+  const Pointer& pointer = view.pointer;
+  if (pointer.tensor.empty())
+    return in_brief ? allocation_title(*view.memory) : memory_text(*view.memory, pointer.offset);
+  if (in_brief) return pointer.tensor;
+  return fmt::format("{}{}, {}, in {}", pointer.tensor,
+                     pointer.tensor_offset != 0 ? fmt::format(" + {}", pointer.tensor_offset) : "",
+                     size_text(pointer.tensor_size), allocation_title(*view.memory));
+}
+
+void write_inner_pointers(Lines& out, const ArgumentView& view) {
+  constexpr size_t most = 8;
+  for (const analysis::PointerView& one :
+       std::span(view.pointers).first(std::min(view.pointers.size(), most)))
+    out.add("      at byte {}: {}", one.pointer.at, pointer_text(one, false));
+  if (view.pointers.size() > most)
+    out.add("      and {}", counted(view.pointers.size() - most, "more pointer"));
+}
+
 std::string argument_text(const ArgumentView& view, bool in_brief) {
   const Argument& argument = view.argument;
+  if (!view.pointers.empty()) {
+    if (argument.kind == ArgumentKind::memory) return pointer_text(view.pointers.front(), in_brief);
+    return fmt::format("{} with {}", size_text(argument.bytes.size()),
+                       counted(view.pointers.size(), "pointer"));
+  }
   switch (argument.kind) {
     case ArgumentKind::value: return value_text(view.parameter, argument.bytes);
     case ArgumentKind::memory:
@@ -49,7 +73,8 @@ std::string argument_text(const ArgumentView& view, bool in_brief) {
 }
 
 std::string type_text(const Parameter& parameter) {
-  return parameter.type.ends_with('*') ? parameter.space + " " + parameter.type : parameter.type;
+  const bool has_space = parameter.type.ends_with('*') && !parameter.space.empty();
+  return has_space ? parameter.space + " " + parameter.type : short_kernel_name(parameter.type);
 }
 
 void write_stack(Lines& out, std::string_view title, const analysis::Origin& origin) {
@@ -157,7 +182,7 @@ void write_task_table(Lines& out, std::span<const TaskView> tasks) {
   for (const TaskView& task : tasks) width = std::max(width, std::min(task_title(task).size(), widest));
   for (const TaskView& task : tasks) {
     out.add("    {:<{}}  {:<8}  {}{}", task_title(task), width, name_of(task.progress),
-            task.stream ? fmt::format("{} {}  ", task.description ? "stream" : "queue", *task.stream) : "",
+            task.stream ? fmt::format("{} {}  ", stream_word(task), *task.stream) : "",
             own_line_text(*task.origin));
   }
 }
@@ -172,19 +197,16 @@ void write_launch_details(Lines& out, const TaskView& launch) {
     return;
   }
   const Task& task = launch.task;
-  write_place(out, "enqueued", *launch.origin);
-  if (task.launch) {
-    std::string sizes = fmt::format("global {}, local ", fmt::join(task.global_size, " x "));
-    sizes +=
-        task.local_size.empty() ? "left to the driver" : fmt::format("{}", fmt::join(task.local_size, " x "));
-    if (std::ranges::any_of(task.global_offset, [](uint64_t offset) { return offset != 0; }))
-      sizes += fmt::format(", offset {}", fmt::join(task.global_offset, ", "));
-    out.add("  sizes     {}", sizes);
-  }
+  if (!launch.symbol.empty() && short_kernel_name(launch.op) != launch.op)
+    out.add("  kernel    {}", launch.op);
+  write_place(out, launch.replayed ? "captured" : "enqueued", *launch.origin);
+  if (launch.replayed) write_place(out, "replayed", *launch.replayed);
+  if (task.graph) out.add("  graph     {}, in its replay {}", task.graph->graph, task.graph->replay);
+  if (task.launch && !(task.graph && task.global_size.empty())) out.add("  sizes     {}", sizes_text(launch));
   const std::string process =
       launch.process->pid != 0 ? fmt::format("; {}, thread {}", process_title(*launch.process), task.thread)
                                : "";
-  out.add("  where     queue {} on {}{}", launch.stream.value_or(0), launch.device, process);
+  out.add("  where     {} on {}{}", stream_name(launch), launch.device, process);
   if (launch.arguments.empty()) return;
   out.add("  arguments");
   constexpr size_t widest = 32;
@@ -197,6 +219,7 @@ void write_launch_details(Lines& out, const TaskView& launch) {
   for (const ArgumentView& argument : launch.arguments) {
     out.add("    {:<{}}  {:<{}}  {}", argument.parameter.name, name_width, type_text(argument.parameter),
             type_width, argument_text(argument, false));
+    if (argument.argument.kind == ArgumentKind::value) write_inner_pointers(out, argument);
   }
 }
 

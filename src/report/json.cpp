@@ -45,6 +45,25 @@ Json number_json(const Number& number) {
       number);
 }
 
+Json pointer_json(const PointerView& view) {
+  const Pointer& pointer = view.pointer;
+  const Json tensor{
+      {"name", pointer.tensor}, {"offset", pointer.tensor_offset}, {"size", pointer.tensor_size}};
+  return {{"at", pointer.at},
+          {"memory", memory_json(*view.memory)},
+          {"offset", pointer.offset},
+          {"tensor", pointer.tensor.empty() ? Json() : tensor}};
+}
+
+Json graph_json(const TaskView& view) {
+  const auto& place = view.task.graph;
+  if (!place) return nullptr;
+  return {{"graph", place->graph},
+          {"node", or_null(place->node)},
+          {"replay", place->replay},
+          {"replayed_at", own_line_json(*(view.replayed ? view.replayed : view.origin))}};
+}
+
 Json argument_json(const ArgumentView& view) {
   constexpr std::array kinds{"unknown", "value", "memory", "null", "scratch", "sampler", "address", "text"};
   const Argument& argument = view.argument;
@@ -66,6 +85,7 @@ Json argument_json(const ArgumentView& view) {
   json["memory"] = view.memory ? memory_json(*view.memory) : Json();
   json["offset"] = view.memory ? Json(argument.offset) : Json();
   json["size"] = unless_zero(argument.size);
+  json["pointers"] = list_of(view.pointers, pointer_json);
   return json;
 }
 
@@ -194,7 +214,9 @@ Json task_json(const TaskView& view) {
   add_process(json, *view.process);
   json["step"] = or_null(task.step);
   json["range"] = or_null(task.range);
-  json["parent"] = nullptr;
+  json["parent"] = or_null(task.parent);
+  json["symbol"] = or_null(view.symbol);
+  json["graph"] = graph_json(view);
   json["checked"] = task.checked_by != 0;
   json["tools"] = tool_names(task.checked_by);
   json["has_lines"] = task.has_lines;
@@ -207,6 +229,7 @@ Json task_json(const TaskView& view) {
   json["global_size"] = task.global_size;
   json["local_size"] = task.local_size;
   json["global_offset"] = task.global_offset;
+  json["scratch_size"] = task.scratch_size;
   json["waits_for"] = task.waits_for;
   json["arguments"] = list_of(view.arguments, argument_json);
   Json& tensors = json["tensors"] = list_of(view.tensors, tensor_json);

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -90,13 +91,44 @@ std::string allocation_title(const analysis::AllocationView& memory) {
   return fmt::format("{} {}", name_of(memory.allocation.kind), memory.allocation.number);
 }
 
+std::string short_kernel_name(const std::string& name) {
+  constexpr size_t longest = 60;
+  const size_t bracket = name.find('<');
+  return name.size() > longest && bracket != std::string::npos ? name.substr(0, bracket) + "<...>" : name;
+}
+
+std::string_view stream_word(const analysis::TaskView& task) {
+  return task.description || task.is_cuda() ? "stream" : "queue";
+}
+
+std::string sizes_text(const analysis::TaskView& launch) {
+  const Task& task = launch.task;
+  if (launch.is_cuda()) {
+    std::vector<uint64_t> grid = task.global_size;
+    for (size_t axis = 0; axis < std::min(grid.size(), task.local_size.size()); ++axis)
+      grid[axis] /= std::max<uint64_t>(task.local_size[axis], 1);
+    return fmt::format("grid {}, block {}{}", fmt::join(grid, " x "), fmt::join(task.local_size, " x "),
+                       task.scratch_size != 0 ? ", " + size_text(task.scratch_size) + " shared" : "");
+  }
+  std::string sizes = fmt::format("global {}, local ", fmt::join(task.global_size, " x "));
+  sizes +=
+      task.local_size.empty() ? "left to the driver" : fmt::format("{}", fmt::join(task.local_size, " x "));
+  if (std::ranges::any_of(task.global_offset, [](uint64_t offset) { return offset != 0; }))
+    sizes += fmt::format(", offset {}", fmt::join(task.global_offset, ", "));
+  return sizes;
+}
+
 std::string task_title(const analysis::TaskView& task) {
-  return task.task.launch ? fmt::format("launch {} ({})", *task.task.launch, task.op) : task.op;
+  std::string op = task.symbol.empty() ? task.op : short_kernel_name(task.op);
+  if (!task.task.parent.empty()) op += " in " + task.task.parent;
+  if (const auto& place = task.task.graph; place && place->node)
+    op += fmt::format(", node {} of graph {}", *place->node, place->graph);
+  return task.task.launch ? fmt::format("launch {} ({})", *task.task.launch, op) : op;
 }
 
 std::string stream_name(const analysis::TaskView& launch) {
   if (launch.call) return launch.device.empty() ? launch.api : launch.device;
-  if (!launch.description) return fmt::format("queue {}", launch.stream.value_or(0));
+  if (!launch.description) return fmt::format("{} {}", stream_word(launch), launch.stream.value_or(0));
   const TaskKey& key = launch.description->task_key;
   return fmt::format("{}stream {}", key.device != 0 ? fmt::format("device {} ", key.device) : "", key.stream);
 }

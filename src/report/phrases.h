@@ -24,6 +24,10 @@ std::string location_text(const analysis::Location& location);
 std::string own_line_text(const analysis::Origin& origin);
 // "buffer 3".
 std::string allocation_title(const analysis::AllocationView& memory);
+// Without its template arguments, if it is long.
+std::string short_kernel_name(const std::string& name);
+std::string_view stream_word(const analysis::TaskView& task);
+std::string sizes_text(const analysis::TaskView& launch);
 // "launch 1 (scale)", or the name of another task.
 std::string task_title(const analysis::TaskView& task);
 // "queue 0", "stream 3", or the device of a framework's operator.

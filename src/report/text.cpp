@@ -161,8 +161,8 @@ void write_launches(Lines& out, const Autopsy& autopsy, analysis::Symbols& symbo
     } else if (launch.description) {
       write_described_line(out, launch);
     } else {
-      out.add("  {:>6}  {}({})  global {}  queue {}  {}{}  {}", launch.task.launch.value_or(0), launch.op,
-              arguments_in_brief(launch), fmt::join(launch.task.global_size, "x"), launch.stream.value_or(0),
+      out.add("  {:>6}  {}({})  global {}  {}  {}{}  {}", launch.task.launch.value_or(0), launch.op,
+              arguments_in_brief(launch), fmt::join(launch.task.global_size, "x"), stream_name(launch),
               name_of(launch.progress),
               launch.task.checked_by != 0 ? ", " + tools_text(launch.task.checked_by) : "",
               place ? location_text(*place) : "");

@@ -54,6 +54,19 @@ std::string rerun_with(const Finding& finding, const analysis::Autopsy& autopsy,
   return fmt::format("kautopsy {} {}{} -- {}", verb, options, flags, shell_words(supervision->command));
 }
 
+std::vector<NextStep> steps_for_cuda(const Finding& finding, const analysis::Autopsy& autopsy) {
+  if (finding.incident.suspect_count > 0 && !finding.process->synchronous)
+    return {{"settle which one it is", rerun_with(finding, autopsy, "--sync")}};
+  const analysis::TaskView* launch = finding.launch();
+  if (launch != nullptr && launch->task.graph && !launch->task.graph->node && !finding.process->synchronous)
+    return {{"find the node", rerun_with(finding, autopsy, "--sync")}};
+  if (launch == nullptr || launch->symbol.empty() || analysis::kind_of(finding.incident.cause) != "fault")
+    return {};
+  return {{"find the line, in a build with -lineinfo",
+           fmt::format("compute-sanitizer --kernel-name {} {}", shell_word("kne=" + launch->symbol),
+                       shell_words(finding.process->command))}};
+}
+
 }  // namespace
 
 std::string message_of(const Finding& finding) {
@@ -111,6 +124,7 @@ std::string bearing_text(const analysis::Bearing& bearing) {
 std::vector<NextStep> next_steps(const Finding& finding, const analysis::Autopsy& autopsy) {
   std::vector<NextStep> steps;
   if (is_imported(*finding.process)) return steps;
+  if (finding.incident.api == "cuda") return steps_for_cuda(finding, autopsy);
   const Supervision* supervision = autopsy.supervision_of(*finding.process);
   if (!finding.capture.empty()) {
     steps.push_back(

@@ -69,7 +69,7 @@ template <> struct Schema<Program> : Fields<6, &Program::id, &Program::units, &P
 template <> struct Schema<Parameter> : Fields<0, &Parameter::name, &Parameter::type, &Parameter::space,
     &Parameter::dtype, &Parameter::lanes, &Parameter::access> {};
 template <> struct Schema<Kernel> : Fields<7, &Kernel::id, &Kernel::name, &Kernel::program,
-    &Kernel::parameters> {};
+    &Kernel::parameters, &Kernel::symbol> {};
 template <> struct Schema<ImageLayout> : Fields<0, &ImageLayout::extent, &ImageLayout::element_size,
     &ImageLayout::format> {};
 template <> struct Schema<Allocation> : Fields<8, &Allocation::id, &Allocation::kind, &Allocation::number,
@@ -80,11 +80,16 @@ template <> struct Schema<Argument> : Fields<0, &Argument::kind, &Argument::byte
     &Argument::offset, &Argument::size> {};
 template <> struct Schema<Collective> : Fields<0, &Collective::group, &Collective::sequence,
     &Collective::member, &Collective::size, &Collective::payload> {};
+template <> struct Schema<Pointer> : Fields<0, &Pointer::argument, &Pointer::at, &Pointer::allocation,
+    &Pointer::offset, &Pointer::tensor, &Pointer::tensor_offset, &Pointer::tensor_size> {};
+template <> struct Schema<GraphPlace> : Fields<0, &GraphPlace::graph, &GraphPlace::replay, &GraphPlace::node,
+    &GraphPlace::replay_stack> {};
 template <> struct Schema<Task> : Fields<10, &Task::id, &Task::kind, &Task::launch, &Task::kernel,
     &Task::name, &Task::stream, &Task::thread, &Task::stack, &Task::time_ns, &Task::global_size,
     &Task::local_size, &Task::global_offset, &Task::arguments, &Task::waits_for,
     &Task::indirect_allocations, &Task::step, &Task::range, &Task::described, &Task::checked_by,
-    &Task::has_lines, &Task::call, &Task::collective> {};
+    &Task::has_lines, &Task::call, &Task::collective, &Task::parent, &Task::scratch_size, &Task::pointers,
+    &Task::graph> {};
 template <> struct Schema<TaskOutline> : Fields<0, &TaskOutline::id, &TaskOutline::kind,
     &TaskOutline::launch, &TaskOutline::kernel, &TaskOutline::name, &TaskOutline::stream> {};
 template <> struct Schema<ProgressReport> : Fields<11, &ProgressReport::running, &ProgressReport::complete,
