@@ -50,12 +50,13 @@ constexpr uint64_t most_raced_items = uint64_t{1} << 31;
 
 // The comments list a slot's details.
 enum class SpotKind : uint8_t {
-  // The object, the offset, the size, the other access's spot, and its work-item. The three always follow
+  // The object, the offset, the size, the other access's spot, and its work-item. The four always follow
   // each other.
   race,
   equal_writes,
   handover,
-  clock_limit,  // a group passed more barriers than a cell can count
+  unnamed_race,  // counts only if `race` has no hit
+  clock_limit,   // a group passed more barriers than a cell can count
 
   // The mark: see undefined_source().
   undefined_branch,
@@ -70,6 +71,10 @@ enum class SpotKind : uint8_t {
   nonfinite_made,
   nonfinite_stored,  // the form is 0 if the work-item no longer knows it
 };
+
+// In place of a race's other work-item, if the cell names only the one that came upon it. Bit 0 then says
+// whether the other is of another group, and the next two are its Touch.
+constexpr uint64_t unnamed_rival = uint64_t{1} << 63;
 
 struct Spot {
   SpotKind kind = SpotKind::race;

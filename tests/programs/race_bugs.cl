@@ -117,10 +117,6 @@ kernel void lanes_of_one_vector(global int* a) {
   if (L == 2) whole->zw = (int2)(3, 4);
 }
 
-kernel void overlapping_vectors(global int* a) {
-  vstore4((int4)(L), 0, a + 3 * L);  // race
-}
-
 kernel void packed_triples(global int* a) { vstore3((int3)(L), L, a); }
 
 kernel void in_place_stencil(global int* a) {

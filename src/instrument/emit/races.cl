@@ -1,19 +1,27 @@
-// Racecheck's cells. From the top, a cell has 20 bits of time, 32 of the work-item, one that says whether a
-// release may follow the access, and 11 of its spot. In global memory, the time's top 5 bits are the generation.
-// Its low KAUTOPSY_SUB_GROUP_BITS count the sub-group's barriers since the group's last.
+// Racecheck's cells. From the top, a cell has 20 bits of time, one that says whether other work-items did the
+// same, 31 of the work-item, one that says whether a release may follow the access, and 11 of its spot. In global
+// memory, the time's top 5 bits are the generation. Its low KAUTOPSY_SUB_GROUP_BITS count the sub-group's barriers
+// since the group's last.
 #ifdef KAUTOPSY_RACES
 
 #define KAUTOPSY_WRITE 2
 #define KAUTOPSY_RELEASES 0x800ul
 #define KAUTOPSY_MOMENT (1ul << 44)
 #define KAUTOPSY_INTERVAL (KAUTOPSY_MOMENT << KAUTOPSY_SUB_GROUP_BITS)
-#define KAUTOPSY_ITEM_OF(cell) ((uint)((cell) >> 12))
+#define KAUTOPSY_ITEM_MASK 0x7fffffffu
+#define KAUTOPSY_ITEM_OF(cell) ((uint)((cell) >> 12) & KAUTOPSY_ITEM_MASK)
+#define KAUTOPSY_DISTANCE(cell, item) (((uint)((cell) >> 12) - (item)) & KAUTOPSY_ITEM_MASK)
 #define KAUTOPSY_INTERVAL_OF(cell) ((cell) & -KAUTOPSY_INTERVAL)
 #define KAUTOPSY_MOMENT_OF(cell) ((cell) & -KAUTOPSY_MOMENT)
 
 #define KAUTOPSY_GENERATION_START(generation) ((generation) << 59)
-#define KAUTOPSY_FIRST_TIME(start, item) ((start) + 2 * KAUTOPSY_INTERVAL + ((ulong)(uint)(item) << 12))
+#define KAUTOPSY_FIRST_TIME(start, item) ((start) + 2 * KAUTOPSY_INTERVAL + (((item) & KAUTOPSY_ITEM_MASK) << 12))
 #define KAUTOPSY_EARLIER(cell) ((cell) - KAUTOPSY_INTERVAL)
+
+#define KAUTOPSY_COMPANY (1ul << 43)
+// No barrier orders another group's access, so it counts as later than all of them.
+#define KAUTOPSY_FOREIGN_COMPANY (KAUTOPSY_COMPANY | KAUTOPSY_INTERVAL_OF(KAUTOPSY_GENERATION_START(1ul) - 1))
+#define KAUTOPSY_UNNAMED (1ul << 63)
 
 #define KAUTOPSY_OVERLAP(object, begin, size, other, other_begin, other_size)                         \
   ((size) != 0 && (object) == (other) && (long)(other_begin) < (long)((begin) + (size)) && \
@@ -56,9 +64,9 @@ KAUTOPSY_SLOW void kautopsy_leave_footprint(__global uchar* report, ulong at, lo
   long offset, ulong size, uint touch, uint rivals, ulong me, SPACE uchar* base, ulong grain, uint kinds, ulong oldest, \
       uint first_item, uint members
 
-#define KAUTOPSY_IS_STRANGER(cell) (members != 0 && (cell) >= oldest && KAUTOPSY_ITEM_OF(cell) - first_item >= members)
+#define KAUTOPSY_IS_STRANGER(cell) (members != 0 && (cell) >= oldest && KAUTOPSY_DISTANCE(cell, first_item) >= members)
 #define KAUTOPSY_IS_RIVAL(cell) \
-  (((cell) >= KAUTOPSY_INTERVAL_OF(me) && KAUTOPSY_ITEM_OF((cell) ^ me) != 0) || KAUTOPSY_IS_STRANGER(cell))
+  (((cell) >= KAUTOPSY_INTERVAL_OF(me) && (uint)(((cell) ^ me) >> 12) != 0) || KAUTOPSY_IS_STRANGER(cell))
 
 #define KAUTOPSY_COUNT_OF(kinds) (((kinds) & 1) + ((kinds) >> 1 & 1) + ((kinds) >> 2))
 #define KAUTOPSY_LOG(grain) (((grain) > 1) + ((grain) > 2) + ((grain) > 4) + ((grain) > 8) + ((grain) > 16) + ((grain) > 32))
@@ -66,61 +74,88 @@ KAUTOPSY_SLOW void kautopsy_leave_footprint(__global uchar* report, ulong at, lo
   ((SPACE ulong*)base)[((offset >> KAUTOPSY_LOG(grain)) + (index)) * KAUTOPSY_COUNT_OF(kinds) + KAUTOPSY_COUNT_OF(kinds & ((kind) - 1))]
 #define KAUTOPSY_EACH_GRAIN for (long index = 0; index < (long)(size >> KAUTOPSY_LOG(grain)); ++index)
 
-#define KAUTOPSY_CELL_FUNCTIONS(NAME, SPACE, DATA)                                                                   \
-  KAUTOPSY_QUICK bool kautopsy_has_rival_##NAME(KAUTOPSY_CELL_PARAMETERS(SPACE)) {                                   \
-    bool found = false;                                                                                              \
-    KAUTOPSY_EACH_GRAIN {                                                                                            \
-      if (rivals & kinds & 1) found |= KAUTOPSY_IS_RIVAL(KAUTOPSY_CELL(SPACE, index, 1));                            \
-      if (rivals & kinds & 2) found |= KAUTOPSY_IS_RIVAL(KAUTOPSY_CELL(SPACE, index, 2));                            \
-      if (rivals & kinds & 4) found |= KAUTOPSY_IS_RIVAL(KAUTOPSY_CELL(SPACE, index, 4));                            \
-    }                                                                                                                \
-    return found;                                                                                                    \
-  }                                                                                                                  \
-                                                                                                                     \
-  /* A read or an atomic leaves an earlier one in the cell, unless that is ordered before it. */                     \
-  KAUTOPSY_QUICK bool kautopsy_visit_##NAME(KAUTOPSY_CELL_PARAMETERS(SPACE)) {                                       \
-    if ((kinds & touch) == 0) return false;                                                                          \
-    KAUTOPSY_EACH_GRAIN {                                                                                            \
-      const ulong cell = KAUTOPSY_CELL(SPACE, index, touch);                                                         \
-      if (cell < KAUTOPSY_MOMENT_OF(me) && !KAUTOPSY_IS_STRANGER(cell)) KAUTOPSY_CELL(SPACE, index, touch) = me;     \
-    }                                                                                                                \
-    return false;                                                                                                    \
-  }                                                                                                                  \
-                                                                                                                     \
-  /* Whether another took the cell at the same instant, as lanes in lock-step do. */                                 \
-  KAUTOPSY_QUICK bool kautopsy_take_##NAME(KAUTOPSY_CELL_PARAMETERS(SPACE)) {                                        \
-    KAUTOPSY_EACH_GRAIN KAUTOPSY_CELL(SPACE, index, KAUTOPSY_WRITE) = me;                                            \
-    return size != 0 && KAUTOPSY_CELL(volatile SPACE, 0, KAUTOPSY_WRITE) != me;                                      \
-  }                                                                                                                  \
-                                                                                                                     \
-  KAUTOPSY_SLOW void kautopsy_judge_##NAME(KAUTOPSY_SLOT_PARAMETERS, KAUTOPSY_CELL_PARAMETERS(SPACE), ulong object,  \
-                                           DATA uchar* data, __private uchar* value, bool acquires, bool has_written, \
-                                           uint lane, uint lanes) {                                                  \
-    if (has_written && value == 0) return;                                                                           \
-    KAUTOPSY_EACH_GRAIN {                                                                                            \
-      /* The write comes first: if it was of this value, earlier reads have been judged against it. */               \
-      for (uint turn = 0; turn < (has_written ? 1 : 3); ++turn) {                                                    \
-        const uint kind = turn == 0 ? KAUTOPSY_WRITE : turn * turn;                                                  \
-        const ulong cell = (rivals & kinds & kind) != 0 ? KAUTOPSY_CELL(volatile SPACE, index, kind) : me;           \
-        if (!KAUTOPSY_IS_RIVAL(cell)) continue;                                                                      \
-        const bool is_in_sub_group = KAUTOPSY_ITEM_OF(cell) - (KAUTOPSY_ITEM_OF(me) - lane) < lanes;                 \
-        if (!KAUTOPSY_IS_STRANGER(cell) &&                                                                           \
-            (kautopsy_is_last_interval(me, members != 0) ||                                                          \
-             (is_in_sub_group && (cell < KAUTOPSY_MOMENT_OF(me) || kautopsy_is_last_moment(me)))))                   \
-          continue;                                                                                                  \
-        bool is_equal = kind == KAUTOPSY_WRITE && value != 0;                                                        \
-        for (long byte = index * grain; is_equal && byte < (index + 1) * grain; ++byte)                              \
-          is_equal = ((volatile DATA uchar*)data)[offset + byte] == value[byte];                                     \
-        const ulong lesser = is_equal ? 1 : acquires && (cell & KAUTOPSY_RELEASES) != 0 ? 2 : 0;                     \
-        const ulong other = 3 * (cell & (KAUTOPSY_RELEASES - 1));                                                    \
-        if (lesser == 0) {                                                                                           \
-          kautopsy_count(report, slot, item, shape, object, offset, size, other, KAUTOPSY_ITEM_OF(cell));            \
-          return;                                                                                                    \
-        }                                                                                                            \
-        KAUTOPSY_ONCE(slot + lesser * sizeof(kautopsy_spot), object, offset, size, other, KAUTOPSY_ITEM_OF(cell));   \
-        if (is_equal) break;                                                                                         \
-      }                                                                                                              \
-    }                                                                                                                \
+#define KAUTOPSY_CELL_FUNCTIONS(NAME, SPACE, DATA)                                                                               \
+  KAUTOPSY_QUICK bool kautopsy_has_rival_##NAME(KAUTOPSY_CELL_PARAMETERS(SPACE)) {                                               \
+    bool found = false;                                                                                                          \
+    KAUTOPSY_EACH_GRAIN {                                                                                                        \
+      if (rivals & kinds & 1) found |= KAUTOPSY_IS_RIVAL(KAUTOPSY_CELL(SPACE, index, 1));                                        \
+      if (rivals & kinds & 2) found |= KAUTOPSY_IS_RIVAL(KAUTOPSY_CELL(SPACE, index, 2));                                        \
+      if (rivals & kinds & 4) found |= KAUTOPSY_IS_RIVAL(KAUTOPSY_CELL(SPACE, index, 4));                                        \
+    }                                                                                                                            \
+    return found;                                                                                                                \
+  }                                                                                                                              \
+                                                                                                                                 \
+  /* A read or an atomic leaves an earlier one in the cell, unless that is ordered before it. Which of */                        \
+  /* several comes first is the driver's choice, so the others note that it has company. */                                      \
+  KAUTOPSY_QUICK bool kautopsy_visit_##NAME(KAUTOPSY_CELL_PARAMETERS(SPACE)) {                                                   \
+    if ((kinds & touch) == 0) return false;                                                                                      \
+    KAUTOPSY_EACH_GRAIN {                                                                                                        \
+      ulong cell = KAUTOPSY_CELL(SPACE, index, touch);                                                                           \
+      if (cell < KAUTOPSY_MOMENT_OF(me) && !KAUTOPSY_IS_STRANGER(cell)) KAUTOPSY_CELL(SPACE, index, touch) = me;                 \
+      cell = KAUTOPSY_CELL(volatile SPACE, index, touch);                                                                        \
+      if (cell == me || ((cell ^ me) & KAUTOPSY_RELEASES) != 0) continue;                                                        \
+      const bool is_beside = KAUTOPSY_MOMENT_OF(cell ^ me) == 0 && KAUTOPSY_ITEM_OF(cell ^ me) != 0;                             \
+      const ulong note = KAUTOPSY_IS_STRANGER(cell) ? KAUTOPSY_FOREIGN_COMPANY : is_beside ? KAUTOPSY_COMPANY : 0;               \
+      if ((cell & note) != note) KAUTOPSY_CELL(SPACE, index, touch) = cell | note;                                               \
+    }                                                                                                                            \
+    return false;                                                                                                                \
+  }                                                                                                                              \
+                                                                                                                                 \
+  KAUTOPSY_QUICK bool kautopsy_take_##NAME(KAUTOPSY_CELL_PARAMETERS(SPACE)) {                                                    \
+    KAUTOPSY_EACH_GRAIN KAUTOPSY_CELL(SPACE, index, KAUTOPSY_WRITE) = me;                                                        \
+    return false;                                                                                                                \
+  }                                                                                                                              \
+                                                                                                                                 \
+  /* Whether another took a cell at the same instant, as lanes in lock-step do. */                                               \
+  KAUTOPSY_QUICK bool kautopsy_has_lost_##NAME(KAUTOPSY_CELL_PARAMETERS(SPACE)) {                                                \
+    bool found = false;                                                                                                          \
+    KAUTOPSY_EACH_GRAIN found |= KAUTOPSY_CELL(volatile SPACE, index, KAUTOPSY_WRITE) != me;                                     \
+    return found;                                                                                                                \
+  }                                                                                                                              \
+                                                                                                                                 \
+  KAUTOPSY_QUICK bool kautopsy_holds_##NAME(DATA uchar* data, __private uchar* value, long index, ulong grain) {                 \
+    bool is_equal = value != 0;                                                                                                  \
+    for (long byte = index * grain; is_equal && byte < (index + 1) * grain; ++byte)                                              \
+      is_equal = ((volatile DATA uchar*)data)[byte] == value[byte];                                                              \
+    return is_equal;                                                                                                             \
+  }                                                                                                                              \
+                                                                                                                                 \
+  /* One lane's value may have prevailed and another's cell. This gives the cell to one whose value did. */                      \
+  KAUTOPSY_SLOW void kautopsy_reclaim_##NAME(KAUTOPSY_CELL_PARAMETERS(SPACE), DATA uchar* data, __private uchar* value) {        \
+    KAUTOPSY_EACH_GRAIN {                                                                                                        \
+      if (kautopsy_holds_##NAME(data + offset, value, index, grain)) KAUTOPSY_CELL(volatile SPACE, index, KAUTOPSY_WRITE) = me;  \
+    }                                                                                                                            \
+  }                                                                                                                              \
+                                                                                                                                 \
+  KAUTOPSY_SLOW void kautopsy_judge_##NAME(KAUTOPSY_SLOT_PARAMETERS, KAUTOPSY_CELL_PARAMETERS(SPACE), ulong object,              \
+                                           DATA uchar* data, __private uchar* value, bool acquires, bool has_written,            \
+                                           uint lane, uint lanes) {                                                              \
+    KAUTOPSY_EACH_GRAIN {                                                                                                        \
+      /* The write comes first: if it was of this value, earlier reads have been judged against it. */                           \
+      for (uint turn = 0; turn < (has_written ? 1 : 3); ++turn) {                                                                \
+        const uint kind = turn == 0 ? KAUTOPSY_WRITE : turn * turn;                                                              \
+        const ulong cell = (rivals & kinds & kind) != 0 ? KAUTOPSY_CELL(volatile SPACE, index, kind) : me;                       \
+        if (!KAUTOPSY_IS_RIVAL(cell)) continue;                                                                                  \
+        const bool is_in_sub_group = KAUTOPSY_DISTANCE(cell, KAUTOPSY_ITEM_OF(me) - lane) < lanes;                               \
+        ulong rival = KAUTOPSY_ITEM_OF(cell);                                                                                    \
+        if (!KAUTOPSY_IS_STRANGER(cell)) {                                                                                       \
+          if (kautopsy_is_last_interval(me, members != 0) ||                                                                     \
+              (is_in_sub_group && (cell < KAUTOPSY_MOMENT_OF(me) || kautopsy_is_last_moment(me))))                               \
+            continue;                                                                                                            \
+          const bool is_foreign = members != 0 && (cell & KAUTOPSY_FOREIGN_COMPANY) == KAUTOPSY_FOREIGN_COMPANY;                 \
+          if (is_foreign || rival == KAUTOPSY_ITEM_OF(me)) rival = KAUTOPSY_UNNAMED | kind / 2 << 1 | is_foreign;                \
+        }                                                                                                                        \
+        const bool is_equal = kind == KAUTOPSY_WRITE && kautopsy_holds_##NAME(data + offset, value, index, grain);               \
+        const ulong lesser = is_equal ? 1 : acquires && (cell & KAUTOPSY_RELEASES) != 0 ? 2 : rival >= KAUTOPSY_UNNAMED ? 3 : 0; \
+        const ulong other = 4 * (cell & (KAUTOPSY_RELEASES - 1));                                                                \
+        if (lesser == 0) {                                                                                                       \
+          kautopsy_count(report, slot, item, shape, object, offset, size, other, rival);                                         \
+          return;                                                                                                                \
+        }                                                                                                                        \
+        KAUTOPSY_ONCE(slot + lesser * sizeof(kautopsy_spot), object, offset, size, other, rival);                                \
+        if (is_equal) break;                                                                                                     \
+      }                                                                                                                          \
+    }                                                                                                                            \
   }
 
 KAUTOPSY_CELL_FUNCTIONS(local, KAUTOPSY_ARENA, __local)

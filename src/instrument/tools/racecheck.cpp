@@ -12,7 +12,7 @@ namespace {
 // Of a cell.
 constexpr uint64_t release_bit = 1 << 11;
 constexpr uint64_t item_shift = 12;
-constexpr uint32_t spots_per_race = 3;
+constexpr uint32_t spots_per_race = 4;
 constexpr uint64_t sub_group_time_bits = 5;
 
 constexpr uint64_t largest_compared_copy = 256;
@@ -126,7 +126,8 @@ class RaceChecker {
 
   uint32_t spot_of(const Passage& passage) {
     const uint32_t spot =
-        shop_->spot_at(SpotKind::race, passage.description, {SpotKind::equal_writes, SpotKind::handover});
+        shop_->spot_at(SpotKind::race, passage.description,
+                       {SpotKind::equal_writes, SpotKind::handover, SpotKind::unnamed_race});
     if (spot / spots_per_race >= release_bit)
       throw Unsupported(fmt::format("it shares memory in more than {} places", release_bit));
     return spot;
@@ -219,11 +220,14 @@ class RaceChecker {
     return all;
   }
 
+  std::string function_for(llvm::StringRef action, const Stretch& stretch) const {
+    return fmt::format("kautopsy_{}_{}", action.str(), is_local(stretch.object) ? "local" : "global");
+  }
+
   llvm::Value* call_on_cells(Builder& builder, llvm::StringRef action, const Stretch& stretch,
                              llvm::Value* me) {
-    return call_builtin(
-        builder, fmt::format("kautopsy_{}_{}", action.str(), is_local(stretch.object) ? "local" : "global"),
-        builder.getInt1Ty(), cell_arguments(builder, stretch, me));
+    return call_builtin(builder, function_for(action, stretch), builder.getInt1Ty(),
+                        cell_arguments(builder, stretch, me));
   }
 
   llvm::Value* has_cells(Builder& builder, const Stretch& stretch) const {
@@ -255,22 +259,29 @@ class RaceChecker {
     return builder.CreatePtrAdd(bytes, builder.getInt64(stretch.skipped));
   }
 
+  llvm::Value* data_of(const Stretch& stretch) const {
+    const bool has_data = shop_->object(stretch.object).space != MemorySpace::constant;
+    return has_data ? shop_->base_of(stretch.object) : shop_->frame().report();
+  }
+
   void judge(Builder& builder, const Stretch& stretch, llvm::Value* me, bool has_written) {
     const Passage& passage = *stretch.passage;
     llvm::SmallVector<llvm::Value*> all = cell_arguments(builder, stretch, me);
-    const bool has_data = shop_->object(stretch.object).space != MemorySpace::constant;
     const auto of_sub_group = [&](llvm::StringRef name) -> llvm::Value* {
       if (!has_sub_groups_) return builder.getInt32(0);
       return call_builtin(builder, name, builder.getInt32Ty(), {});
     };
-    all.append({builder.getInt64(stretch.object),
-                has_data ? shop_->base_of(stretch.object) : shop_->frame().report(),
-                written_bytes(builder, stretch),
+    all.append({builder.getInt64(stretch.object), data_of(stretch), written_bytes(builder, stretch),
                 builder.getInt1(rules_->acquire.contains(passage.instruction)), builder.getInt1(has_written),
                 of_sub_group("get_sub_group_local_id"), of_sub_group("get_sub_group_size")});
-    shop_->call_with_slot(builder,
-                          is_local(stretch.object) ? "kautopsy_judge_local" : "kautopsy_judge_global",
-                          builder.getVoidTy(), spot_of(passage), all);
+    shop_->call_with_slot(builder, function_for("judge", stretch), builder.getVoidTy(), spot_of(passage),
+                          all);
+  }
+
+  void reclaim(Builder& builder, const Stretch& stretch, llvm::Value* me) {
+    llvm::SmallVector<llvm::Value*> all = cell_arguments(builder, stretch, me);
+    all.append({data_of(stretch), written_bytes(builder, stretch)});
+    call_builtin(builder, function_for("reclaim", stretch), builder.getVoidTy(), all);
   }
 
   void look_for_rivals(Builder& builder, const Stretch& stretch, llvm::Value* me) {
@@ -335,8 +346,9 @@ class RaceChecker {
       look_at_pending_copies(builder, stretch);
       only_if(builder, has_cells(builder, stretch), [&] {
         llvm::Value* me = own_cell(builder, stretch);
-        look_for_rivals(builder, stretch, me);
+        // Of two that come at once, at least one finds the other, since each leaves its trace first.
         if (!is_write && !only_peeks(passage)) call_on_cells(builder, "visit", stretch, me);
+        look_for_rivals(builder, stretch, me);
       });
     });
     if (!is_write) return;
@@ -344,7 +356,10 @@ class RaceChecker {
     for_each_stretch(builder, passage, [&](const Stretch& stretch) {
       only_if(builder, has_cells(builder, stretch), [&] {
         llvm::Value* me = own_cell(builder, stretch);
-        only_if(builder, call_on_cells(builder, "take", stretch, me),
+        call_on_cells(builder, "take", stretch, me);
+        only_if(builder, call_on_cells(builder, "has_lost", stretch, me),
+                [&] { reclaim(builder, stretch, me); });
+        only_if(builder, call_on_cells(builder, "has_lost", stretch, me),
                 [&] { judge(builder, stretch, me, true); });
       });
     });

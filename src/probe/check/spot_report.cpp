@@ -76,6 +76,9 @@ class SpotReader {
       case SpotKind::race: return race(Cause::race, spot, slot);
       case SpotKind::equal_writes: return race(Cause::equal_writes, spot - 1, slot);
       case SpotKind::handover: return race(Cause::handover, spot - 2, slot);
+      case SpotKind::unnamed_race:
+        if (slot_at(spot - 3)) break;
+        return race(Cause::race, spot - 3, slot);
       case SpotKind::undefined_branch: return undefined(Circumstance::branch, spot, slot);
       case SpotKind::undefined_address: return undefined(Circumstance::address, spot, slot);
       case SpotKind::undefined_result: return undefined(Circumstance::result, spot, slot);
@@ -90,13 +93,28 @@ class SpotReader {
   }
 
  private:
+  BadAccess access_of(const TwinSite& site) const {
+    return {.operation = site.operation,
+            .reads = site.reads,
+            .writes = site.writes,
+            .size = site.size,
+            .lines = known_.lines_of(site.places)};
+  }
+
+  // It has its line only if the kernel touches the object in that way at one place.
+  BadAccess unnamed_access(uint64_t object, Touch touch) const {
+    const std::vector<ObjectUse>& uses = known_.twin().shadows.uses;
+    const auto index = static_cast<size_t>(touch);
+    if (object < uses.size() && index < uses[object].by_touch.size() &&
+        !uses[object].by_touch[index].places.empty())
+      return access_of(uses[object].by_touch[index]);
+    return {.operation = touch == Touch::atomic ? "atomic" : "load",
+            .reads = true,
+            .writes = touch == Touch::atomic};
+  }
+
   BadAccess access_at(uint64_t spot, uint64_t item, uint64_t shape) const {
-    const TwinSite& site = spots_.at(std::min<uint64_t>(spot, spots_.size() - 1)).site;
-    BadAccess access{.operation = site.operation,
-                     .reads = site.reads,
-                     .writes = site.writes,
-                     .size = site.size,
-                     .lines = known_.lines_of(site.places)};
+    BadAccess access = access_of(spots_.at(std::min<uint64_t>(spot, spots_.size() - 1)).site);
     constexpr uint64_t bits = 20;
     const auto whole = [&](size_t axis) {
       return std::max<uint64_t>((shape >> (bits * axis)) % (1 << bits), 1);
@@ -123,13 +141,16 @@ class SpotReader {
     const auto [object, offset, size, other_spot, other_item] = slot.detail;
     Offence offence{.cause = cause, .launch = launch_};
     BadAccess& own = offence.facts.access.emplace(access_at(spot, slot.item, slot.shape));
-    BadAccess& other = offence.facts.other.emplace(access_at(other_spot, other_item, slot.shape));
+    const bool is_named = other_item < unnamed_rival;
+    BadAccess& other = offence.facts.other.emplace(
+        is_named ? access_at(other_spot, other_item, slot.shape)
+                 : unnamed_access(object, static_cast<Touch>((other_item >> 1) & 3)));
     own.hits = slot.hits;
     own.offset = static_cast<int64_t>(offset);
     own.size = size;
     if (object < known_.twin().objects.size()) describe_object(known_.twin().objects[object], offence);
-    offence.facts.circumstance =
-        own.group == other.group ? Circumstance::same_group : Circumstance::other_group;
+    const bool is_foreign = is_named ? own.group != other.group : (other_item & 1) != 0;
+    offence.facts.circumstance = is_foreign ? Circumstance::other_group : Circumstance::same_group;
     if (own.group == other.group && other_item == slot.item && other.operation.starts_with("async_"))
       offence.facts.circumstance = Circumstance::pending_copy;
     // All of a group makes such a copy.
