@@ -14,7 +14,9 @@ set(tool_sources
 add_library(kautopsy_instrument STATIC ${signature_sources} ${twin_sources} ${tool_sources} clang_compiler.cpp)
 kautopsy_part(kautopsy_instrument)
 target_include_directories(kautopsy_instrument SYSTEM PRIVATE ${CLANG_INCLUDE_DIR})
-target_compile_definitions(kautopsy_instrument PRIVATE CLANG_OPENCL_HEADERS="${CLANG_OPENCL_HEADERS}")
+# So that it works wherever it is copied.
+kautopsy_embed(kautopsy_instrument opencl_c_base ${CLANG_OPENCL_HEADERS}/opencl-c-base.h)
+kautopsy_embed(kautopsy_instrument opencl_c ${CLANG_OPENCL_HEADERS}/opencl-c.h)
 target_link_libraries(kautopsy_instrument PUBLIC kautopsy_store PRIVATE ${CLANG_LIBRARY} ${LLVM_LIBRARY})
 # LLVM's headers cost more than our code does, so they are read once, and Clang's only where they are needed.
 set_target_properties(kautopsy_instrument PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

@@ -5,6 +5,9 @@
 #include <clang/Lex/Preprocessor.h>
 #include <llvm/Support/VirtualFileSystem.h>
 
+#include "embedded/opencl_c.h"
+#include "embedded/opencl_c_base.h"
+
 namespace kautopsy::instrument {
 namespace {
 
@@ -39,7 +42,7 @@ class WatchedDisk : public llvm::vfs::ProxyFileSystem {
 
   llvm::ErrorOr<std::unique_ptr<llvm::vfs::File>> openFileForRead(const llvm::Twine& path) override {
     auto file = ProxyFileSystem::openFileForRead(path);
-    if (file && !path.str().starts_with(CLANG_OPENCL_HEADERS)) *was_read_ = true;
+    if (file) *was_read_ = true;
     return file;
   }
 
@@ -139,6 +142,9 @@ Compiled run_clang(llvm::LLVMContext& context, const std::vector<std::string>& a
   const auto given = llvm::makeIntrusiveRefCnt<llvm::vfs::InMemoryFileSystem>();
   for (const auto& [path, text] : files)
     given->addFile(path, 0, llvm::MemoryBuffer::getMemBuffer(text, path));
+  for (const auto& [name, text] :
+       {std::pair("opencl-c-base.h", embedded::opencl_c_base), {"opencl-c.h", embedded::opencl_c}})
+    given->addFile(llvm::Twine(system_header_folder) + "/" + name, 0, llvm::MemoryBuffer::getMemBuffer(text));
   const auto all = llvm::makeIntrusiveRefCnt<llvm::vfs::OverlayFileSystem>(
       llvm::makeIntrusiveRefCnt<WatchedDisk>(result.read_other_files));
   all->pushOverlay(given);

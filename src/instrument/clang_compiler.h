@@ -11,6 +11,9 @@
 
 namespace kautopsy::instrument {
 
+// It is on no disk: run_clang() has Clang's headers for OpenCL C there.
+constexpr const char* system_header_folder = "/kautopsy-system";
+
 struct Compiled {
   std::unique_ptr<llvm::Module> module;
   std::string error;              // the first, if there is no module

@@ -119,7 +119,7 @@ Words arguments_for(const store::SourceUnit& unit, const store::CompilerTraits& 
   Words arguments{"-O1", "-disable-llvm-passes", "-disable-llvm-verifier", "-debug-info-kind=standalone"};
   // Lifetime markers would send early returns through a switch.
   append(arguments, {"-disable-lifetime-markers", "-relaxed-aliasing", "-Wno-everything"});
-  append(arguments, {"-nostdsysteminc", "-internal-isystem", CLANG_OPENCL_HEADERS, "-I", source_folder});
+  append(arguments, {"-nostdsysteminc", "-internal-isystem", system_header_folder, "-I", source_folder});
   append(arguments, {"-cl-std=" + dialect.language, "-finclude-default-header", "-include", prelude_path});
   if (!dialect.has_vendor_functions) arguments.emplace_back("-fdeclare-opencl-builtins");
   add_device(arguments, traits);
