@@ -5,6 +5,7 @@
 #include <array>
 #include <sstream>
 
+#include "cli/opencl_loader.h"
 #include "core/environment.h"
 #include "core/error.h"
 
@@ -78,6 +79,7 @@ Environment recording_environment(const Settings& settings, const store::Path& r
   variables["KAUTOPSY_PROBE"] = installed("libkautopsy-probe.so");
   variables["PYTHONPATH"] = with_folder_first("PYTHONPATH", "python");
   if (settings.effective().cuda) variables["LD_LIBRARY_PATH"] = with_cuda_forwarder();
+  put_layers_in_front(installed("opencl-loader"), variables);
   for (const Adapter& adapter : adapters()) variables[adapter.attach_variable] = with_library(adapter);
   return variables;
 }

@@ -103,6 +103,8 @@ std::optional<Child::Received> Child::wait(std::chrono::milliseconds limit) {
   return Received{signal, is_from_keyboard && (has_ended_ || getpgid(pid_) == getpgrp())};
 }
 
+std::set<pid_t> Child::family() const { return with_descendants(pid_); }
+
 void Child::send(int signal) const {
   if (!has_ended_) kill(pid_, signal);
 }

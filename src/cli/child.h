@@ -5,6 +5,7 @@
 #include <chrono>
 #include <csignal>
 #include <optional>
+#include <set>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -42,6 +43,8 @@ class Child {
   pid_t pid() const { return pid_; }
   bool has_ended() const { return has_ended_; }
   int wait_status() const { return wait_status_; }
+  // It and its descendants.
+  std::set<pid_t> family() const;
   void send(int signal) const;
   // Asks it and its descendants to end, and kills those that do not.
   void end_with_descendants(std::chrono::milliseconds grace);

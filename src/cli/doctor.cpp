@@ -5,8 +5,10 @@
 
 #include "cli/adapters.h"
 #include "cli/child.h"
+#include "cli/opencl_loader.h"
 #include "cli/supervisor.h"
 #include "cli/verbs.h"
+#include "core/error.h"
 #include "report/phrases.h"
 #include "report/text.h"
 #include "report/verdict.h"
@@ -34,19 +36,26 @@ class Doctor {
 
   void examine(const Adapter& adapter) {
     out_.add("{}, through {}", adapter.title, adapter.library().string());
+    if (!has_libraries(adapter.helper(), {{"LD_PRELOAD", adapter.library()}})) return;
+    if (const auto loader = default_loader_without_layers())
+      out_.add("  {} loads no layers, so kautopsy puts a loader in front of it", loader->string());
+    const bool can_check = has_instrumenter(adapter);
     const std::vector<DeviceLine> devices = list_devices(adapter);
     if (devices.empty())
       complain(fmt::format("no {} device was found: {}", adapter.title, adapter.how_to_get_a_device));
     for (const DeviceLine& device : devices) {
       out_.add("  device {}: {} ({}, driver {})", device.number, device.name, device.platform, device.driver);
       out_.flush();
+      const size_t known = problems_;
       try_planted_fault(adapter, device);
+      if (can_check && problems_ == known) try_planted_overrun(adapter, device);
     }
   }
 
-  void conclude() {
+  int conclude() {
     out_.add("{}",
              problems_ == 0 ? "Recording works." : "Found " + report::counted(problems_, "problem") + ".");
+    return problems_ == 0 ? 0 : exit_status::finding;
   }
 
  private:
@@ -58,12 +67,43 @@ class Doctor {
     ++problems_;
   }
 
-  std::vector<DeviceLine> list_devices(const Adapter& adapter) {
-    Child helper({adapter.helper(), "devices"}, {}, output());
+  bool succeeds(const std::vector<std::string>& command, const Environment& variables) const {
+    Child child(command, variables, output());
     const auto deadline = std::chrono::steady_clock::now() + time_to_list_devices;
-    while (!helper.has_ended()) {
-      if (helper.wait(1s) || std::chrono::steady_clock::now() > deadline) helper.end_with_descendants(1s);
+    while (!child.has_ended()) {
+      if (child.wait(1s) || std::chrono::steady_clock::now() > deadline) child.end_with_descendants(1s);
     }
+    return child.wait_status() == 0;
+  }
+
+  // The dynamic linker lists them, and does not run the program.
+  bool has_libraries(const store::Path& program, Environment variables) {
+    variables["LD_TRACE_LOADED_OBJECTS"] = "1";
+    const size_t known = problems_;
+    const bool was_listed = succeeds({program}, variables);
+    std::istringstream lines(read_output());
+    for (std::string line; std::getline(lines, line);) {
+      if (line.ends_with("=> not found")) {
+        complain(fmt::format("the library {} is missing: install the package that has it",
+                             line.substr(1, line.find(' ') - 1)));
+      } else if (line.ends_with(")") && line.find(" not found ") != std::string::npos) {
+        complain("a library is too old: " + line);
+      }
+    }
+    if (!was_listed && problems_ == known) complain(program.string() + " is damaged: install kautopsy again");
+    return problems_ == known;
+  }
+
+  bool has_instrumenter(const Adapter& adapter) {
+    const store::Path program = adapter.helper().parent_path() / "kautopsy-instrument";
+    // It is started without the program's variables.
+    if (std::filesystem::exists(program)) return has_libraries(program, {{"LD_LIBRARY_PATH", ""}});
+    out_.add("  the instrumenter is not installed, so `check` cannot check kernels");
+    return false;
+  }
+
+  std::vector<DeviceLine> list_devices(const Adapter& adapter) {
+    const bool has_listed = succeeds({adapter.helper(), "devices"}, {});
     std::vector<DeviceLine> devices;
     std::istringstream lines(read_output());
     for (std::string line; std::getline(lines, line);) {
@@ -80,7 +120,7 @@ class Doctor {
         out_.add("    {}", line);
       }
     }
-    if (helper.wait_status() != 0)
+    if (!has_listed)
       complain(
           "listing the devices crashed or hung: a driver or the loader is broken, so reinstall or remove it");
     return devices;
@@ -91,6 +131,26 @@ class Doctor {
     job.settings.output = scratch_.path() / fmt::format("{}-{}", adapter.api, device.number);
     job.settings.set(option_named("timeout"), "30");
     job.conclude = [&](const analysis::Autopsy& autopsy, Supervision&) { judge(adapter, device, autopsy); };
+    supervise(job);
+  }
+
+  void try_planted_overrun(const Adapter& adapter, const DeviceLine& device) {
+    Job job{.command = {adapter.helper(), "overrun", device.number}, .quiet_output = output()};
+    job.settings.output = scratch_.path() / fmt::format("{}-{}-checked", adapter.api, device.number);
+    job.settings.set(option_named("timeout"), "30");
+    job.settings.set(option_named("tool"), "all");
+    job.conclude = [&](const analysis::Autopsy& autopsy, Supervision&) {
+      const auto is_planted = [](const analysis::Finding& finding) {
+        return finding.incident.cause == Cause::out_of_bounds;
+      };
+      if (autopsy.unchecked.empty() && std::ranges::any_of(autopsy.findings, is_planted)) {
+        out_.add("    ok: `check` found the planted overrun");
+        return;
+      }
+      complain("`check` does not work on this device");
+      out_.add_block("    ", read_output());
+      for (const Unchecked& gap : autopsy.unchecked) out_.add("    {}", gap.reason);
+    };
     supervise(job);
   }
 
@@ -136,8 +196,7 @@ int doctor() {
   forget_inherited_settings();
   Doctor examiner;
   for (const Adapter& adapter : adapters()) examiner.examine(adapter);
-  examiner.conclude();
-  return 0;
+  return examiner.conclude();
 }
 
 }  // namespace kautopsy::cli

@@ -10,6 +10,7 @@
 
 #include "cli/adapters.h"
 #include "cli/child.h"
+#include "cli/opencl_loader.h"
 #include "cli/places.h"
 #include "core/environment.h"
 #include "core/error.h"
@@ -93,6 +94,7 @@ class Supervisor {
       if (received && (received->signal == SIGINT || received->signal == SIGTERM))
         interrupt(child, received->signal);
       if (!received && !child.has_ended()) look_for_errors(child);
+      if (!child.has_ended() && run_.processes().empty()) loaders_.look_at(child);
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the final report says what is wrong
     }
     if (received && !received->child_got_it_too) child.send(received->signal);
@@ -250,6 +252,10 @@ class Supervisor {
     analysis::Symbols symbols;
     Autopsy autopsy = examine(symbols);
     const size_t known = supervision_.unchecked.size();
+    if (autopsy.processes.empty()) {
+      for (const std::string& obstacle : loaders_.obstacles())
+        supervision_.unchecked.push_back({"", obstacle});
+    }
     if (job_.conclude) {
       job_.conclude(autopsy, supervision_);
     } else {
@@ -270,6 +276,7 @@ class Supervisor {
   const Job& job_;
   store::RunDirectory run_;
   Supervision supervision_;
+  LoaderWatch loaders_;
   std::set<store::Path> settled_;
   std::set<std::pair<store::Path, Id>> weighed_;  // errors, which may all be suppressed
   bool has_ended_program_ = false;

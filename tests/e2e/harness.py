@@ -1,8 +1,10 @@
 import contextlib
 import json
 import os
+import shutil
 import signal
 import subprocess
+import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +14,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 # Where scripts/test.sh installs the extra drivers and tinygrad.
 TOOLS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kautopsy-dev"
-PYTHON = "/usr/bin/python3"
+PYTHON = sys.executable
 SEGV = 128 + signal.SIGSEGV
 
 
@@ -37,6 +39,15 @@ def faulting(tool, mode, at=3):
     """The variables for programs/faulting_layer.cpp."""
     layer = tool.build / "tests/libfaulting_layer.so"
     return {"OPENCL_LAYERS": str(layer), "FAULT_MODE": mode, "FAULT_AT": str(at)}
+
+
+def with_instrumenter(tool, script):
+    """The command of an installation whose instrumenter is this shell script."""
+    prefix = tool.new_folder()
+    shutil.copytree(tool.build / "lib", prefix / "lib", copy_function=shutil.copy)
+    (prefix / "bin").mkdir()
+    (prefix / "lib/kautopsy/kautopsy-instrument").write_text(f"#!/bin/sh\n{script}\n")
+    return Path(shutil.copy(tool.command, prefix / "bin"))
 
 
 def place_of(location):

@@ -103,12 +103,15 @@ def test_doctor_proves_recording_on_a_planted_fault(tool):
     result = tool("doctor")
     assert result.returncode == 0
     assert "the planted fault was blamed on launch 1 (store)" in result.stdout
+    assert "`check` found the planted overrun" in result.stdout
     assert result.stdout.endswith("Recording works.\n")
 
 
 def test_doctor_says_how_to_mend_a_missing_driver(tool):
     (tool.cwd / "lost.icd").write_text("liblost.so\n")
-    advice = tool("doctor", env={"OCL_ICD_VENDORS": str(tool.cwd)}).stdout
+    result = tool("doctor", env={"OCL_ICD_VENDORS": str(tool.cwd)})
+    advice = result.stdout
+    assert result.returncode == 66
     assert "lost.icd cannot be loaded" in advice
     assert "apt install pocl-opencl-icd" in advice
     assert "Recording works" not in advice

@@ -21,6 +21,8 @@ target_include_directories(kautopsy_opencl_layer PRIVATE ${CMAKE_CURRENT_BINARY_
 set_target_properties(kautopsy_opencl_layer PROPERTIES OUTPUT_NAME kautopsy-opencl)
 target_link_libraries(kautopsy_opencl_layer PRIVATE kautopsy_probe kautopsy_opencl_terms)
 
+add_subdirectory(front)
+
 add_executable(kautopsy_opencl_helper
   helper/build.cpp helper/devices.cpp helper/main.cpp helper/planted_fault.cpp helper/replay.cpp
   helper/storage.cpp)

@@ -98,51 +98,11 @@ void observe(std::string_view name) {
 }
 
 void observe_entries() {
-  // clang-format off
 #define ENTRY(name) observe<&cl_icd_dispatch::name, may_run_kernels(#name)>(#name);
-  ENTRY(clGetPlatformIDs) ENTRY(clGetPlatformInfo) ENTRY(clGetDeviceIDs) ENTRY(clGetDeviceInfo)
-  ENTRY(clCreateContext) ENTRY(clCreateContextFromType) ENTRY(clRetainContext) ENTRY(clReleaseContext)
-  ENTRY(clGetContextInfo) ENTRY(clCreateCommandQueue) ENTRY(clRetainCommandQueue)
-  ENTRY(clReleaseCommandQueue) ENTRY(clGetCommandQueueInfo) ENTRY(clSetCommandQueueProperty)
-  ENTRY(clCreateBuffer) ENTRY(clCreateImage2D) ENTRY(clCreateImage3D) ENTRY(clRetainMemObject)
-  ENTRY(clReleaseMemObject) ENTRY(clGetSupportedImageFormats) ENTRY(clGetMemObjectInfo)
-  ENTRY(clGetImageInfo) ENTRY(clCreateSampler) ENTRY(clRetainSampler) ENTRY(clReleaseSampler)
-  ENTRY(clGetSamplerInfo) ENTRY(clCreateProgramWithSource) ENTRY(clCreateProgramWithBinary)
-  ENTRY(clRetainProgram) ENTRY(clReleaseProgram) ENTRY(clUnloadCompiler) ENTRY(clGetProgramInfo)
-  ENTRY(clGetProgramBuildInfo) ENTRY(clCreateKernel) ENTRY(clCreateKernelsInProgram) ENTRY(clRetainKernel)
-  ENTRY(clReleaseKernel) ENTRY(clSetKernelArg) ENTRY(clGetKernelInfo) ENTRY(clGetKernelWorkGroupInfo)
-  ENTRY(clWaitForEvents) ENTRY(clGetEventInfo) ENTRY(clRetainEvent) ENTRY(clReleaseEvent)
-  ENTRY(clGetEventProfilingInfo) ENTRY(clFlush) ENTRY(clFinish) ENTRY(clEnqueueReadBuffer)
-  ENTRY(clEnqueueWriteBuffer) ENTRY(clEnqueueCopyBuffer) ENTRY(clEnqueueReadImage)
-  ENTRY(clEnqueueWriteImage) ENTRY(clEnqueueCopyImage) ENTRY(clEnqueueCopyImageToBuffer)
-  ENTRY(clEnqueueCopyBufferToImage) ENTRY(clEnqueueMapBuffer) ENTRY(clEnqueueMapImage)
-  ENTRY(clEnqueueUnmapMemObject) ENTRY(clEnqueueNDRangeKernel) ENTRY(clEnqueueTask)
-  ENTRY(clEnqueueNativeKernel) ENTRY(clEnqueueMarker) ENTRY(clEnqueueWaitForEvents) ENTRY(clEnqueueBarrier)
-  ENTRY(clGetExtensionFunctionAddress) ENTRY(clCreateFromGLBuffer) ENTRY(clCreateFromGLTexture2D)
-  ENTRY(clCreateFromGLTexture3D) ENTRY(clCreateFromGLRenderbuffer) ENTRY(clGetGLObjectInfo)
-  ENTRY(clGetGLTextureInfo) ENTRY(clEnqueueAcquireGLObjects) ENTRY(clEnqueueReleaseGLObjects)
-  ENTRY(clGetGLContextInfoKHR) ENTRY(clSetEventCallback) ENTRY(clCreateSubBuffer)
-  ENTRY(clSetMemObjectDestructorCallback) ENTRY(clCreateUserEvent) ENTRY(clSetUserEventStatus)
-  ENTRY(clEnqueueReadBufferRect) ENTRY(clEnqueueWriteBufferRect) ENTRY(clEnqueueCopyBufferRect)
-  ENTRY(clCreateSubDevicesEXT) ENTRY(clRetainDeviceEXT) ENTRY(clReleaseDeviceEXT)
-  ENTRY(clCreateEventFromGLsyncKHR) ENTRY(clCreateSubDevices) ENTRY(clRetainDevice) ENTRY(clReleaseDevice)
-  ENTRY(clCreateImage) ENTRY(clCreateProgramWithBuiltInKernels) ENTRY(clUnloadPlatformCompiler)
-  ENTRY(clGetKernelArgInfo) ENTRY(clEnqueueFillBuffer) ENTRY(clEnqueueFillImage)
-  ENTRY(clEnqueueMigrateMemObjects) ENTRY(clEnqueueMarkerWithWaitList) ENTRY(clEnqueueBarrierWithWaitList)
-  ENTRY(clGetExtensionFunctionAddressForPlatform) ENTRY(clCreateFromGLTexture)
-  ENTRY(clCreateFromEGLImageKHR) ENTRY(clEnqueueAcquireEGLObjectsKHR) ENTRY(clEnqueueReleaseEGLObjectsKHR)
-  ENTRY(clCreateEventFromEGLSyncKHR) ENTRY(clCreateCommandQueueWithProperties) ENTRY(clCreatePipe)
-  ENTRY(clGetPipeInfo) ENTRY(clSVMAlloc) ENTRY(clSVMFree) ENTRY(clEnqueueSVMFree) ENTRY(clEnqueueSVMMemcpy)
-  ENTRY(clEnqueueSVMMemFill) ENTRY(clEnqueueSVMMap) ENTRY(clEnqueueSVMUnmap)
-  ENTRY(clCreateSamplerWithProperties) ENTRY(clSetKernelArgSVMPointer) ENTRY(clSetKernelExecInfo)
-  ENTRY(clGetKernelSubGroupInfoKHR) ENTRY(clCloneKernel) ENTRY(clCreateProgramWithIL)
-  ENTRY(clEnqueueSVMMigrateMem) ENTRY(clGetDeviceAndHostTimer) ENTRY(clGetHostTimer)
-  ENTRY(clGetKernelSubGroupInfo) ENTRY(clSetDefaultDeviceCommandQueue) ENTRY(clSetProgramReleaseCallback)
-  ENTRY(clSetProgramSpecializationConstant) ENTRY(clCreateBufferWithProperties)
-  ENTRY(clCreateImageWithProperties) ENTRY(clSetContextDestructorCallback)
+#include "opencl/entries.h"
 #undef ENTRY
-      // clang-format on
-      observe<&cl_icd_dispatch::clBuildProgram>("");
+  // Their hooks note a failure themselves, with its log.
+  observe<&cl_icd_dispatch::clBuildProgram>("");
   observe<&cl_icd_dispatch::clCompileProgram>("");
   observe<&cl_icd_dispatch::clLinkProgram>("");
 }
@@ -204,3 +164,14 @@ cl_int CL_API_CALL clInitLayer(cl_uint num_entries, const cl_icd_dispatch* targe
   *layer_dispatch_ret = &outer;
   return CL_SUCCESS;
 }
+
+// Newer loaders call only this one. Its properties say how a layer is ended, and ours stays to the last.
+extern "C" cl_int CL_API_CALL clInitLayerWithProperties(cl_uint num_entries,
+                                                        const cl_icd_dispatch* target_dispatch,
+                                                        cl_uint* num_entries_ret,
+                                                        const cl_icd_dispatch** layer_dispatch_ret,
+                                                        const cl_properties* /*properties*/) {
+  return clInitLayer(num_entries, target_dispatch, num_entries_ret, layer_dispatch_ret);
+}
+
+extern "C" cl_int CL_API_CALL clDeinitLayer() { return CL_SUCCESS; }

@@ -66,5 +66,7 @@ int replay(const store::Path& folder, std::string_view device);
 
 // Launches a harmless kernel, then one that faults on a CPU. Other devices are spared the fault.
 int run_planted_fault(std::string_view device);
+// Writes just behind a sub-buffer, which is harmless since its parent goes on.
+int run_planted_overrun(std::string_view device);
 
 }  // namespace kautopsy::opencl

@@ -23,6 +23,7 @@ int main(int argc, char** argv) {
       return 0;
     }
     if (words.size() == 2 && words[0] == "plant") return opencl::run_planted_fault(words[1]);
+    if (words.size() == 2 && words[0] == "overrun") return opencl::run_planted_overrun(words[1]);
     if (words.size() == 3 && words[0] == "replay") return opencl::replay(words[1], words[2]);
     if (words.size() == 5 && words[0] == "reproducer") {
       opencl::write_reproducer(words[1], words[2], words[3] == "folder", words[4]);
