@@ -1,9 +1,17 @@
 #!/usr/bin/env bash
-# Installs what is missing, builds, lints and tests. `scripts/test.sh asan` or `tsan` tests that preset.
+# Installs what is missing, builds, lints and tests. With an argument:
+#   all            also the slow tests, and the others with warm caches and on every driver
+#   asan, tsan     tests that preset
+#   device [ARGS]  tests an installed copy on this machine's accelerator, and installs nothing
 set -euo pipefail
+[[ ${1:-} != device ]] || exec python3 "$(dirname "$0")/device_suite.py" "${@:2}"
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 preset=${1:-release}
+if [[ $preset == all ]]; then
+  preset=release
+  export PYTEST_ADDOPTS="--all ${PYTEST_ADDOPTS:-}"
+fi
 
 install_everything
 build "$preset" -DKAUTOPSY_TESTS=ON

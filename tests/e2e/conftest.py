@@ -1,4 +1,8 @@
-"""Every test drives the real command on a real driver, twice: with cold caches, then with warm ones."""
+"""Every test drives the real command on a real driver.
+
+With --all, each runs with cold caches and then with warm ones, and on every driver that it is marked for.
+Without it, only those do for which a cache or a driver matters, and the slow ones are left out.
+"""
 
 import os
 from pathlib import Path
@@ -14,18 +18,36 @@ EXTRA_DRIVERS = ["pocl", "intel-opencl-rt"]
 
 def pytest_addoption(parser):
     parser.addoption("--build", type=Path, default=ROOT / "build")
+    parser.addoption("--all", action="store_true", help="also the slow tests, warm caches and extra drivers")
 
 
 def pytest_generate_tests(metafunc):
-    if "tool" in metafunc.fixturenames:
-        everywhere = metafunc.definition.get_closest_marker("all_drivers")
+    has_chosen = any(mark.args[0] == "tool" for mark in metafunc.definition.iter_markers("parametrize"))
+    if "tool" in metafunc.fixturenames and not has_chosen:
+        marked = metafunc.definition.get_closest_marker
+        everywhere = marked("driver_matters") or (
+            marked("all_drivers") and metafunc.config.getoption("--all")
+        )
         metafunc.parametrize("tool", ["system", *(EXTRA_DRIVERS if everywhere else [])], indirect=True)
 
 
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--all"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+
+
+def tests_caches(item):
+    return item.config.getoption("--all") or item.get_closest_marker("cache_matters")
+
+
 @pytest.fixture
-def tool(request, tmp_path):
+def tool(request, tmp_path, tmp_path_factory):
     env = {name: value for name, value in os.environ.items() if not name.startswith("KAUTOPSY_")}
     env["XDG_CACHE_HOME"] = str(tmp_path / "cache")
+    if not tests_caches(request.node):
+        # Most of a small test's time goes into compiling the kernels that the one before has compiled too.
+        env["POCL_CACHE_DIR"] = str(tmp_path_factory.getbasetemp() / "pocl")
     # For sanitized builds: the programs' own crashes are kautopsy's to report, and drivers leak and race.
     quiet = ":".join(f"handle_{name}=0" for name in ("segv", "sigbus", "sigfpe", "sigill", "abort"))
     env["ASAN_OPTIONS"] = f"{quiet}:detect_leaks=0:use_sigaltstack=0:alloc_dealloc_mismatch=0"
@@ -47,7 +69,8 @@ def pytest_pyfunc_call(pyfuncitem):
     if tool is None:
         return None
     arguments = {name: pyfuncitem.funcargs[name] for name in pyfuncitem._fixtureinfo.argnames}
-    for caches in ("cold",) if pyfuncitem.get_closest_marker("once") else ("cold", "warm"):
+    twice = tests_caches(pyfuncitem) and not pyfuncitem.get_closest_marker("once")
+    for caches in ("cold", "warm") if twice else ("cold",):
         print(f"--- with {caches} caches")
         tool.enter(caches)
         pyfuncitem.obj(**arguments)

@@ -8,6 +8,7 @@ pytestmark = pytest.mark.all_drivers
 FAR_AWAY = 2**36
 
 
+@pytest.mark.driver_matters
 def test_a_fault_deep_in_a_queue_of_one_kernel(tool):
     run = tool.scenario("deep", 5000, 3210, launches=False)
     fault = run.error
@@ -24,6 +25,7 @@ def test_a_fault_deep_in_a_queue_of_one_kernel(tool):
     assert "(256.0 GiB) past the end of data" in run.err
 
 
+@pytest.mark.driver_matters
 def test_two_busy_queues_of_one_kernel(tool):
     for _ in range(5):
         fault = tool.scenario("two_queues", launches=False).error

@@ -3,11 +3,10 @@
 import os
 import pty
 import shlex
-import shutil
 import signal
 
 import pytest
-from harness import PYTHON, ROOT, SEGV, errors, faulting, marked_line, place_of
+from harness import PYTHON, ROOT, SEGV, errors, faulting, marked_line, place_of, with_instrumenter
 from stepping import Stepped, stepper
 
 ALL = "memcheck+racecheck+initcheck+synccheck+fpcheck"
@@ -25,16 +24,9 @@ def cached_answers(tool):
     return {path.name: path.stat().st_size for path in (tool.scratch / "cache/kautopsy/answers").iterdir()}
 
 
-def with_instrumenter(tool, script):
-    """The command of an installation whose instrumenter is this shell script."""
-    prefix = tool.new_folder()
-    shutil.copytree(tool.build / "lib", prefix / "lib", copy_function=shutil.copy)
-    (prefix / "bin").mkdir()
-    (prefix / "lib/kautopsy/kautopsy-instrument").write_text(f"#!/bin/sh\n{script}\n")
-    return shutil.copy(tool.command, prefix / "bin")
-
-
 @pytest.mark.all_drivers
+@pytest.mark.cache_matters
+@pytest.mark.driver_matters
 def test_an_overrun_is_one_finding_with_its_lines_and_the_program_lives(tool):
     run = tool.check_scenario("overrun")
     error = run.error
@@ -65,9 +57,8 @@ def test_an_overrun_is_one_finding_with_its_lines_and_the_program_lives(tool):
         assert (again.status, again.error["locations"]) == (66, error["locations"])
 
 
+@pytest.mark.once
 def test_each_access_is_told_in_the_terms_of_its_object(tool):
-    if tool.caches == "warm":
-        return
     run = tool.check_scenario("bad_accesses")
     assert (run.status, run.out, reasons(run)) == (66, "0 0\n", [])
     expected = [
@@ -103,9 +94,8 @@ def test_a_parameter_may_have_the_name_of_a_built_in(tool):
     assert [one["name"] for one in run.report["launches"][0]["arguments"]] == ["min", "step", "_cl_own"]
 
 
+@pytest.mark.once
 def test_a_finding_says_how_to_get_the_inputs_unless_they_survived(tool):
-    if tool.caches == "warm":
-        return
     kept = tool.check_scenario("bad_index", "kept")
     (replay,) = kept.error["next"]
     assert replay.startswith("kautopsy replay --check ")
@@ -127,9 +117,8 @@ def test_a_finding_says_how_to_get_the_inputs_unless_they_survived(tool):
 
 
 @pytest.mark.all_drivers
+@pytest.mark.once
 def test_twins_leave_results_errors_events_and_order_as_they_are(tool):
-    if tool.caches == "warm":
-        return
     alone = tool.execute(tool.scenarios, "correct_launches")
     for env in [{}, faulting(tool, "no-svm", -1)]:
         run = tool.check_scenario("correct_launches", flags="--no-proofs", env=env)
@@ -168,9 +157,8 @@ def test_a_crash_is_taken_to_its_line(tool):
         assert (error["kind"], error["locations"][0]["line"]) == ("out-of-bounds", 3)
 
 
+@pytest.mark.once
 def test_a_twin_that_hangs_or_faults_is_blamed_under_its_kernels_name(tool):
-    if tool.caches == "warm":
-        return
     hung = tool.check_scenario("endless_search", flags="--timeout 0.5")
     assert [(error["kind"], error["op"]) for error in hung.errors] == [
         ("out-of-bounds", "search"),
@@ -183,10 +171,8 @@ def test_a_twin_that_hangs_or_faults_is_blamed_under_its_kernels_name(tool):
 
 
 @pytest.mark.foreign
+@pytest.mark.once
 def test_what_cannot_be_checked_runs_unchanged_and_is_listed(tool):
-    if tool.caches == "warm":
-        return
-
     def assert_unchecked(result, words):
         assert (result.returncode, result.stdout) == (66, "1\n"), result.stderr
         assert words in result.stderr and f"0 checked by {ALL}, no fault found in what" in result.stderr
@@ -212,9 +198,8 @@ def test_what_cannot_be_checked_runs_unchanged_and_is_listed(tool):
     os.close(its_end)
 
 
+@pytest.mark.once
 def test_twins_are_shared_between_processes_within_the_caches_limit(tool):
-    if tool.caches == "warm":
-        return
     command = [tool.command, "check", "--", tool.scenarios, "one_launch"]
     racing = [tool.start(*command) for _ in range(3)]
     assert all(f"1 checked by {ALL}, no fault found;" in one.communicate()[1] for one in racing)
@@ -232,9 +217,8 @@ def test_twins_are_shared_between_processes_within_the_caches_limit(tool):
     assert (cached_answers(tool), stale.exists()) == ({name: size}, False)
 
 
+@pytest.mark.once
 def test_the_selection_and_control_choose_what_is_checked(tool):
-    if tool.caches == "warm":
-        return
     folder = tool.new_folder()
     program = Stepped(tool, tool.command, "check", "-o", folder, "--launches", "1-", "--", stepper(tool))
     program.launch("scale shift")
@@ -262,9 +246,8 @@ def test_a_tool_that_does_not_exist_is_a_usage_error(tool, value, words):
     assert (result.returncode, words in result.stderr) == (2, True)
 
 
+@pytest.mark.once
 def test_suppressed_findings_are_counted_and_fail_nothing(tool):
-    if tool.caches == "warm":
-        return
     rules = tool.cwd / "known bugs.txt"
     rules.write_text("# Ours.\nout-of-bounds kernel=other\nout-of-bounds kernel=sc* file=<source>:5\n")
     program = ["sh", "-c", 'cd / && exec "$0" overrun', tool.scenarios]

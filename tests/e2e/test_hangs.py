@@ -30,6 +30,7 @@ def test_a_user_event_that_nobody_completes(tool):
 
 
 @pytest.mark.all_drivers
+@pytest.mark.cache_matters
 def test_time_in_the_queue_the_compiler_or_the_host_is_no_hang(tool):
     tool.scenario("long_queue", flags="--timeout 0.5").assert_clean()
 

@@ -10,9 +10,8 @@ def assert_errors(run, expected):
 
 
 @pytest.mark.all_drivers
+@pytest.mark.once
 def test_each_misuse_is_named_with_its_places_and_the_program_lives(tool):
-    if tool.caches == "warm":
-        return
     run = tool.check_scenario("misuse")
     assert (run.status, run.out, run.report["unchecked"]) == (66, "-38\n-38\n-38\nalive\n", [])
     assert_errors(
@@ -52,9 +51,8 @@ def test_what_only_looks_like_misuse_is_silent(tool):
 
 
 @pytest.mark.foreign
+@pytest.mark.once
 def test_leaks_are_warnings_where_the_program_cleans_up(tool):
-    if tool.caches == "warm":
-        return
     tidy = tool.check_scenario("forget_buffers", "tidy")
     tidy.assert_clean()
     assert [
@@ -80,9 +78,8 @@ def test_leaks_are_warnings_where_the_program_cleans_up(tool):
     assert (python.status, python.report["findings"]) == (0, [])
 
 
+@pytest.mark.once
 def test_declared_blocks_are_the_bounds_inside_a_pool(tool):
-    if tool.caches == "warm":
-        return
     run = tool.check(tool.build / "tests/declared_memory", "pools")
     assert (run.status, run.out, run.report["unchecked"]) == (66, "", [])
     assert_errors(
@@ -99,9 +96,8 @@ def test_declared_blocks_are_the_bounds_inside_a_pool(tool):
     assert "declared as a block" in run.errors[0]["capture_problem"]
 
 
+@pytest.mark.once
 def test_a_runtimes_own_accesses_give_the_same_findings(tool):
-    if tool.caches == "warm":
-        return
     program = tool.build / "tests/declared_memory"
     run = tool.check(program, "accesses")
     assert (run.status, run.report["unchecked"]) == (66, [])
@@ -125,9 +121,8 @@ def test_a_runtimes_own_accesses_give_the_same_findings(tool):
         assert any(words in reason for reason in reasons), reasons
 
 
+@pytest.mark.once
 def test_the_example_runtime_names_the_access_behind_its_fault(tool):
-    if tool.caches == "warm":
-        return
     example = tool.build / "examples/graph_runtime"
     clean = tool.check(example)
     clean.assert_clean()

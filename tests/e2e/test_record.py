@@ -6,6 +6,7 @@ from harness import PYTHON, SEGV, errors, marked_line, place_of
 
 
 @pytest.mark.all_drivers
+@pytest.mark.driver_matters
 def test_keeps_every_kind_of_argument_as_it_was_at_enqueue(tool):
     run = tool.scenario("every_argument")
     run.assert_clean()
@@ -92,6 +93,7 @@ def test_forked_and_executed_children_number_their_own_launches(tool):
 
 
 @pytest.mark.all_drivers
+@pytest.mark.cache_matters
 def test_a_cached_binary_still_has_its_source_and_argument_names(tool):
     binary = tool.scratch / "program.bin"
     run = tool.scenario("binary_cache", binary, flags="--capture 0")

@@ -21,6 +21,7 @@ def assert_same_bytes(tool, capture, buffers, **options):
 
 
 @pytest.mark.all_drivers
+@pytest.mark.driver_matters
 def test_a_capture_keeps_inputs_outputs_and_aliasing(tool):
     run = tool.scenario("aliases", flags="--capture 1")
     run.assert_clean()

@@ -45,6 +45,7 @@ def check_statistics(tool, place):
 
 @pytest.mark.all_drivers
 @pytest.mark.foreign
+@pytest.mark.cache_matters
 def test_statistics_equal_the_exact_ones_wherever_they_are_made(tool):
     check_statistics(tool, "auto" if tool.caches == "cold" else "device")
 

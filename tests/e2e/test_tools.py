@@ -65,10 +65,10 @@ def finding_in(run, op):
     return next(one for one in run.errors if one["op"] == op)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BUGS)
+@pytest.mark.once
 def test_a_tool_alone_finds_each_bug_and_no_look_alike(tool, name):
-    if tool.caches == "warm":
-        return
     run = tool.check(*RUNNER, PROGRAMS / BUGS[name], flags=f"--tool {name}")
     assert_finds_the_marked(run, PROGRAMS / BUGS[name])
     assert run.report["checks"]["tools"] == [name]
@@ -111,13 +111,29 @@ def assert_details_of_fpcheck(run):
 
 @pytest.mark.all_drivers
 @pytest.mark.parametrize("name", BUGS)
+@pytest.mark.once
 def test_all_tools_together_find_the_same(tool, name):
-    if tool.caches == "warm":
-        return
     options = ["-cl-std=CL3.0"] if tool.driver != "system" else []
     run = tool.check(*RUNNER, PROGRAMS / BUGS[name], *options)
     # What a race reads may also be undefined.
     assert_finds_the_marked(run, PROGRAMS / BUGS[name], {"race"} if name == "racecheck" else None)
+    globals()[f"assert_details_of_{name}"](run)
+
+
+@pytest.mark.parametrize("tool", ["intel-opencl-rt"], indirect=True)
+@pytest.mark.parametrize("processor", [pytest.param("corei7", marks=pytest.mark.slow), "core-avx2"])
+@pytest.mark.once
+def test_a_verdict_does_not_depend_on_how_the_driver_groups_its_lanes(tool, processor):
+    source = PROGRAMS / "lane_races.cl"
+    env = {"CL_CONFIG_CPU_TARGET_ARCH": processor}
+    assert_finds_the_marked(tool.check(*RUNNER, source, env=env), source, {"race"})
+
+
+@pytest.mark.all_drivers
+@pytest.mark.once
+def test_races_among_lanes_are_found(tool):
+    source = PROGRAMS / "lane_races.cl"
+    assert_finds_the_marked(tool.check(*RUNNER, source), source, {"race"})
 
 
 @pytest.mark.all_drivers
@@ -137,9 +153,9 @@ def test_commands_race_and_define_by_the_hosts_order(tool):
     )
 
 
+@pytest.mark.once
+@pytest.mark.slow
 def test_mutants_are_reported_just_where_the_oracle_finds_a_fault(tool):
-    if tool.caches == "warm":
-        return
     for seed in range(1, 1 + int(os.environ.get("TWIN_SEEDS", "1"))):
         source, faults = mutants(seed, 24)
         assert set() in faults.values() and len(set().union(*faults.values())) >= 3

@@ -46,6 +46,7 @@ def test_each_bug_is_found_and_no_look_alike(tool):
     assert (run.status, run.report["unchecked"]) == (66, [])
 
 
+@pytest.mark.driver_matters
 def test_a_twin_computes_what_the_original_does(tool):
     options = {"system": "-cl-single-precision-constant", "pocl": "-cl-std=CL3.0 -cl-mad-enable"}.get(
         tool.driver, ""

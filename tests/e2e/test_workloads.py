@@ -49,6 +49,7 @@ def command_for(tmp_path_factory):
         ("tinygrad_train.py", "10", {"DEV": "CL", "PARALLEL": "0"}),
     ],
 )
+@pytest.mark.slow
 def test_a_library_passes_with_no_error_and_all_its_sources(tool, command_for, name, arguments, env):
     command = [*command_for(name), *arguments.split()]
     run = tool.run(*command, env=env)
@@ -78,6 +79,7 @@ def test_a_library_passes_with_no_error_and_all_its_sources(tool, command_for, n
         assert all(one["hash"] for one in tensors if one["role"] != "workspace") == (flags != "--nonfinite")
 
 
+@pytest.mark.slow
 def test_planted_wild_is_blamed_on_launch_1_every_time(tool, command_for):
     if tool.execute(*command_for("planted.c"), "good").returncode != 0:
         # Intel's compiler crashes on this source by itself, which must blame no kernel.
@@ -100,6 +102,7 @@ def test_planted_values_are_blamed_on_launch_1(tool, command_for, kernel, value)
     assert (run.status, run.error["op"], run.error["launch"], run.error["value"]) == (66, kernel, 1, value)
 
 
+@pytest.mark.slow
 def test_the_cases_about_values_score_right(tool):
     if tool.caches == "cold":
         kinds = "nonfinite,clean" if tool.driver == "system" else "nonfinite"
@@ -108,6 +111,7 @@ def test_the_cases_about_values_score_right(tool):
         assert result.returncode == 0, result.stdout
 
 
+@pytest.mark.slow
 def test_all_the_cases_score_right(tool):
     if tool.caches == "cold":
         result = tool.execute(
