@@ -7,6 +7,7 @@
 #include <tuple>
 #include <type_traits>
 
+#include "opencl/entries.h"
 #include "opencl/kernels.h"
 #include "opencl/misuse.h"
 
@@ -99,7 +100,7 @@ void observe(std::string_view name) {
 
 void observe_entries() {
 #define ENTRY(name) observe<&cl_icd_dispatch::name, may_run_kernels(#name)>(#name);
-#include "opencl/entries.h"
+  KAUTOPSY_OPENCL_ENTRIES(ENTRY)
 #undef ENTRY
   // Their hooks note a failure themselves, with its log.
   observe<&cl_icd_dispatch::clBuildProgram>("");

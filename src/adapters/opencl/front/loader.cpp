@@ -17,6 +17,8 @@
 #include <tuple>
 #include <type_traits>
 
+#include "opencl/entries.h"
+
 namespace kautopsy::opencl {
 namespace {
 
@@ -67,7 +69,7 @@ const cl_icd_dispatch* load() {
     return functions;
   }
 #define ENTRY(name) functions->name = function_in<decltype(name)>(loader, #name);
-#include "opencl/entries.h"
+  KAUTOPSY_OPENCL_ENTRIES(ENTRY)
 #undef ENTRY
   const cl_icd_dispatch* table = functions;
   const char* list = std::getenv("OPENCL_LAYERS");  // NOLINT(concurrency-mt-unsafe): as every loader does
@@ -112,6 +114,7 @@ struct Forwarder<Entry, Result(Arguments...)> {
 }  // namespace
 }  // namespace kautopsy::opencl
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares the name
 // An indirect function can be defined without spelling out its parameters.
 #define ENTRY(name)                                                                   \
   extern "C" {                                                                        \
@@ -120,5 +123,6 @@ struct Forwarder<Entry, Result(Arguments...)> {
   }                                                                                   \
   [[gnu::ifunc("choose_" #name)]] decltype(name) name;                                \
   }
-#include "opencl/entries.h"
+KAUTOPSY_OPENCL_ENTRIES(ENTRY)
 #undef ENTRY
+// NOLINTEND(bugprone-macro-parentheses)
