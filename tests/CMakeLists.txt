@@ -43,6 +43,11 @@ target_sources(unit_tests PRIVATE unit/distance_test.cpp)
 kautopsy_sanitize(unit_tests)
 target_compile_definitions(unit_tests PRIVATE SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/samples")
 target_link_libraries(unit_tests PRIVATE read_everything kautopsy_numeric kautopsy_opencl_terms GTest::gtest_main rapidcheck)
+target_sources(unit_tests PRIVATE unit/cuda_scan_test.cpp)
+target_link_libraries(unit_tests PRIVATE kautopsy_scan_plan)
+# The kernel reads numbers of any type as words, and has a namespace full of short names.
+set_source_files_properties(unit/cuda_scan_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+                            COMPILE_OPTIONS -fno-strict-aliasing)
 add_test(NAME unit COMMAND unit_tests)
 set_tests_properties(unit PROPERTIES ENVIRONMENT "RC_PARAMS=seed=20261225 max_success=200")
 

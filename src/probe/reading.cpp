@@ -1,5 +1,7 @@
 #include "probe/reading.h"
 
+#include <fmt/core.h>
+
 #include <system_error>
 #include <utility>
 
@@ -102,6 +104,8 @@ Reading read_tensor(const numeric::View& view, Depth depth) {
   reading.contents = std::move(contents);
   return reading;
 }
+
+std::string device_hash_text(uint64_t hash) { return fmt::format("device-{:016x}", hash); }
 
 ReadingInPieces::ReadingInPieces(DType dtype, Depth depth) : dtype_(dtype), depth_(depth) {
   if (depth.save) try_to_save(reading_.contents, [this] { writer_ = new_tensor_writer(); });

@@ -31,6 +31,9 @@ struct Depth {
 
 Reading read_tensor(const numeric::View& view, Depth depth);
 
+// Devices hash in a way of their own, which needs no order among their threads.
+std::string device_hash_text(uint64_t hash);
+
 // For packed data that comes in pieces, which may end inside an element. It keeps no piece in memory.
 class ReadingInPieces {
  public:

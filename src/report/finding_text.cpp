@@ -234,7 +234,7 @@ void write_finding(Lines& out, const Finding& finding, const analysis::Autopsy& 
   if (finding.count > 1 && finding.report) out.add("  repeats   it was reported {} times", finding.count);
   if (finding.count > 1 && !finding.report && !finding.violation)
     out.add("  repeats   {} did this in all", counted(finding.count, "launch", "launches"));
-  if (incident.nonfinite) out.add_block("  ", incident.log);
+  if (incident.nonfinite || incident.cause == Cause::later_call) out.add_block("  ", incident.log);
   write_violation(out, finding);
   write_ancestors(out, finding);
   write_bearings(out, finding);

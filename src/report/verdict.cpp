@@ -33,7 +33,20 @@ std::string device_error_text(const Incident& incident) {
              : fmt::format("{} ({})", incident.error_name, incident.error_code);
 }
 
+// Triton and extensions launch kernels between a framework's operators, and only --cuda sees those.
+bool may_be_between_operators(const Incident& incident) {
+  return incident.api == "torch" && incident.culprit == 0 &&
+         (incident.cause == Cause::later_call || incident.cause == Cause::timeout);
+}
+
 std::string subject(const Finding& finding) {
+  if (const uint64_t count = finding.incident.suspect_count; may_be_between_operators(finding.incident)) {
+    constexpr std::string_view other = "a kernel that no operator launched";
+    if (count == 0) return std::string(other);
+    if (count == 1 && !finding.suspects.empty() && finding.suspects.front().call)
+      return fmt::format("{}, or {},", call_subject(finding.suspects.front()), other);
+    return fmt::format("one of {}, or {},", counted(count, "suspect"), other);
+  }
   if (finding.culprit && finding.culprit->call) return call_subject(*finding.culprit);
   if (finding.culprit) return task_title(*finding.culprit);
   if (finding.incident.culprit != 0) return "a launch whose record is lost";
@@ -152,6 +165,10 @@ std::vector<NextStep> next_steps(const Finding& finding, const analysis::Autopsy
   }
   if (finding.incident.suspect_count > 0 && !finding.process->synchronous)
     steps.push_back({"settle which one it is", rerun_with(finding, autopsy, "--sync")});
+  if (finding.incident.api == "torch" &&
+      finding.incident.error_name.find("CUDA_ERROR") != std::string::npos &&
+      (supervision == nullptr || std::ranges::count(supervision->options, "--cuda") == 0))
+    steps.push_back({"name the kernel", rerun_with(finding, autopsy, "--cuda")});
   if (launch != nullptr && analysis::kind_of(finding.incident.cause) == "fault" && autopsy.tools == 0 &&
       !launch->call)
     steps.push_back(

@@ -11,7 +11,9 @@ import pytest
 from browser import chromium, page  # noqa: F401
 from dumps import cli  # noqa: F401
 from harness import ROOT, TOOLS, Tool, need
-from pytorch import torch  # noqa: F401
+from pytorch import accelerated, torch  # noqa: F401
+
+pytest_plugins = ["hardware"]
 
 EXTRA_DRIVERS = ["pocl", "intel-opencl-rt"]
 

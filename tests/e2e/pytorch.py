@@ -2,43 +2,72 @@
 
 import fcntl
 import os
-import subprocess
+from pathlib import Path
 
 import pytest
+from hardware import HAS_GPU
 from harness import ROOT, TOOLS, Tool, need
 
 NEWEST, OLDEST = "2.14.1", "2.5.1"
 PROGRAMS = ROOT / "tests/programs/torch"
-both_releases = pytest.mark.parametrize("torch", [NEWEST, OLDEST], indirect=True)
+# The device suite tests the torch that the machine has.
+OWN_PYTHON = os.environ.get("TEST_TORCH_PYTHON")
+both_releases = pytest.mark.parametrize("torch", [NEWEST] if OWN_PYTHON else [NEWEST, OLDEST], indirect=True)
+ASK_FOR_FLAGS = """if 1:
+    import sys, torch
+    for folder in (torch.__path__[0], sys.prefix):
+        print(f"-I{folder}/include", f"-L{folder}/lib", sep="\\n")
+    print(f"-D_GLIBCXX_USE_CXX11_ABI={int(torch._C._GLIBCXX_USE_CXX11_ABI)}")"""
 
 
 class TorchTool(Tool):
     def scene(self, *words, **options):
         return self.run(self.python, PROGRAMS / "scenes.py", *words, **options)
 
+    def late_scene(self, *words, **options):
+        return self.run(self.python, PROGRAMS / "late_scenes.py", *words, **options)
+
     def stories(self, *words, **options):
         return self.run(self.python, PROGRAMS / "stories.py", *words, **options)
 
-    def planted(self):
-        """The variable that loads the broken extension."""
-        source, prefix = PROGRAMS / "planted.cpp", self.python.parents[1]
-        library = self.build / "tests/planted.so"
+    def extension(self, name):
+        source, library = PROGRAMS / f"{name}.cpp", self.build / f"tests/{name}.so"
         with open(f"{library}.lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not library.exists() or library.stat().st_mtime < source.stat().st_mtime:
-                flags = ["-std=c++20", "-shared", "-fPIC", "-w", f"-I{prefix}/include", f"-L{prefix}/lib"]
-                subprocess.run(["c++", *flags, source, "-lc10", "-ltorch_cpu", "-o", library], check=True)
-        return {"PLANTED": str(library)}
+                flags = ["-std=c++20", "-shared", "-fPIC", "-w", "-o", library]
+                flags += self.execute(self.python, "-c", ASK_FOR_FLAGS).stdout.splitlines()
+                assert self.execute("c++", source, *flags, "-lc10", "-ltorch_cpu").returncode == 0
+        return str(library)
+
+    def planted(self):
+        """The variable that loads the broken extension."""
+        return {"PLANTED": self.extension("planted")}
 
 
 @pytest.fixture
 def torch(request, tmp_path):
     env = {name: value for name, value in os.environ.items() if not name.startswith("KAUTOPSY_")}
-    env |= {"XDG_CACHE_HOME": str(TOOLS / "torch/cache"), "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
+    env |= {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo", "DEVICE": "cpu"}
     made = TorchTool(request.config.getoption("--build").resolve(), tmp_path, env, "system")
-    release = getattr(request, "param", NEWEST)
-    made.python = TOOLS / "torch" / release / "bin/python"
-    need(made.python.exists(), f"conda-forge's pytorch-cpu {release}")
+    if OWN_PYTHON is None:
+        release = getattr(request, "param", NEWEST)
+        made.python = TOOLS / "torch" / release / "bin/python"
+        need(made.python.exists(), f"conda-forge's pytorch-cpu {release}")
+        env["XDG_CACHE_HOME"] = str(TOOLS / "torch/cache")
+    elif OWN_PYTHON:
+        made.python = Path(OWN_PYTHON)
+    else:
+        pytest.skip("this Python has no torch")
     made.enter("warm")
     yield made
     made.kill_leftovers()
+
+
+@pytest.fixture(params=["cuda" if HAS_GPU else "late"])
+def accelerated(request, torch):
+    """PyTorch on a GPU, or else on the device of programs/torch/late_device.cpp."""
+    torch.device = torch.env["DEVICE"] = request.param
+    if request.param == "late":
+        torch.env["LATE_DEVICE"] = torch.extension("late_device")
+    return torch

@@ -43,13 +43,13 @@ def lines_of(finding):
     return [place_of(location) for location in finding["locations"]]
 
 
-def told_stories(torch, flags):
-    run = torch.stories(flags=flags, launches=False)
+def told_stories(torch, flags, names=STORIES):
+    run = torch.stories("healthy", *names, flags=flags, launches=False)
     assert (run.status, run.out, run.report["unchecked"]) == (66, "done\n", [])
     assert [(lines_of(one)[0], one["op"], one["phase"], one["value"]) for one in run.errors] == [
-        (marked_line(name), *facts) for name, facts in STORIES.items()
+        (marked_line(name), *STORIES[name]) for name in names
     ]
-    found = dict(zip(STORIES, run.errors, strict=True))
+    found = dict(zip(names, run.errors, strict=True))
     assert [found[name]["origin"]["module"] for name in ("masked_row", "checkpointed", "angle")] == [
         "blocks.1.attn",
         "head.1",
@@ -94,12 +94,12 @@ def test_the_example_is_blamed_as_the_readme_says(torch):
 
 
 def test_reductions_on_a_device_tell_the_same(torch):
-    """The CPU stands in for one, unless there is a GPU."""
+    """The CPU stands in for one."""
     told_stories(torch, "--nonfinite --stats --reduce-on device")
     torch.stories("fixed", flags="--nonfinite --reduce-on device", launches=False).assert_clean()
     script = """if 1:
         import torch
-        x = torch.tensor([[4, -1], [0, 9.0]], device="cuda" if torch.cuda.is_available() else "cpu")
+        x = torch.tensor([[4, -1], [0, 9.0]])
         x.T.rsqrt()"""
     run = torch.run(torch.python, "-c", script, flags="--nonfinite --stats --reduce-on device --sync")
     result = run.error["tensors"][1]

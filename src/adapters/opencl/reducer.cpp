@@ -111,7 +111,7 @@ class Reducer : public probe::DeviceReading {
     if (marks_ && statistics.nonfinite() > 0 && !fetch_marks(reading.marks))
       return {.contents = {.problem = "the device did not tell where its non-finite values are"}};
     reading.contents.statistics = statistics;
-    if (depth_.hash) reading.contents.hash = fmt::format("device-{:016x}", hash);
+    if (depth_.hash) reading.contents.hash = probe::device_hash_text(hash);
     return reading;
   }
 

@@ -27,6 +27,8 @@ struct Followed {
   probe::TaskRef launch;
   std::shared_ptr<void> work;
   std::chrono::nanoseconds since;
+  DeviceStream* stream;
+  uint64_t position;
 };
 
 struct Groups {
@@ -86,7 +88,8 @@ std::optional<Collective> join_collective(const abi::Call& call) {
   return Collective{call.group.name, sequence, call.group.member, call.group.size, payload_of(call)};
 }
 
-void follow_collective(const probe::TaskRef& launch, const abi::Call& call) {
+void follow_collective(const probe::TaskRef& launch, const abi::Call& call, DeviceStream* stream,
+                       uint64_t position) {
   std::shared_ptr<void> work =
       call.work != nullptr ? std::shared_ptr<void>(call.work, services().release_work) : nullptr;
   const auto timeout = probe::process_config().timeout;
@@ -98,7 +101,7 @@ void follow_collective(const probe::TaskRef& launch, const abi::Call& call) {
   groups.next_note = groups.now + *timeout / 2;
   // gloo tells of the end of a send or a receive only to the one who waits for it.
   if (work && launch->collective && groups.followed.size() < max_followed)
-    groups.followed.push_back({launch, std::move(work), groups.now});
+    groups.followed.push_back({launch, std::move(work), groups.now, stream, position});
 }
 
 bool has_collectives() { return AllGroups::peek() != nullptr; }
@@ -113,6 +116,11 @@ void watch_collectives(std::chrono::nanoseconds elapsed) {
   if (is_idle) groups->next_note = std::chrono::nanoseconds::max();
   while (!groups->followed.empty()) {
     const Followed oldest = groups->followed.front();
+    if (oldest.stream != nullptr && oldest.stream->is_awaited() &&
+        !oldest.stream->has_reached(oldest.position)) {
+      for (Followed& queued : groups->followed) queued.since = now;
+      break;
+    }
     lock.unlock();
     if (!services().work_is_done(oldest.work.get())) {
       if (now - oldest.since <= *timeout) break;

@@ -3,15 +3,17 @@
 
 #include <chrono>
 
-#include "probe/task.h"
+#include "torch/device/device_stream.h"
 #include "torch/facts.h"
 
 namespace kautopsy::pytorch {
 
 // Nothing for an operator that involves only some of its group.
 std::optional<Collective> join_collective(const abi::Call& call);
-// Once it has been handed over. This takes the reference to its work.
-void follow_collective(const probe::TaskRef& launch, const abi::Call& call);
+// Once it has been handed over. This takes the reference to its work. On a device, it cannot start before its
+// stream has reached the position.
+void follow_collective(const probe::TaskRef& launch, const abi::Call& call, DeviceStream* stream,
+                       uint64_t position);
 
 bool has_collectives();
 

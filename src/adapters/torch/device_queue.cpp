@@ -1,54 +1,63 @@
 #include "torch/device_queue.h"
 
 #include "probe/per_process.h"
+#include "torch/device/streams.h"
 #include "torch/runtime.h"
 
 namespace kautopsy::pytorch {
 namespace {
 
-constexpr size_t batch_size = 1024;
+constexpr uint64_t max_waiting = 4096;
 
-void add_waiting_looks(Operation& operation, std::vector<Look*>& looks) {
+template <class Visit>
+void for_each_waiting_look(Operation& operation, const Visit& visit) {
   for (Side& side : operation.sides) {
     for (Look* look : {&side.before, &side.after}) {
-      if (look->ticket != nullptr) looks.push_back(look);
+      if (look->ticket) visit(*look, *look->ticket);
     }
   }
 }
 
-// False if the device has failed.
-bool fetch(const std::vector<Look*>& looks) {
-  std::vector<void*> tickets(looks.size());
-  std::ranges::transform(looks, tickets.begin(), &Look::ticket);
-  std::vector<abi::Reduced> results(looks.size());
-  const char* problem =
-      looks.empty() ? nullptr : services().fetch(tickets.data(), tickets.size(), results.data());
-  if (problem != nullptr) probe::unchecked("", std::string("some operators were not inspected: ") + problem);
-  for (size_t index = 0; index < looks.size(); ++index) looks[index]->fill_in(results[index]);
-  return problem == nullptr;
+// Returns whether all of its results are there.
+bool collect(Operation& operation) {
+  bool is_whole = true;
+  for_each_waiting_look(operation, [&](Look& look, const Ticket& ticket) {
+    is_whole = is_whole && ticket.stream->has_reached(ticket.position);
+    if (!is_whole) return;
+    ticket.collect(ticket, look);
+    look.ticket.reset();
+  });
+  return is_whole;
 }
 
-void sweep_lineage() {
-  const std::lock_guard lock(probe::provenance_mutex());
-  lineage().sweep();
+bool has_failed_device(Operation& operation) {
+  bool has_failed = false;
+  for_each_waiting_look(operation, [&](Look&, const Ticket& ticket) {
+    has_failed = has_failed || ticket.stream->health().has_failed();
+  });
+  return has_failed;
+}
+
+bool may_be_error(const Side& side) {
+  return side.after.count(Special::nan) + side.after.count(Special::posinf) > 0;
 }
 
 }  // namespace
 
 void DeviceQueue::add(Operation operation, bool is_urgent) {
-  std::vector<Look*> waiting;
-  add_waiting_looks(operation, waiting);
   if (is_urgent) {
-    flush();
-    if (!fetch(std::exchange(waiting, {}))) return;
+    for_each_waiting_look(operation, [](Look&, const Ticket& ticket) {
+      if (!ticket.stream->has_reached(ticket.position)) ticket.stream->synchronize();
+    });
   }
-  if (waiting.empty()) {
+  if (collect(operation)) {
     // The tensors are here only now, and a finding needs them.
-    const auto is_suspect = [](const Side& side) { return side.after.nonfinite() > 0; };
-    if (std::ranges::any_of(operation.sides, is_suspect)) flush();
+    if (is_urgent || std::ranges::any_of(operation.sides, may_be_error)) flush();
+    judge();
     if (is_empty()) {
       conclude(operation);
-      sweep_lineage();
+      const std::lock_guard lock(probe::provenance_mutex());
+      lineage().sweep(added_, judged_);
       return;
     }
   }
@@ -67,27 +76,68 @@ void DeviceQueue::add(std::shared_ptr<Node> node) {
 }
 
 void DeviceQueue::push(Item item) {
+  {
+    const std::lock_guard lock(mutex_);
+    items_.push_back(std::move(item));
+    probe::count_open_inspections(1);
+    ++added_;
+  }
+  added_ - judged_ > max_waiting ? flush() : judge();
+}
+
+bool DeviceQueue::judge_first(bool is_overdue) {
+  if (items_.empty()) return false;
+  if (auto* operation = std::get_if<Operation>(&items_.front())) {
+    // Asked first, since results can still arrive up to the fault.
+    const bool has_failed = has_failed_device(*operation);
+    if (collect(*operation)) {
+      operation->follows_gap = operation->follows_gap || has_gap_;
+      conclude(*operation);
+    } else if (has_failed || is_overdue) {
+      has_gap_ = true;
+      probe::unchecked("", has_failed ? "the operators that a device's fault cut off were not inspected"
+                                      : "some operators were not inspected, since their device stood still");
+    } else {
+      return false;
+    }
+  } else {
+    conclude(*std::get<std::shared_ptr<Node>>(items_.front()));
+  }
+  spent_.push_back(std::move(items_.front()));
+  items_.pop_front();
+  probe::count_open_inspections(-1);
+  ++judged_;
+  return true;
+}
+
+void DeviceQueue::judge_up_to(uint64_t overdue) {
+  if (added_ == 0) return;
+  std::vector<Item> spent;
   const std::lock_guard lock(mutex_);
-  items_.push_back(std::move(item));
-  probe::count_open_inspections(1);
-  if (++size_ >= batch_size) flush();
+  while (judge_first(judged_ < overdue)) {
+  }
+  if (spent_.empty()) return;
+  spent.swap(spent_);
+  const std::lock_guard provenance(probe::provenance_mutex());
+  lineage().sweep(added_, judged_);
+}
+
+void DeviceQueue::judge() { judge_up_to(0); }
+
+void DeviceQueue::judge_aside() {
+  // Whoever holds the lock is judging them.
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  while (lock.owns_lock() && judge_first(false)) {
+  }
 }
 
 void DeviceQueue::flush() {
   if (is_empty()) return;
-  const std::lock_guard lock(mutex_);
-  std::vector<Item> items = std::exchange(items_, {});
-  std::vector<Look*> looks;
-  for (Item& item : items) {
-    if (auto* operation = std::get_if<Operation>(&item)) add_waiting_looks(*operation, looks);
+  const uint64_t awaited = added_;
+  for (DeviceStream* stream : all_streams()) {
+    if (!stream->has_reached(stream->position())) stream->catch_up();
   }
-  for (Item& item : fetch(looks) ? std::span(items) : std::span<Item>()) {
-    if (auto* operation = std::get_if<Operation>(&item)) conclude(*operation);
-    if (auto* node = std::get_if<std::shared_ptr<Node>>(&item)) conclude(**node);
-  }
-  probe::count_open_inspections(-static_cast<int>(items.size()));
-  size_ = 0;
-  sweep_lineage();
+  judge_up_to(awaited);
 }
 
 DeviceQueue& device_queue() { return probe::PerProcess<DeviceQueue>::get(); }

@@ -4,6 +4,7 @@
 #include "probe/log.h"
 #include "probe/phase.h"
 #include "probe/recorder.h"
+#include "torch/device_faults.h"
 #include "torch/device_queue.h"
 #include "torch/recorder.h"
 #include "torch/runtime.h"
@@ -52,7 +53,7 @@ constexpr abi::Adapter recording{
         [](const abi::Call* call) {
           return guarded([&] { return Recorder::of_this_thread().begin(*call); });
         },
-    .returned = [](bool has_thrown) { guarded([&] { Recorder::of_this_thread().returned(has_thrown); }); },
+    .returned = [] { guarded([] { Recorder::of_this_thread().returned(); }); },
     .end = [](const abi::Call* call) { guarded([&] { Recorder::of_this_thread().end(*call); }); },
     .pass_over =
         [](const char* name, const char* problem) {
@@ -70,6 +71,7 @@ constexpr abi::Adapter recording{
               device_queue().add(std::move(node));
           });
         },
+    .is_inspecting = [] { return probe::is_watching(); },
     .poison = [](const abi::Tensor* tensor) { guarded([&] { poison(*tensor); }); }};
 
 }  // namespace
@@ -93,7 +95,7 @@ const abi::Adapter* kautopsy_torch_begin_test(const abi::Services* given) {
   guarded([&] { use_services(*given); });
   table = recording;
   table.begin = [](const abi::Call*) { return true; };
-  table.returned = [](bool) {};
+  table.returned = [] {};
   table.end = [](const abi::Call* call) { guarded([&] { end_in_test(call); }); };
   table.poison = nullptr;
   return &table;
@@ -115,7 +117,5 @@ void kautopsy_torch_unchecked(const char* reason) {
   guarded([&] { probe::unchecked("", reason); });
 }
 
-void kautopsy_torch_flush() {
-  guarded([] { device_queue().flush(); });
-}
+void kautopsy_torch_finish() { guarded(finish_devices); }
 }

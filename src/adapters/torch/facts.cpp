@@ -35,6 +35,16 @@ constexpr std::string_view reshapers = " _coalesced detach record_stream rename 
 // They never look at what `self` held.
 constexpr std::string_view overwriters =
     " bernoulli cauchy copy exponential fill geometric log_normal normal random uniform zero ";
+// Their kernels take addresses from tensors, or assert.
+constexpr std::string_view fault_prone =
+    " _assert_async _embedding_bag _index_put_impl _unsafe_index bernoulli binary_cross_entropy bincount "
+    "cross_entropy_loss ctc_loss embedding embedding_bag gather index index_add index_copy index_fill "
+    "index_put "
+    "index_reduce index_select masked_scatter max_unpool2d max_unpool3d multi_margin_loss "
+    "multilabel_margin_loss "
+    "multinomial nll_loss nll_loss2d nll_loss_forward nll_loss_nd one_hot poisson put repeat_interleave "
+    "scatter "
+    "scatter_add scatter_reduce take take_along_dim ";
 
 bool is_among(std::string_view names, std::string_view name) {
   return names.find(fmt::format(" {} ", name)) != std::string_view::npos;
@@ -52,7 +62,7 @@ std::string_view base_name(std::string_view name) {
 Kind kind_of(const abi::Schema& schema) {
   const std::string_view name = schema.name;
   const std::string_view base = base_name(name);
-  if (name == "compiled region") return Kind::region;
+  if (name == "compiled region" || name == "graph replay") return Kind::region;
   if (name.starts_with("c10d::") && name != "c10d::check_for_nan") return Kind::collective;
   if (is_among(allocators, base)) return Kind::allocates;
   if (is_among(adopters, base)) return Kind::adopts;
@@ -110,9 +120,13 @@ const Facts* define_operator(const abi::Schema& schema) {
               .is_pointwise = schema.is_pointwise || name.starts_with("aten::_foreach_"),
               .updates_loss_scale = name == "aten::_amp_update_scale_",
               .waits_for_device = is_among(" _local_scalar_dense item is_nonzero ", base_name(name))};
+  facts.lets_inputs_go = facts.kind == Kind::collective || name == "compiled region";
+  facts.is_torchs_own = !base_name(name).empty();
+  facts.may_fault = !facts.is_torchs_own || is_among(fault_prone, base_name(name));
   std::string key = facts.name + "." + facts.overload;
   for (const abi::Parameter& parameter : std::span(schema.parameters, schema.parameter_count)) {
     const Role role = role_for(facts, parameter, facts.parameters.size());
+    if (std::string_view(parameter.name) == "non_blocking") facts.non_blocking_slot = facts.parameters.size();
     facts.parameters.push_back({parameter.name, parameter.type, role});
     facts.writes_arguments = facts.writes_arguments || is_written(role);
     key += fmt::format(" {} {}", parameter.type, parameter.name);

@@ -14,7 +14,7 @@ enum class Kind : uint8_t {
   adopts,     // memory that was filled outside of any operator
   reshapes,   // without touching the numbers
   collective,
-  region,  // compiled, and opaque
+  region,  // compiled or captured, and opaque
 };
 
 constexpr bool is_written(Role role) { return role == Role::output || role == Role::inout; }
@@ -33,6 +33,10 @@ struct Facts {
   bool writes_arguments = false;
   bool updates_loss_scale = false;
   bool waits_for_device = false;
+  bool lets_inputs_go = false;  // they cannot be read afterwards
+  bool is_torchs_own = false;
+  bool may_fault = false;  // on a device, by its arguments' values or by code that is not torch's
+  std::optional<uint16_t> non_blocking_slot;
   std::vector<Slot> parameters;
   std::vector<std::string> results;
 

@@ -15,6 +15,7 @@ using probe::Taint;
 // A formula that has masked its NaNs this often will do so again, and is not worth a copy each time.
 constexpr uint32_t max_saves_for_a_place = 4;
 
+// Whether GradScaler would still skip a step over an overflow and try a smaller scale.
 std::atomic<bool> scale_can_shrink = true;
 
 // How often each place has come to a verdict. Guarded by provenance_mutex().
@@ -68,6 +69,8 @@ class Judge {
     size_t index;
     Special value;
   };
+
+  bool may_overflow() const { return operation_.is_scaled && scale_can_shrink; }
 
   std::shared_ptr<Trace> own_origin(Source source) const {
     return std::make_shared<Trace>(Trace{{source, operation_.launch}});
@@ -156,7 +159,7 @@ class Judge {
       own = taint_where([&](Special held, const Trace& one) { return held == value && !one.is_junk(); });
     if (own != nullptr) return origin_in(*own);
     auto origin = own_origin(Source::received);
-    origin->is_expected = operation_.may_overflow;
+    origin->is_expected = may_overflow();
     return origin;
   }
 
@@ -213,7 +216,7 @@ class Judge {
       if (operation_.sides[made.index].is_poison) return note(made, Source::poison, Source::poison);
     }
     if (TraceRef garbage = meant == nullptr ? garbage_in_step(made) : nullptr) return garbage;
-    if (operation_.may_overflow && operation_.call->phase != Phase::optimizer) {
+    if (may_overflow() && operation_.call->phase != Phase::optimizer) {
       keep(Cause::nonfinite_note, made, Source::loss_scaling);
       auto origin = own_origin(Source::computed);
       origin->is_expected = true;
@@ -361,7 +364,5 @@ void conclude(Node& node) {
     if (stands) report(accusation);
   }
 }
-
-bool loss_scale_can_shrink() { return scale_can_shrink; }
 
 }  // namespace kautopsy::pytorch

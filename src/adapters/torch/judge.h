@@ -28,8 +28,8 @@ struct Operation {
   std::string place;
   probe::Wants wants;
   bool is_sampled = false;
-  bool may_overflow = false;  // by the program's loss scaling
-  bool follows_gap = false;   // some operator before it was not inspected
+  bool is_scaled = false;    // by the program's loss scaling
+  bool follows_gap = false;  // some operator before it was not inspected
   std::vector<Side> sides;
   std::vector<probe::ScalarOperand> scalars;
   std::shared_ptr<Growth> growth;
@@ -60,8 +60,5 @@ void conclude(Operation& operation);
 void note_survivors(Node& node);
 // After its operations.
 void conclude(Node& node);
-
-// Whether GradScaler would still skip a step over an overflow and try a smaller scale.
-bool loss_scale_can_shrink();
 
 }  // namespace kautopsy::pytorch

@@ -48,11 +48,17 @@ void Lineage::note_error(TraceRef origin, std::optional<uint64_t> step) {
   error_step_ = step;
 }
 
-void Lineage::sweep() {
+void Lineage::sweep(uint64_t queued, uint64_t judged) {
   constexpr size_t least = 64;
   if (records_.size() < next_sweep_) return;
-  std::erase_if(records_, [](const auto& entry) { return !services().storage_is_alive(entry.first); });
-  next_sweep_ = least + (2 * records_.size());
+  size_t alive = 0;
+  for (auto& [storage, record] : records_) {
+    if (!record.needed_until && !services().storage_is_alive(storage)) record.needed_until = queued;
+    alive += record.needed_until ? 0 : 1;
+  }
+  std::erase_if(records_,
+                [&](const auto& entry) { return entry.second.needed_until.value_or(UINT64_MAX) <= judged; });
+  next_sweep_ = least + records_.size() + alive;
   is_empty_ = records_.empty();
 }
 

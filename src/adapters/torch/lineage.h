@@ -32,14 +32,16 @@ class Lineage {
   TraceRef error_in(std::optional<uint64_t> step) const { return step == error_step_ ? error_ : nullptr; }
   void note_error(TraceRef origin, std::optional<uint64_t> step);
 
-  // Forgets the storages that have gone, now and then. No operator may be waiting to be judged.
-  void sweep();
+  // Now and then, forgets the storages that have gone, once all operations that were queued by then are
+  // judged.
+  void sweep(uint64_t queued, uint64_t judged);
   void forget_all();
 
  private:
   struct Record {
     StorageRef storage;
     probe::Provenance provenance{nullptr};
+    std::optional<uint64_t> needed_until;  // once its storage has gone
   };
 
   std::unordered_map<void*, Record> records_;

@@ -97,38 +97,24 @@ double Look::largest() const {
   return std::max(std::abs(contents->statistics->min), std::abs(contents->statistics->max));
 }
 
-void Look::fill_in(const abi::Reduced& reduced) {
-  ticket = nullptr;
-  if (!contents || !contents->statistics) return;
-  Statistics& statistics = *contents->statistics;
-  const std::array counts{&statistics.nan, &statistics.posinf, &statistics.neginf};
-  for (size_t value = 0; value < counts.size(); ++value) {
-    *counts.at(value) = static_cast<uint64_t>(reduced.counts[value]);
-    if (reduced.counts[value] > 0) firsts.at(value) = static_cast<uint64_t>(reduced.firsts[value]);
-  }
-  if (!has_moments) statistics.count = statistics.nonfinite();
-  if (statistics.finite() == 0) return;
-  std::tie(statistics.min, statistics.max, statistics.mean, statistics.l2) =
-      std::tuple(reduced.min, reduced.max, reduced.mean, reduced.l2);
+Ticket ticket_for(const abi::Tensor& tensor, probe::Depth depth, std::shared_ptr<const void> result,
+                  decltype(Ticket::collect) collect) {
+  const DType dtype = dtype_of(tensor.dtype);
+  return {collect, std::move(result), depth, dtype, tensor.count * (part_of(dtype) == dtype ? 1 : 2)};
+}
+
+bool is_scanned_there(const abi::Tensor& tensor, probe::Depth depth) {
+  return is_remote(tensor.device) && !depth.save && probe::process_config().reduction != Reduction::host;
 }
 
 void look_at(const abi::Tensor& tensor, probe::Depth depth, Look& look) {
-  look.has_moments = depth.moments;
   if (!is_remote(tensor.device)) {
     read_on_host(tensor, depth, look);
     return;
   }
-  const DType dtype = dtype_of(tensor.dtype);
-  if (!depth.save && probe::process_config().reduction != Reduction::host)
-    look.ticket = services().reduce(tensor.impl, depth.moments);
-  if (look.ticket != nullptr) {
-    look.contents.emplace().statistics =
-        Statistics{.count = tensor.count * (part_of(dtype) == dtype ? 1 : 2)};
-    return;
-  }
   try {
     const std::string copy = packed_copy(tensor);
-    read_view({copy.data(), dtype, {&tensor.count, 1}, {}}, depth, look);
+    read_view({copy.data(), dtype_of(tensor.dtype), {&tensor.count, 1}, {}}, depth, look);
   } catch (const std::runtime_error& error) {
     look.contents = Contents{.problem = error.what()};
   }
@@ -146,7 +132,8 @@ std::string packed_copy(const abi::Tensor& tensor) {
   }
   bytes.resize(size);
   if (const char* problem = services().copy_to_host(tensor.impl, bytes.data()))
-    throw std::runtime_error(std::string("the device did not give it back: ") + problem);
+    throw std::runtime_error("the device did not give it back: " +
+                             std::string(problem, std::strcspn(problem, "\n")));
   return bytes;
 }
 

@@ -1,4 +1,4 @@
-// Reading a tensor: in place on the host, or by a reduction on its device whose result comes later.
+// Reading a tensor: in place on the host, or by a scan on its device whose result comes later.
 #pragma once
 
 #include "probe/provenance.h"
@@ -17,27 +17,42 @@ probe::Range span_of(const abi::Tensor& tensor);
 // Whether it has numbers that can be read.
 bool is_readable(const abi::Tensor& tensor);
 
+class DeviceStream;
+struct Look;
+
+// For a scan whose result is there once its stream has reached the position.
+struct Ticket {
+  void (*collect)(const Ticket& ticket, Look& look) = nullptr;
+  std::shared_ptr<const void> result;
+  probe::Depth depth;
+  DType dtype = DType::unknown;
+  uint64_t count = 0;  // of numbers
+  uint64_t stamp = 0;
+  bool is_conditional = false;
+  DeviceStream* stream = nullptr;
+  uint64_t position = 0;
+};
+
+Ticket ticket_for(const abi::Tensor& tensor, probe::Depth depth, std::shared_ptr<const void> result,
+                  decltype(Ticket::collect) collect);
+
 struct Look {
-  void clear() {
-    contents.reset();
-    ticket = nullptr;
-    firsts = {};
-  }
   uint64_t count(Special value) const;
   uint64_t nonfinite() const {
     return contents && contents->statistics ? contents->statistics->nonfinite() : 0;
   }
   // The largest magnitude of a finite element; 0 without moments.
   double largest() const;
-  void fill_in(const abi::Reduced& reduced);
 
   std::optional<Contents> contents;
-  void* ticket = nullptr;  // until fill_in()
-  bool has_moments = false;
+  std::optional<Ticket> ticket;                   // until it is collected
   std::array<std::optional<uint64_t>, 3> firsts;  // by Special; only with Depth::marks, or from a device
 };
 
-// Without moments, the statistics count only what is not finite.
+// Whether its device is to scan it.
+bool is_scanned_there(const abi::Tensor& tensor, probe::Depth depth);
+
+// On the host, from a copy if need be. Without moments, the statistics count only what is not finite.
 void look_at(const abi::Tensor& tensor, probe::Depth depth, Look& look);
 
 // Its elements in row-major order. Throws std::runtime_error if the device does not give them.

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "probe/recorder.h"
+#include "torch/device/streams.h"
 #include "torch/device_queue.h"
 #include "torch/runtime.h"
 
@@ -55,6 +56,21 @@ std::vector<probe::ScalarOperand> nonfinite_scalars(const abi::Call& call) {
   return found;
 }
 
+// Of a copy to the host that the program does not wait for; else null.
+const abi::Tensor* source_in_flight(const abi::Call& call, const abi::Tensor& destination) {
+  const auto is_non_blocking = [&](const abi::Scalar& scalar) {
+    return scalar.slot == call.facts->non_blocking_slot && scalar.integer != 0;
+  };
+  if (destination.device.type != 0 || !call.facts->non_blocking_slot ||
+      std::none_of(call.scalars, call.scalars + call.scalar_count, is_non_blocking))
+    return nullptr;
+  for (const abi::Tensor& tensor : std::span(call.tensors, call.tensor_count)) {
+    const bool is_its_pair = tensor.item == destination.item && call.facts->role_of(tensor) == Role::input;
+    if (is_its_pair && tensor.device.type != 0) return &tensor;
+  }
+  return nullptr;
+}
+
 void deepen(const abi::Call& call, const KnownCall& known, Operation& operation) {
   for (size_t index = 0; index < known.listed.size(); ++index) {
     const abi::Tensor& tensor = call.tensors[known.listed[index]];
@@ -99,9 +115,17 @@ bool OperatorInspection::is_wanted(const abi::Tensor& tensor) const {
   return (wants_.stats || is_floating(dtype_of(tensor.dtype))) && is_readable(tensor);
 }
 
-void OperatorInspection::look(const abi::Tensor& tensor, bool needs_moments, Look& look) const {
-  look_at(tensor, {.hash = wants_.stats, .save = wants_.tensors, .moments = wants_.stats || needs_moments},
-          look);
+probe::Depth OperatorInspection::depth(bool needs_moments) const {
+  return {.hash = wants_.stats, .save = wants_.tensors, .moments = wants_.stats || needs_moments};
+}
+
+void OperatorInspection::look(const abi::Tensor& tensor, bool needs_moments, Look& look,
+                              bool is_conditional) {
+  if (is_scanned_there(tensor, depth(needs_moments))) {
+    scans_.push_back({&tensor, &look, is_conditional});
+  } else {
+    look_at(tensor, depth(needs_moments), look);
+  }
 }
 
 void OperatorInspection::begin(const abi::Call& call, const Task& task, const Context& context) {
@@ -111,6 +135,7 @@ void OperatorInspection::begin(const abi::Call& call, const Task& task, const Co
   const Facts& facts = *call.facts;
   if (facts.kind == Kind::reshapes) wants_ = {};
   if (!wants_.any()) return;
+  scans_.clear();
   sides_.clear();
   sides_.resize(call.tensor_count);
   if (facts.kind == Kind::region)
@@ -124,15 +149,15 @@ void OperatorInspection::begin(const abi::Call& call, const Task& task, const Co
     const auto is_overwriting = [&](const abi::Tensor& other) {
       return other.storage == tensor.storage && is_written(facts.role_of(other));
     };
-    const bool goes_away = facts.kind == Kind::region || facts.kind == Kind::collective;
     if (role == Role::output || role == Role::workspace || facts.kind == Kind::adopts || !is_wanted(tensor))
       continue;
-    if (!goes_away && role != Role::inout &&
+    if (!facts.lets_inputs_go && role != Role::inout &&
         std::none_of(call.tensors, call.tensors + call.tensor_count, is_overwriting))
       continue;
     look(tensor, facts.kind == Kind::region && !is_remote(tensor.device), sides_[index].before);
     if (facts.kind == Kind::region) sides_[index].storage = refer_to_storage(tensor);
   }
+  start_scans(scans_, depth(false));
 }
 
 // Returns whether it has any.
@@ -145,19 +170,26 @@ bool OperatorInspection::look_at_outputs(const abi::Call& call, const KnownCall&
     has_output = true;
     if (!is_readable(tensor)) report_unreadable(call, tensor);
     // A collective's results are still on their way.
-    if (is_wanted(tensor) && facts.kind != Kind::allocates && facts.kind != Kind::collective)
-      look(tensor, needs_moments, sides_[index].after);
+    if (!is_wanted(tensor) || facts.kind == Kind::allocates || facts.kind == Kind::collective) continue;
+    // What has not landed yet will be what its source is now.
+    const abi::Tensor* source = source_in_flight(call, tensor);
+    if (source == nullptr ||
+        (source->dtype == tensor.dtype && source->count == tensor.count && is_readable(*source))) {
+      look(source != nullptr ? *source : tensor, needs_moments, sides_[index].after);
+    } else {
+      sides_[index].after.contents = Contents{.problem = "it was still on its way to the host"};
+    }
   }
   return has_output;
 }
 
-void OperatorInspection::look_at_inputs(const abi::Call& call, const KnownCall& known) {
+void OperatorInspection::look_at_inputs(const abi::Call& call, const KnownCall& known, bool is_conditional) {
   for (const uint32_t index : known.listed) {
     const abi::Tensor& tensor = call.tensors[index];
     Look& before = sides_[index].before;
-    if (call.facts->role_of(tensor) == Role::input && !before.contents && tensor.data != nullptr &&
-        is_wanted(tensor))
-      look(tensor, false, before);
+    if (call.facts->role_of(tensor) == Role::input && !before.contents && !before.ticket &&
+        tensor.data != nullptr && is_wanted(tensor))
+      look(tensor, false, before, is_conditional);
   }
 }
 
@@ -194,7 +226,7 @@ Operation OperatorInspection::operation_for(const abi::Call& call, const Task& t
                       .facts = call.facts,
                       .place = (site != nullptr ? site->place : "") + " " + known.call->node,
                       .wants = wants_,
-                      .may_overflow = is_scaled && scaled_step == task.step && loss_scale_can_shrink(),
+                      .is_scaled = is_scaled && scaled_step == task.step,
                       .follows_gap = has_gap,
                       .scalars = nonfinite_scalars(call),
                       .growth = known.growth};
@@ -216,27 +248,31 @@ void OperatorInspection::end(const abi::Call& call, const Task& task, const Know
   const Facts& facts = *call.facts;
   sides_.resize(call.tensor_count);
   const bool is_sampled = wants_.nonfinite && (wants_.stats || known.growth->is_due(task.step.value_or(0)));
-  if (!look_at_outputs(call, known, is_sampled || facts.updates_loss_scale)) return;
-  const auto needs_verdict = [&](const Side& side) {
+  const bool needs_moments = is_sampled || facts.updates_loss_scale;
+  if (!look_at_outputs(call, known, needs_moments)) return;
+  const bool is_suspect = std::ranges::any_of(sides_, [&](const Side& side) {
     const auto& after = side.after.contents;
-    return side.after.ticket != nullptr || side.before.ticket != nullptr ||
-           (after && (!after->problem.empty() || (wants_.nonfinite && side.after.nonfinite() > 0)));
-  };
-  if (wants_.stats || facts.kind == Kind::adopts) look_at_inputs(call, known);
+    return after && (!after->problem.empty() || (wants_.nonfinite && side.after.nonfinite() > 0));
+  });
+  const bool needs_inputs = is_suspect || wants_.stats || facts.kind == Kind::adopts;
+  if (needs_inputs || !scans_.empty()) look_at_inputs(call, known, !needs_inputs);
+  const bool is_waiting = !scans_.empty() || !device_queue().is_empty();
+  start_scans(scans_, depth(needs_moments));
   const bool is_ordinary = facts.kind != Kind::allocates && facts.kind != Kind::adopts &&
                            facts.kind != Kind::collective && !facts.updates_loss_scale;
-  if (is_ordinary && device_queue().is_empty() && std::ranges::none_of(sides_, needs_verdict)) {
+  const auto has_ticket = [](const Side& side) { return side.before.ticket.has_value(); };
+  if (is_ordinary && !is_suspect && !is_waiting && std::ranges::none_of(sides_, has_ticket)) {
     pass(call, task, known, is_sampled);
     return;
   }
-  look_at_inputs(call, known);
   Operation operation = operation_for(call, task, known);
   operation.is_sampled = is_sampled;
   for (const Side& side : operation.sides) {
     const auto& after = side.after.contents;
     if (after && !after->statistics)
       probe::unchecked(facts.name, "an output was not inspected: " + after->problem);
-    if (context_.is_in_formula && after && side.storage) scopes.node()->candidates.push_back(side.storage);
+    if (context_.is_in_formula && (after || side.after.ticket) && side.storage)
+      scopes.node()->candidates.push_back(side.storage);
   }
   if (context_.is_in_formula) operation.node = scopes.node();
   operation.deepen = [&](Operation& same) { deepen(call, known, same); };

@@ -3,10 +3,10 @@
 #include <csignal>
 #include <set>
 
-#include "probe/hangs.h"
 #include "probe/recorder.h"
 #include "probe/threads.h"
 #include "torch/collectives.h"
+#include "torch/device_faults.h"
 #include "torch/device_queue.h"
 #include "torch/runtime.h"
 
@@ -16,7 +16,6 @@ namespace {
 struct Recorders {
   std::recursive_mutex mutex;
   std::set<Recorder*> all;
-  std::atomic<bool> device_has_failed = false;
 };
 
 Recorders& recorders() { return probe::PerProcess<Recorders>::get(); }
@@ -25,9 +24,19 @@ thread_local Recorder* own_recorder;
 
 std::optional<abi::Device> remote_device_of(const abi::Call& call) {
   for (const abi::Tensor& tensor : std::span(call.tensors, call.tensor_count)) {
-    if (tensor.sight != abi::Sight::meta && is_remote(tensor.device)) return tensor.device;
+    if (tensor.sight <= abi::Sight::sparse_values && is_remote(tensor.device)) return tensor.device;
   }
   return std::nullopt;
+}
+
+bool gives_device_work(const abi::Call& call) {
+  const Facts& facts = *call.facts;
+  if (facts.may_fault) return true;
+  if (facts.kind == Kind::allocates || facts.kind == Kind::adopts || facts.kind == Kind::reshapes)
+    return false;
+  const auto is_new = [&](const abi::Tensor& tensor) { return tensor.is_result && !is_view(call, tensor); };
+  return facts.writes_arguments || (call.has_thrown && !facts.waits_for_device) ||
+         std::any_of(call.tensors, call.tensors + call.tensor_count, is_new);
 }
 
 // Whether the operators that it calls are recorded in its place.
@@ -74,10 +83,18 @@ Recorder& Recorder::of_this_thread() {
 
 bool Recorder::begin(const abi::Call& call) {
   if ((call.site != nullptr && call.site->is_compiling) || is_wrapped(call)) return false;
+  const probe::OwnWork own_work;
   context_ = scopes_.context_of(call);
   // A collective's own threads copy what has arrived.
   if (call.site == nullptr && !context_.is_in_backward && has_collectives()) return false;
-  if (count_steps(call, context_)) device_queue().flush();
+  DeviceStream* stream = stream_for(call);
+  const Config& config = probe::process_config();
+  if (stream != nullptr && (probe::is_watching() || config.snapshot) && stream->is_capturing()) {
+    probe::unchecked("",
+                     "the operators in a graph are not recorded; run its code without the graph to see them");
+    return false;
+  }
+  if (count_steps(call, context_)) device_queue().judge();
   ++count_;
   Launch& launch = current();
   launch.known = nullptr;
@@ -85,32 +102,65 @@ bool Recorder::begin(const abi::Call& call) {
   task.name = call.facts->name;
   probe::stamp_launch(runtime(), task);
   task.collective = call.facts->kind == Kind::collective ? join_collective(call) : std::nullopt;
-  const Config& config = probe::process_config();
   is_requested_ = !config.capture.empty() && config.capture.contains(task.launch.value_or(0));
   is_journaled_ = false;
   if (is_requested_ || (config.snapshot && call.facts->writes_arguments))
     snapshot_ = save_call(call, Moment::before, nullptr);
   inspection_.begin(call, task, context_);
   if (call.python_thread != nullptr) python_thread_.store(call.python_thread, std::memory_order_relaxed);
+  stream_ = stream;
+  if (stream != nullptr) open_on_stream(call);
+  if (config.cuda) parent_.begin(call);
   const std::lock_guard lock(mutex_);
   running_ = &call;
   return true;
 }
 
-void Recorder::returned(bool has_thrown) {
-  const bool waits = has_thrown || probe::process_config().sync;
-  const auto device = running_ != nullptr && (waits || running_->facts->waits_for_device)
-                          ? remote_device_of(*running_)
-                          : std::nullopt;
-  const char* problem = device && waits ? services().synchronize(*device) : nullptr;
-  const std::lock_guard lock(mutex_);
-  if (device && problem == nullptr) synchronized_at_ = count_;
-  try {
-    if (problem != nullptr) report_device_error(problem);
-  } catch (const std::exception& error) {
-    probe::lose(error);
+DeviceStream* Recorder::stream_for(const abi::Call& call) {
+  const auto device = remote_device_of(call);
+  if (!device) return nullptr;
+  if (last_stream_ == nullptr || last_stream_->stream() != services().current_stream(*device)) {
+    // Its last launches would stay suspects for ever.
+    if (last_stream_ != nullptr) last_stream_->mark_what_is_queued();
+    last_stream_ = current_stream(*device);
   }
+  return last_stream_;
+}
+
+void Recorder::open_on_stream(const abi::Call& call) {
+  const bool is_synchronous = probe::process_config().sync;
+  // Kernels that no operator has launched may lie before it.
+  if (is_synchronous) stream_->synchronize();
+  if (stream_->health().has_failed())
+    report_device_failures({"a check before " + call.facts->name, call.site});
+  position_at_begin_ = stream_->position();
+  is_fenced_ = stream_->open(call.facts->may_fault) || is_synchronous;
+}
+
+void Recorder::returned() {
+  if (probe::process_config().cuda) CallParent::end();
+  const std::lock_guard lock(mutex_);
   running_ = nullptr;
+}
+
+void Recorder::queue_on_stream(const abi::Call& call, const SavedCall* snapshot) {
+  const Launch& launch = current();
+  if (gives_device_work(call))
+    stream_->add(lasting_copy(launch.task, *launch.known, launch.progress), is_fenced_);
+  if (probe::process_config().sync) {
+    stream_->synchronize();
+  } else if (call.has_thrown) {
+    stream_->check();
+  } else if (call.facts->waits_for_device) {
+    stream_->confirm(position_at_begin_);
+  }
+  if (!stream_->health().has_failed()) return;
+  report_device_failures(
+      {call.facts->name, call.site, [&](const probe::LiveTask& culprit, Evidence& evidence) {
+         if (culprit.id != launch.task.id) return;
+         const auto saved = snapshot != nullptr ? nullptr : save_call(call, Moment::during, nullptr);
+         write_capture(culprit, snapshot != nullptr ? snapshot : saved.get(), CaptureReason::fault, evidence);
+       }});
 }
 
 void Recorder::describe(const abi::Call& call) {
@@ -122,8 +172,27 @@ void Recorder::describe(const abi::Call& call) {
   set_arguments(call, launch.task);
 }
 
+void Recorder::capture_as_requested(const abi::Call& call, const SavedCall* snapshot) {
+  const Launch& launch = current();
+  const probe::TaskRef task = lasting_copy(launch.task, *launch.known, launch.progress);
+  probe::IncidentDraft draft(Cause::requested_capture);
+  draft.blame(task);
+  Evidence evidence{.incident = draft.keep(), .is_final = true};
+  if (stream_ != nullptr) stream_->synchronize();
+  const bool has_failed = call.has_thrown || (stream_ != nullptr && stream_->health().has_failed());
+  const auto saved = has_failed ? nullptr : save_call(call, Moment::after, snapshot);
+  write_capture(*task, has_failed ? snapshot : saved.get(), CaptureReason::requested, evidence);
+  probe::record_evidence(evidence);
+}
+
 void Recorder::end(const abi::Call& call) {
+  const probe::OwnWork own_work;
   const auto snapshot = std::move(snapshot_);
+  // An operator that makes a tensor from nothing shows its device only now.
+  if (stream_ == nullptr && (stream_ = stream_for(call)) != nullptr) is_fenced_ = stream_->open(false);
+  const bool wants_mark = call.facts->may_fault || probe::process_config().timeout;
+  const auto close = [&](DeviceStream* stream) { stream->close(wants_mark); };
+  const std::unique_ptr<DeviceStream, decltype(close)> open_stream(stream_, close);
   describe(call);
   Launch& launch = current();
   launch.progress = call.has_thrown ? Progress::failed : Progress::complete;
@@ -134,18 +203,12 @@ void Recorder::end(const abi::Call& call) {
   }
   note_nodes(call.autograd_thread, call.first_node, call.end_node, {call.site, &call.facts->name});
   if (call.facts->kind == Kind::collective)
-    follow_collective(lasting_copy(launch.task, *launch.known, Progress::running), call);
-  if (is_requested_) {
-    const probe::TaskRef task = lasting_copy(launch.task, *launch.known, launch.progress);
-    probe::IncidentDraft draft(Cause::requested_capture);
-    draft.blame(task);
-    Evidence evidence{.incident = draft.keep(), .is_final = true};
-    const auto saved = call.has_thrown ? snapshot : save_call(call, Moment::after, snapshot.get());
-    write_capture(*task, saved.get(), CaptureReason::requested, evidence);
-    probe::record_evidence(evidence);
-  }
+    follow_collective(lasting_copy(launch.task, *launch.known, Progress::running), call, stream_,
+                      position_at_begin_);
+  if (stream_ != nullptr) queue_on_stream(call, snapshot.get());
+  if (is_requested_) capture_as_requested(call, snapshot.get());
   inspection_.end(call, launch.task, *launch.known, scopes_, snapshot.get(), is_requested_);
-  if (call.facts->waits_for_device) device_queue().flush();
+  if (call.facts->waits_for_device) device_queue().judge();
 }
 
 probe::TaskRef Recorder::running_launch() {
@@ -157,41 +220,27 @@ probe::TaskRef Recorder::running_launch() {
   return lasting_copy(launch.task, *launch.known, Progress::running);
 }
 
-// A device runs behind its thread, so the operator that meets a failure is seldom its cause.
-void Recorder::accuse(bool is_certain, probe::IncidentDraft& draft) {
+void Recorder::blame_running(probe::IncidentDraft& draft) {
   const probe::TaskRef running = running_launch();
-  const uint64_t suspects = is_certain ? 1 : count_ - synchronized_at_;
   for (uint64_t back = std::min<uint64_t>(recent_.size(), count_) - 1; back > 0; --back) {
     const Launch& launch = recent_.at((count_ - back) % recent_.size());
-    if (launch.known == nullptr) continue;
-    const probe::TaskRef task = lasting_copy(launch.task, *launch.known, launch.progress);
-    if (back < suspects) {
-      draft.suspect(task, Progress::submitted);
-    } else {
-      draft.before.push_back({draft.refer_to(task), launch.progress});
-    }
+    if (launch.known != nullptr)
+      draft.before.push_back(
+          {draft.refer_to(lasting_copy(launch.task, *launch.known, launch.progress)), launch.progress});
   }
-  if (suspects <= 1) {
-    draft.blame(running);
-    return;
-  }
-  draft.suspect(running, Progress::running);
-  draft.suspect_count = suspects;
+  draft.blame(running);
 }
 
-void Recorder::report_device_error(const char* problem) {
-  if (recorders().device_has_failed.exchange(true)) return;
-  probe::IncidentDraft draft(Cause::later_call);
-  draft.call = running_->facts->name;
-  draft.error_name = std::string("error: ") + problem;
-  draft.thread = thread_;
-  accuse(probe::process_config().sync, draft);
-  Evidence evidence{.incident = draft.keep(), .is_final = true};
-  if (draft.culprit != 0) {
-    const auto saved = snapshot_ ? snapshot_ : save_call(*running_, Moment::during, nullptr);
-    write_capture(*draft.accused().front(), saved.get(), CaptureReason::fault, evidence);
+std::vector<RunningCall> Recorder::running_on_devices() {
+  std::vector<RunningCall> found;
+  const std::lock_guard all(recorders().mutex);
+  for (Recorder* recorder : recorders().all) {
+    const std::lock_guard lock(recorder->mutex_);
+    if (recorder->running_ != nullptr && recorder->stream_ != nullptr &&
+        !recorder->running_->facts->waits_for_device)
+      found.push_back({recorder->running_launch(), recorder->stream_, recorder->is_fenced_});
   }
-  probe::record_evidence(evidence);
+  return found;
 }
 
 void Recorder::explain_signal(bool is_in_worker, probe::IncidentDraft& draft) {
@@ -209,9 +258,12 @@ void Recorder::explain_signal(bool is_in_worker, probe::IncidentDraft& draft) {
   if (busy.size() == 1) {
     Recorder& recorder = *busy.front().first;
     // The driver of a device aborts over an earlier kernel's fault.
-    recorder.accuse(
-        probe::process_config().sync || !remote_device_of(*recorder.running_) || draft.signal != SIGABRT,
-        draft);
+    if (recorder.stream_ != nullptr && draft.signal == SIGABRT) {
+      busy.clear();
+      accuse_devices(draft);
+    } else {
+      recorder.blame_running(draft);
+    }
   } else if (!busy.empty()) {
     for (const auto& [recorder, lock] : busy) draft.suspect(recorder->running_launch(), Progress::running);
   } else if (const auto python =
@@ -229,29 +281,31 @@ void Recorder::explain_signal(bool is_in_worker, probe::IncidentDraft& draft) {
   }
 }
 
-void Recorder::watch(std::chrono::nanoseconds elapsed) {
+void Recorder::watch(std::chrono::nanoseconds elapsed, bool device_has_moved) {
   std::unique_lock lock(mutex_);
   if (running_ == nullptr) return;
   const bool is_new = std::exchange(watched_, current().task.id) != current().task.id;
-  running_for_ = is_new ? std::chrono::nanoseconds(0) : running_for_ + elapsed;
+  // It may only be waiting for a long queue.
+  running_for_ = is_new || (stream_ != nullptr && device_has_moved) ? std::chrono::nanoseconds(0)
+                                                                    : running_for_ + elapsed;
   if (is_new) return;
   const probe::TaskRef launch = running_launch();
   const Config& config = probe::process_config();
   if (!config.timeout || running_for_ <= *config.timeout) return;
-  probe::IncidentDraft draft(launch->collective ? Cause::stuck_collective : Cause::timeout);
+  probe::IncidentDraft draft(Cause::timeout);
   draft.timeout_ms = config.timeout->count();
-  accuse(config.sync || launch->collective || !remote_device_of(*running_), draft);
+  const bool may_wait_for_others = stream_ != nullptr && (!launch->collective || stream_->is_awaited());
+  if (!may_wait_for_others) blame_running(draft);
   lock.unlock();
-  probe::begin_investigation();
-  draft.keep_with_evidence(CaptureReason::hang);
-  probe::end_program();
+  if (may_wait_for_others) accuse_devices(draft);
+  end_over_hang(draft);
 }
 
-void Recorder::watch_all(std::chrono::nanoseconds elapsed) {
+void Recorder::watch_all(std::chrono::nanoseconds elapsed, bool device_has_moved) {
   Recorders* known = probe::PerProcess<Recorders>::peek();
   if (known == nullptr) return;
   const std::lock_guard all(known->mutex);
-  for (Recorder* recorder : known->all) recorder->watch(elapsed);
+  for (Recorder* recorder : known->all) recorder->watch(elapsed, device_has_moved);
 }
 
 void Recorder::capture_running(const probe::LiveTask& launch, CaptureReason reason, Evidence& evidence) {

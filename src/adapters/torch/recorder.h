@@ -3,9 +3,18 @@
 
 #include "probe/incidents.h"
 #include "probe/mutex.h"
+#include "torch/call_parent.h"
+#include "torch/device/device_stream.h"
 #include "torch/operator_inspection.h"
 
 namespace kautopsy::pytorch {
+
+// An operator on a device, whose call has not returned.
+struct RunningCall {
+  probe::TaskRef launch;
+  DeviceStream* stream = nullptr;
+  bool is_fenced = false;
+};
 
 class Recorder {
  public:
@@ -17,13 +26,14 @@ class Recorder {
   static Recorder& of_this_thread();
 
   bool begin(const abi::Call& call);
-  void returned(bool has_thrown);
+  void returned();
   void end(const abi::Call& call);
   Scopes& scopes() { return scopes_; }
 
   // For the probe's threads.
   static void explain_signal(bool is_in_worker, probe::IncidentDraft& draft);
-  static void watch_all(std::chrono::nanoseconds elapsed);
+  static void watch_all(std::chrono::nanoseconds elapsed, bool device_has_moved);
+  static std::vector<RunningCall> running_on_devices();
   static void capture_running(const probe::LiveTask& launch, CaptureReason reason, Evidence& evidence);
 
  private:
@@ -35,19 +45,27 @@ class Recorder {
 
   Launch& current() { return recent_.at(count_ % recent_.size()); }
   void describe(const abi::Call& call);
+  DeviceStream* stream_for(const abi::Call& call);
+  void open_on_stream(const abi::Call& call);
+  void queue_on_stream(const abi::Call& call, const SavedCall* snapshot);
+  void capture_as_requested(const abi::Call& call, const SavedCall* snapshot);
   // These need `mutex_`, and an operator that is running.
   probe::TaskRef running_launch();
-  void accuse(bool is_certain, probe::IncidentDraft& draft);
-  void report_device_error(const char* problem);
-  void watch(std::chrono::nanoseconds elapsed);
+  void blame_running(probe::IncidentDraft& draft);
+
+  void watch(std::chrono::nanoseconds elapsed, bool device_has_moved);
 
   Scopes scopes_;
   Calls calls_;
   OperatorInspection inspection_;
   Context context_;
+  CallParent parent_;
   std::array<Launch, 6> recent_;
   uint64_t count_ = 0;
-  uint64_t synchronized_at_ = 0;  // the count when the device was last known to be well
+  DeviceStream* stream_ = nullptr;  // of the operator that is running
+  DeviceStream* last_stream_ = nullptr;
+  uint64_t position_at_begin_ = 0;
+  bool is_fenced_ = false;
   bool is_journaled_ = false;
   bool is_requested_ = false;
   std::shared_ptr<const SavedCall> snapshot_;

@@ -5,6 +5,7 @@
 #include "probe/address_space.h"
 #include "probe/recorder.h"
 #include "torch/collectives.h"
+#include "torch/device_faults.h"
 #include "torch/recorder.h"
 
 namespace kautopsy::pytorch {
@@ -28,12 +29,13 @@ class TorchRuntime : public probe::Runtime {
   }
 
   void explain_signal(std::span<const uint64_t> stack, probe::IncidentDraft& draft) const override {
+    salvage_from_devices(draft.signal);
     Recorder::explain_signal(is_worker(stack), draft);
   }
 
   void look(std::chrono::nanoseconds elapsed) const override {
     watch_collectives(elapsed);
-    Recorder::watch_all(elapsed);
+    Recorder::watch_all(elapsed, watch_devices(elapsed));
   }
 
   bool capture(const probe::LiveTask& launch, CaptureReason reason, Evidence& evidence) const override {

@@ -8,6 +8,7 @@ import weakref
 
 import torch
 import torch.distributed as dist
+from accelerator import NAME
 from torch import nn
 
 
@@ -15,7 +16,7 @@ def train(model, steps, scaler=None, loss_of=torch.mean):
     optimizer = torch.optim.SGD(model.parameters(), 0.01)
     for _ in range(steps):
         optimizer.zero_grad()
-        with torch.autocast("cpu", torch.half, enabled=scaler is not None):
+        with torch.autocast(NAME, torch.half, enabled=scaler is not None):
             loss = loss_of(model(torch.ones(4, 4)))
         if scaler is None:
             loss.backward()
@@ -46,12 +47,12 @@ def training():
 
 
 def scaled():
-    scaler = torch.amp.GradScaler("cpu", init_scale=2.0**22)
+    scaler = torch.amp.GradScaler(NAME, init_scale=2.0**22)
     train(nn.Linear(4, 4), 8, scaler)
     assert scaler.get_scale() < 2**22
     # No scale is small enough for this one.
     # @hopeless
-    train(nn.Linear(4, 4), 8, torch.amp.GradScaler("cpu", init_scale=8), lambda y: (y * 0).sqrt().sum())
+    train(nn.Linear(4, 4), 8, torch.amp.GradScaler(NAME, init_scale=8), lambda y: (y * 0).sqrt().sum())
 
 
 class Table(torch.utils.data.Dataset):

@@ -9,6 +9,7 @@ import threading
 
 import numpy as np
 import torch
+from accelerator import NAME
 from torch import nn
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
@@ -142,12 +143,12 @@ def missing_value():
     # @missing_value_enters
     batch = torch.from_numpy(np.nan_to_num(table) if FIXED else table)
     # @missing_value
-    nn.Linear(2, 2)(batch.flip(0))
+    nn.Linear(2, 2)(batch.flip(0).to(NAME))
 
 
 @story
 def spoiled_checkpoint():
-    file, model = io.BytesIO(), nn.Linear(2, 2)
+    file, model = io.BytesIO(), nn.Linear(2, 2, device="cpu")
     model.bias.detach().numpy()[0] = 0 if FIXED else np.nan
     torch.save(model.state_dict(), file)
     file.seek(0)
@@ -203,7 +204,7 @@ def checkpointed():
 @story
 def autocast():
     x = torch.full((2, 8), 200.0)
-    with torch.autocast("cpu", torch.bfloat16 if FIXED else torch.half):
+    with torch.autocast(NAME, torch.bfloat16 if FIXED else torch.half):
         # @autocast
         F.linear(x, x)
 
@@ -226,7 +227,7 @@ def fused_optimizer():
 @story
 def other_thread():
     # @other_thread
-    thread = threading.Thread(target=lambda: torch.tensor(1.0 if FIXED else -1.0).log())
+    thread = threading.Thread(target=lambda: torch.tensor(1.0 if FIXED else -1.0, device=NAME).log())
     thread.start()
     thread.join()
 
@@ -277,8 +278,9 @@ def healthy():
     distances = torch.minimum(distances + 1, torch.tensor([1, 2, torch.inf, 4]))
     (-(-distances).topk(4).values).exp()
     (-torch.tensor([0, -torch.inf])).min()
-    scratch = torch.empty(8)
+    scratch = torch.empty(8, device="cpu")
     scratch.numpy()[:] = np.nan
+    scratch = scratch.to(NAME)
     scratch[:4] = 1
     (scratch * 2)[:4].sum()
     zeros = torch.zeros(3, requires_grad=True)

@@ -2,6 +2,7 @@
 // call each other. They may have different C++ libraries, so these are plain structs. Nothing here throws.
 #pragma once
 
+#include <compare>
 #include <cstddef>
 #include <cstdint>
 
@@ -43,6 +44,15 @@ enum class Sight : uint8_t { plain, sparse_values, empty, meta, nested, other_la
 struct Device {
   int8_t type;  // 0 is the CPU
   int8_t index;
+
+  auto operator<=>(const Device&) const = default;
+};
+
+struct Stream {
+  Device device;
+  int64_t id;  // 0 for the default one
+
+  auto operator<=>(const Stream&) const = default;
 };
 
 constexpr int32_t no_item = -1;
@@ -115,11 +125,26 @@ struct Event {
   const Site* site;
 };
 
+struct HostBlock {
+  void* handle;
+  char* data;
+};
+
+constexpr uint32_t mark_period = 4096;
+
+// The sums are of scaled numbers, so that they cannot overflow.
+template <class Real>
+struct Moments {
+  Real min, max, scaled_mean, scaled_l2, scale;
+};
+
 // What a reduction on the device gives. The three of each are for NaN, +Inf and -Inf.
 struct Reduced {
-  double counts[3];  // NOLINT(modernize-avoid-c-arrays)
-  double firsts[3];  // NOLINT(modernize-avoid-c-arrays)
-  double min, max, mean, l2;
+  int64_t counts[3];  // NOLINT(modernize-avoid-c-arrays)
+  int64_t firsts[3];  // NOLINT(modernize-avoid-c-arrays)
+  Moments<double> wide;
+  Moments<float> narrow;  // instead, since many devices have no float64
+  bool is_wide;
 };
 
 using FrameVisitor = void (*)(void* user, const Frame* frames, size_t count);
@@ -135,10 +160,14 @@ struct Services {
   bool (*storage_is_alive)(void* storage);
   const char* (*copy_to_host)(void* impl, char* destination);
   void (*fill_with_nan)(void* impl);
-  // Starts a reduction, and returns a ticket or null. Fetching uses the tickets up.
-  void* (*reduce)(void* impl, bool with_moments);
-  const char* (*fetch)(void* const* tickets, size_t count, Reduced* results);
-  const char* (*synchronize)(Device device);
+  Stream (*current_stream)(Device device);
+  bool (*is_capturing)(Stream stream);
+  const char* (*synchronize)(Stream stream);
+  // Filled with zeros, and never freed. It has no data if the device cannot have such memory.
+  HostBlock (*host_block)(Device device, size_t size, bool is_pinned);
+  // These two only queue work, which writes a Reduced or the mark to the block.
+  const char* (*reduce)(void* impl, bool with_moments, HostBlock block, size_t offset);
+  const char* (*leave_mark)(Stream stream, uint32_t mark, HostBlock block);
   bool (*work_is_done)(void* work);
   void (*release_work)(void* work);
   // Where a thread is. Unless that thread is stopped, this waits for Python's lock.
@@ -153,11 +182,12 @@ struct Adapter {
   // False if it is passed over this time. Else returned() and end() follow.
   bool (*begin)(const Call* call);
   // Until this returns, other threads may look at the call.
-  void (*returned)(bool has_thrown);
+  void (*returned)();
   void (*end)(const Call* call);
   void (*pass_over)(const char* name, const char* problem);
   void (*enter)(const Event* event);
   void (*leave)(Scope scope);
+  bool (*is_inspecting)();
   // Null unless fresh memory is to be poisoned. It is called inside operators too.
   void (*poison)(const Tensor* tensor);
 };

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <unordered_map>
 
-#include "values.h"
+#include "graphs.h"
 
 namespace kautopsy::pytorch::bridge {
 namespace {
@@ -16,12 +16,25 @@ namespace {
 constexpr std::string_view evaluation_prefix = "autograd::engine::evaluate_function";
 constexpr std::string_view step_prefix = "Optimizer.step#";
 
-std::atomic<int> suspensions;
+using Use = Graph::Use;
+
+// While a graph is captured, nothing is recorded on any thread, since autograd's take part.
+struct Captures {
+  std::atomic<int> count = 0;
+  std::mutex mutex;
+  std::shared_ptr<Graph> newest;
+};
+
+Captures& captures() {
+  static auto* const all = new Captures;
+  return *all;
+}
 
 struct KnownOperator {
   std::string name;
   const Facts* facts;
   bool may_resize;
+  std::vector<bool> is_written;  // by parameter
 };
 
 struct ThreadState {
@@ -29,6 +42,7 @@ struct ThreadState {
   int exceptions = 0;
   abi::Call call{};
   Values values;
+  std::shared_ptr<Graph> graph;  // that the outermost operator goes into
   // By the address of the name, which each schema has to itself.
   std::unordered_map<const char*, KnownOperator> operators;
 };
@@ -39,6 +53,7 @@ thread_local const void* outermost;
 KnownOperator learn(const c10::FunctionSchema& schema) {
   std::deque<std::string> types;
   std::vector<abi::Parameter> parameters;
+  std::vector<bool> written;
   for (const c10::Argument& argument : schema.arguments()) {
     const c10::AliasInfo* alias = argument.alias_info();
     const auto is_write = [](const c10::AliasInfo& info) { return info.isWrite(); };
@@ -46,6 +61,7 @@ KnownOperator learn(const c10::FunctionSchema& schema) {
         alias != nullptr && (alias->isWrite() || std::ranges::any_of(alias->containedTypes(), is_write));
     parameters.push_back({argument.name().c_str(), types.emplace_back(argument.real_type()->str()).c_str(),
                           is_written, argument.is_out()});
+    written.push_back(is_written);
   }
   std::vector<const char*> results;
   for (const c10::Argument& result : schema.returns()) results.push_back(result.name().c_str());
@@ -59,7 +75,7 @@ KnownOperator learn(const c10::FunctionSchema& schema) {
                               handle && handle->hasTag(at::Tag::pointwise),
                               handle && handle->hasTag(at::Tag::inplace_view)};
   return {schema.name(), adapter->define_operator(&described),
-          std::ranges::any_of(parameters, &abi::Parameter::is_written)};
+          std::ranges::any_of(parameters, &abi::Parameter::is_written), std::move(written)};
 }
 
 // Null for an event that is no operator.
@@ -93,7 +109,7 @@ void finish(ThreadState& thread, bool has_thrown, const AddResults& add_results)
   abi::Call& call = thread.call;
   call.has_thrown = has_thrown;
   call.end_node = at::sequence_number::peek();
-  adapter->returned(has_thrown);
+  adapter->returned();
   try {
     if (thread.may_resize) thread.values.describe_again();
     if (!has_thrown) add_results();
@@ -104,6 +120,19 @@ void finish(ThreadState& thread, bool has_thrown, const AddResults& add_results)
   adapter->end(&call);
   outermost = nullptr;
   thread.values.clear();
+}
+
+// False unless a graph is being captured.
+bool begin_captured(ThreadState& thread, const void* owner) {
+  const std::lock_guard lock(captures().mutex);
+  thread.graph = captures().newest;
+  if (thread.graph) outermost = owner;
+  return thread.graph != nullptr;
+}
+
+std::shared_ptr<Graph> end_captured(ThreadState& thread) {
+  outermost = nullptr;
+  return std::move(thread.graph);
 }
 
 std::optional<abi::Scope> scope_of(const at::RecordFunction& event) {
@@ -131,7 +160,13 @@ void start(const at::RecordFunction& event) {
       event.scope() == at::RecordScope::FUNCTION && !event.isAsync() ? operator_of(event, thread) : nullptr;
   if (known == nullptr) {
     enter(event);
-  } else if (known->facts != nullptr && suspensions == 0) {
+  } else if (captures().count > 0) {
+    if (known->facts == nullptr || !begin_captured(thread, &event)) return;
+    size_t slot = 0;
+    for (const c10::IValue& input : event.inputs())
+      thread.graph->note(
+          input, slot < known->is_written.size() && known->is_written[slot++] ? Use::updated : Use::read);
+  } else if (known->facts != nullptr) {
     uint16_t slot = 0;
     for (const c10::IValue& input : event.inputs()) thread.values.add(input, slot++, false);
     thread.may_resize = known->may_resize;
@@ -166,24 +201,34 @@ void on_end(const at::RecordFunction& event, at::ObserverContext* /*context*/) {
     if (const auto scope = scope_of(event)) adapter->leave(*scope);
     return;
   }
-  if (adapter->poison != nullptr) poison_result(event);
+  if (adapter->poison != nullptr && captures().count == 0) poison_result(event);
   if (outermost != &event) return;
   auto& thread = per_thread<ThreadState>();
+  if (thread.graph) {
+    const auto graph = end_captured(thread);
+    const bool allocates = std::string_view(event.name()).find("empty") != std::string_view::npos;
+    for (const c10::IValue& result : event.outputs())
+      graph->note(result, allocates ? Use::only_allocated : Use::made);
+    return;
+  }
   finish(thread, std::uncaught_exceptions() > thread.exceptions, [&] {
     uint16_t slot = 0;
     for (const c10::IValue& result : event.outputs()) thread.values.add(result, slot++, true);
   });
 }
 
-const Facts* region_facts() {
+const Facts* define_opaque(const char* name) {
   static constexpr std::array<abi::Parameter, 2> parameters{
       {{"inputs", "Tensor[]"}, {"updated", "Tensor[]", true}}};
   static constexpr std::array results{"results"};
-  static constexpr abi::Schema schema{
-      "compiled region", "", parameters.data(), parameters.size(), results.data(), results.size()};
-  static const Facts* const facts = adapter->define_operator(&schema);
-  return facts;
+  const abi::Schema schema{name, "", parameters.data(), parameters.size(), results.data(), results.size()};
+  return adapter->define_operator(&schema);
 }
+
+Graph& graph_at(void* handle) { return **static_cast<std::shared_ptr<Graph>*>(handle); }
+
+// A replay is meant to be cheap. One tensor is enough to tell its device.
+int32_t tensors_of_a_replay() { return adapter->is_inspecting() ? INT32_MAX : 1; }
 
 }  // namespace
 }  // namespace kautopsy::pytorch::bridge
@@ -205,28 +250,83 @@ void kautopsy_bridge_start(const abi::Adapter* adapter, void* module_call) {
                                      at::RecordScope::USER_SCOPE}));
 }
 
-void kautopsy_bridge_suspend(int change) { bridge::suspensions += change; }
+void* kautopsy_bridge_begin_capture() {
+  bridge::Captures& captures = bridge::captures();
+  const std::lock_guard lock(captures.mutex);
+  ++captures.count;
+  return new std::shared_ptr(captures.newest = std::make_shared<bridge::Graph>());
+}
+
+void kautopsy_bridge_end_capture(void* graph) {
+  bridge::Captures& captures = bridge::captures();
+  const std::lock_guard lock(captures.mutex);
+  --captures.count;
+  if (captures.newest.get() == &bridge::graph_at(graph)) captures.newest = nullptr;
+}
+
+void kautopsy_bridge_release_graph(void* graph) {
+  delete static_cast<std::shared_ptr<bridge::Graph>*>(graph);
+}
+
+// False if it is not recorded; else kautopsy_bridge_end_replay() must follow.
+bool kautopsy_bridge_begin_replay(void* handle) {
+  if (bridge::outermost != nullptr || bridge::captures().count > 0) return false;
+  static const Facts* const facts = bridge::define_opaque("graph replay");
+  auto& thread = bridge::per_thread<bridge::ThreadState>();
+  bridge::Graph& graph = bridge::graph_at(handle);
+  graph.forget_the_dead();
+  for (const auto use : {bridge::Use::read, bridge::Use::updated})
+    graph.add_to(thread.values, use, bridge::tensors_of_a_replay());
+  thread.may_resize = false;
+  bridge::begin(thread, &thread, facts);
+  return bridge::outermost != nullptr;
+}
+
+void kautopsy_bridge_end_replay(void* graph, bool has_thrown) {
+  auto& thread = bridge::per_thread<bridge::ThreadState>();
+  bridge::finish(thread, has_thrown, [&] {
+    bridge::graph_at(graph).add_to(thread.values, bridge::Use::made, bridge::tensors_of_a_replay());
+  });
+}
 
 // False if it is not recorded; else kautopsy_bridge_end_region() must follow.
 bool kautopsy_bridge_begin_region(void* const* inputs, const bool* is_updated, int32_t count) {
-  if (bridge::outermost != nullptr || bridge::suspensions != 0) return false;
   auto& thread = bridge::per_thread<bridge::ThreadState>();
+  if (bridge::outermost != nullptr ||
+      (bridge::captures().count > 0 && !bridge::begin_captured(thread, &thread)))
+    return false;
   for (int32_t item = 0; item < count; ++item) {
-    if (inputs[item] != nullptr)
-      thread.values.add_tensor(bridge::tensor_at(inputs[item]), is_updated[item] ? 1 : 0, false, item);
+    if (inputs[item] == nullptr) continue;
+    const at::Tensor input = bridge::tensor_at(inputs[item]);
+    if (thread.graph) {
+      thread.graph->note(input, is_updated[item] ? bridge::Use::updated : bridge::Use::read);
+    } else {
+      thread.values.add_tensor(input, is_updated[item] ? 1 : 0, false, item);
+    }
   }
+  if (thread.graph) return true;
+  static const Facts* const facts = bridge::define_opaque("compiled region");
   thread.may_resize = true;
-  bridge::begin(thread, &thread, bridge::region_facts());
+  bridge::begin(thread, &thread, facts);
   thread.values.let_go_of(0);
   return bridge::outermost != nullptr;
 }
 
 void kautopsy_bridge_end_region(void* const* results, int32_t count, bool has_thrown) {
   auto& thread = bridge::per_thread<bridge::ThreadState>();
-  bridge::finish(thread, has_thrown, [&] {
+  const auto for_each_result = [&](const auto& visit) {
     for (int32_t item = 0; item < count; ++item) {
-      if (results[item] != nullptr) thread.values.add_tensor(bridge::tensor_at(results[item]), 0, true, item);
+      if (results[item] != nullptr) visit(bridge::tensor_at(results[item]), item);
     }
+  };
+  if (thread.graph) {
+    const auto graph = bridge::end_captured(thread);
+    for_each_result([&](const at::Tensor& result, int32_t) { graph->note(result, bridge::Use::made); });
+    return;
+  }
+  bridge::finish(thread, has_thrown, [&] {
+    for_each_result(
+        [&](const at::Tensor& result, int32_t item) { thread.values.add_tensor(result, 0, true, item); });
   });
 }
 }

@@ -1,11 +1,12 @@
 // What the adapter asks of PyTorch.
+#include <ATen/DeviceAccelerator.h>
 #include <c10/core/StreamGuard.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 
 #include <cmath>
 #include <map>
+#include <mutex>
 #include <torch/csrc/distributed/c10d/Work.hpp>
-#include <unordered_set>
 
 #include "serving.h"
 
@@ -15,14 +16,6 @@ namespace {
 using WeakStorage = c10::weak_intrusive_ptr<c10::StorageImpl>;
 using WeakWork = c10::weak_intrusive_ptr<c10d::Work>;
 
-constexpr int64_t reduced_size = sizeof(abi::Reduced) / sizeof(double);
-
-struct Ticket {
-  at::Tensor places;   // counts, then first indices
-  at::Tensor moments;  // may be undefined
-  c10::Stream stream;
-};
-
 template <class Action>
 const char* problem_of(const Action& action) {
   static thread_local std::string problem;
@@ -31,8 +24,9 @@ const char* problem_of(const Action& action) {
     action();
     return nullptr;
   } catch (const std::exception& error) {
-    problem = error.what();
-    return problem.erase(std::min(problem.find('\n'), problem.size())).c_str();
+    const auto* own = dynamic_cast<const c10::Error*>(&error);
+    problem = own != nullptr ? own->what_without_backtrace() : error.what();
+    return problem.erase(problem.find_last_not_of('\n') + 1).c_str();
   }
 }
 
@@ -40,8 +34,60 @@ c10::Device device_of(abi::Device device) {
   return {static_cast<c10::DeviceType>(device.type), device.index};
 }
 
-c10::Stream stream_on(c10::Device device) {
-  return c10::impl::VirtualGuardImpl(device.type()).getStream(device);
+c10::Stream stream_of(abi::Stream stream) {
+  return c10::Stream(c10::Stream::UNSAFE, device_of(stream.device), stream.id);
+}
+
+abi::Stream current_stream(abi::Device device) {
+  const c10::Device named = device_of(device);
+  try {
+    return {device, c10::impl::VirtualGuardImpl(named.type()).getStream(named).id()};
+  } catch (const std::exception&) {
+    return {device, 0};
+  }
+}
+
+// Older releases cannot tell. There, only the captures that Python begins are known.
+template <class Stream>
+bool is_capturing(const Stream& stream) {
+  bool answer = false;
+  if constexpr (requires { stream.is_capturing(); }) problem_of([&] { answer = stream.is_capturing(); });
+  return answer;
+}
+
+abi::HostBlock host_block(abi::Device device, size_t size, bool is_pinned) {
+  abi::HostBlock block{};
+  problem_of([&] {
+    // Torch pins memory for one kind of device.
+    if (is_pinned && at::getAccelerator(false) != device_of(device).type()) return;
+    at::Tensor bytes = at::empty({static_cast<int64_t>(size)}, at::dtype(at::kByte).pinned_memory(is_pinned));
+    block.data = static_cast<char*>(bytes.zero_().data_ptr());
+    block.handle = bytes.unsafeReleaseTensorImpl();
+  });
+  return block;
+}
+
+void send(const at::Tensor& numbers, abi::HostBlock block, size_t offset) {
+  const auto size = static_cast<int64_t>(numbers.nbytes());
+  tensor_at(block.handle)
+      .narrow(0, static_cast<int64_t>(offset), size)
+      .view(numbers.scalar_type())
+      .copy_(numbers, true);
+}
+
+// A copy from a table of all marks needs no kernel.
+const char* leave_mark(abi::Stream stream, uint32_t mark, abi::HostBlock block) {
+  static auto* const tables = new std::map<abi::Device, at::Tensor>;
+  static std::mutex mutex;
+  return problem_of([&] {
+    const c10::StreamGuard on_stream(stream_of(stream));
+    std::unique_lock lock(mutex);
+    at::Tensor& table = (*tables)[stream.device];
+    if (!table.defined())
+      table = at::arange(int64_t{abi::mark_period}, at::kInt).to(device_of(stream.device));
+    lock.unlock();
+    send(table.narrow(0, mark, 1), block, 0);
+  });
 }
 
 at::Tensor numbers_of(const at::Tensor& tensor) {
@@ -50,58 +96,28 @@ at::Tensor numbers_of(const at::Tensor& tensor) {
   return (real.is_floating_point() && real.element_size() == 1 ? real.to(at::kFloat) : real).reshape(-1);
 }
 
-at::Tensor moments_of(const at::Tensor& numbers) {
-  const at::Tensor wide = numbers.to(numbers.is_mps() ? at::kFloat : at::kDouble);
-  const at::Tensor is_special = wide.isfinite().logical_not();
-  const at::Tensor finite = wide.masked_fill(is_special, 0);
-  // Scaled, so that the sums cannot overflow.
+at::Tensor moments_of(const at::Tensor& numbers, bool is_wide) {
+  const at::Tensor real = numbers.to(is_wide ? at::kDouble : at::kFloat);
+  const at::Tensor is_special = real.isfinite().logical_not();
+  const at::Tensor finite = real.masked_fill(is_special, 0);
   const at::Tensor scale = finite.abs().max().clamp_min(1e-30);
   const at::Tensor scaled = finite / scale;
   const at::Tensor count = (numbers.numel() - is_special.sum()).clamp_min(1);
-  return at::stack({wide.masked_fill(is_special, INFINITY).min(),
-                    wide.masked_fill(is_special, -INFINITY).max(), scaled.sum() / count * scale,
-                    scaled.norm() * scale});
+  return at::stack({real.masked_fill(is_special, INFINITY).min(),
+                    real.masked_fill(is_special, -INFINITY).max(), scaled.sum() / count, scaled.norm(),
+                    scale});
 }
 
-void* reduce(void* impl, bool with_moments) {
-  Ticket* ticket = nullptr;
-  problem_of([&] {
+const char* reduce(void* impl, bool with_moments, abi::HostBlock block, size_t offset) {
+  return problem_of([&] {
     const at::Tensor numbers = numbers_of(tensor_at(impl));
     const at::Tensor marks = at::stack({numbers.isnan(), numbers.isposinf(), numbers.isneginf()});
-    ticket = new Ticket{at::cat({marks.count_nonzero(at::IntArrayRef{1}), marks.view(at::kByte).argmax(1)}),
-                        with_moments ? moments_of(numbers) : at::Tensor(), stream_on(numbers.device())};
-  });
-  return ticket;
-}
-
-// One copy for each device.
-void fetch_part(const std::vector<std::unique_ptr<Ticket>>& tickets, at::Tensor Ticket::* part, int64_t first,
-                abi::Reduced* results) {
-  std::map<std::string, std::pair<std::vector<at::Tensor>, std::vector<size_t>>> by_device;
-  for (size_t index = 0; index < tickets.size(); ++index) {
-    const at::Tensor& numbers = *tickets[index].*part;
-    if (!numbers.defined()) continue;
-    auto& [rows, indices] = by_device[numbers.device().str()];
-    rows.push_back(numbers);
-    indices.push_back(index);
-  }
-  const at::Tensor table = at::from_blob(results, {std::ssize(tickets), reduced_size}, at::kDouble);
-  for (const auto& [device, entry] : by_device) {
-    const at::Tensor rows = at::stack(entry.first).cpu();
-    for (int64_t row = 0; row < rows.size(0); ++row)
-      table[static_cast<int64_t>(entry.second[row])].narrow(0, first, rows.size(1)).copy_(rows[row]);
-  }
-}
-
-const char* fetch(void* const* given, size_t count, abi::Reduced* results) {
-  return problem_of([&] {
-    std::vector<std::unique_ptr<Ticket>> tickets;
-    std::unordered_set<c10::Stream> streams;
-    for (size_t index = 0; index < count; ++index)
-      streams.insert(tickets.emplace_back(static_cast<Ticket*>(given[index]))->stream);
-    for (const c10::Stream& stream : streams) stream.synchronize();
-    fetch_part(tickets, &Ticket::places, 0, results);
-    fetch_part(tickets, &Ticket::moments, offsetof(abi::Reduced, min) / sizeof(double), results);
+    send(at::cat({marks.count_nonzero(at::IntArrayRef{1}), marks.view(at::kByte).argmax(1)}), block, offset);
+    if (!with_moments) return;
+    const bool is_wide = numbers.scalar_type() == at::kDouble || numbers.is_cpu() || numbers.is_cuda();
+    reinterpret_cast<abi::Reduced*>(block.data + offset)->is_wide = is_wide;
+    send(moments_of(numbers, is_wide), block,
+         offset + (is_wide ? offsetof(abi::Reduced, wide) : offsetof(abi::Reduced, narrow)));
   });
 }
 
@@ -159,10 +175,12 @@ const abi::Services& services() {
           },
       .copy_to_host = copy_to_host,
       .fill_with_nan = [](void* impl) { problem_of([&] { tensor_at(impl).fill_(NAN); }); },
+      .current_stream = current_stream,
+      .is_capturing = [](abi::Stream stream) { return is_capturing(stream_of(stream)); },
+      .synchronize = [](abi::Stream stream) { return problem_of([&] { stream_of(stream).synchronize(); }); },
+      .host_block = host_block,
       .reduce = reduce,
-      .fetch = fetch,
-      .synchronize =
-          [](abi::Device device) { return problem_of([&] { stream_on(device_of(device)).synchronize(); }); },
+      .leave_mark = leave_mark,
       .work_is_done = work_is_done,
       .release_work = [](void* work) { WeakWork::reclaim(static_cast<c10d::Work*>(work)); },
       .visit_python_stack = visit_python_stack};

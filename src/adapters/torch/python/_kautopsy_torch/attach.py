@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
-from . import build, regions
+from . import build, graphs, regions
 from .hooks import Finder
 
 ADAPTER = Path(__file__).parents[2] / "libkautopsy-torch.so"
@@ -59,8 +59,9 @@ def attach(torch: ModuleType, finder: Finder) -> None:
     try:
         bridge = connect(torch, adapter)
         regions.watch(torch, finder, bridge, unchecked)
+        graphs.watch(torch, bridge, unchecked)
         # The exit handlers of C come after the devices have gone.
-        atexit.register(adapter.kautopsy_torch_flush)
+        atexit.register(adapter.kautopsy_torch_finish)
     except Exception as error:
         reason = f"NO PYTORCH OPERATOR IS RECORDED: the adapter for torch {version} cannot be used: {error}"
         print(f"kautopsy: {reason}", file=sys.stderr)

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
 import fcntl
 import hashlib
 import os
 import shlex
 import shutil
+import stat
 import subprocess
 import sys
 import sysconfig
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 
 SOURCES = Path(__file__).parents[2] / "bridge"
+DIGEST_SIZE = hashlib.sha256().digest_size
 
 
 class Unusable(Exception):
@@ -83,25 +87,51 @@ def compile_into(folder: Path, torch: ModuleType) -> Path:
     return folder / "bridge.so"
 
 
-def cache_folder() -> Path:
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kautopsy-torch"
+def is_whole(bridge: Path) -> bool:
+    """Loading a truncated library kills the process, so each ends with a digest of the rest."""
     try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    except OSError as error:
-        raise Unusable(f"{error}; set XDG_CACHE_HOME to a folder that can be written") from error
-    return folder
+        contents = bridge.read_bytes()
+    except OSError:
+        return False
+    return hashlib.sha256(contents[:-DIGEST_SIZE]).digest() == contents[-DIGEST_SIZE:]
+
+
+def cache_folders() -> Iterator[Path]:
+    """The second is for a home that cannot be written."""
+    yield Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "kautopsy-torch"
+    with contextlib.suppress(OSError):
+        folder = Path(tempfile.gettempdir()) / f"kautopsy-torch-{os.getuid()}"
+        folder.mkdir(mode=0o700, exist_ok=True)
+        status = folder.lstat()
+        # Another user may have made it, and what is in it gets loaded.
+        if status.st_uid == os.getuid() and stat.S_ISDIR(status.st_mode) and not status.st_mode & 0o022:
+            yield folder
+
+
+def build_as(bridge: Path, torch: ModuleType) -> None:
+    bridge.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # The ranks of a job come here together, and one builds. Where files cannot be locked, each does.
+    with bridge.with_suffix(".lock").open("w") as lock:
+        with contextlib.suppress(OSError):
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        if is_whole(bridge):
+            return
+        print(f"kautopsy: building the adapter for torch {torch.__version__}, once", file=sys.stderr)
+        with tempfile.TemporaryDirectory(dir=bridge.parent) as scratch:
+            built = compile_into(Path(scratch), torch)
+            contents = built.read_bytes()
+            built.write_bytes(contents + hashlib.sha256(contents).digest())
+            built.replace(bridge)
 
 
 def built_bridge(torch: ModuleType) -> Path:
-    folder = cache_folder()
-    bridge = folder / f"{fingerprint(torch)}.so"
-    if bridge.exists():
-        return bridge
-    # The ranks of a job come here together, and one builds.
-    with bridge.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not bridge.exists():
-            print(f"kautopsy: building the adapter for torch {torch.__version__}, once", file=sys.stderr)
-            with tempfile.TemporaryDirectory(dir=folder) as scratch:
-                compile_into(Path(scratch), torch).replace(bridge)
-    return bridge
+    name = f"{fingerprint(torch)}.so"
+    problems = []
+    for folder in cache_folders():
+        try:
+            if not is_whole(folder / name):
+                build_as(folder / name, torch)
+            return folder / name
+        except OSError as error:
+            problems.append(error)
+    raise Unusable(f"{problems[0]}; set XDG_CACHE_HOME to a folder that can be written")

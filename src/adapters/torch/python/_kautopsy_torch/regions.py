@@ -1,4 +1,4 @@
-"""Work that does not go through operators: Inductor's compiled regions, and CUDA graphs."""
+"""Work that does not go through operators: Inductor's compiled regions."""
 
 from __future__ import annotations
 
@@ -39,24 +39,6 @@ def watch_regions(graph_class: Any, torch: ModuleType, bridge: ctypes.CDLL) -> N
     graph_class.__call__ = watched
 
 
-def watch_graphs(graph_class: Any, bridge: ctypes.CDLL, unchecked: Callable[[str], None]) -> None:
-    """A reduction of ours must not become part of a graph."""
-    begin, end = graph_class.capture_begin, graph_class.capture_end
-
-    @functools.wraps(begin)
-    def capture_begin(*arguments: Any, **options: Any) -> None:
-        begin(*arguments, **options)
-        bridge.kautopsy_bridge_suspend(1)
-        unchecked("the operators in a CUDA graph are not recorded")
-
-    @functools.wraps(end)
-    def capture_end(*arguments: Any, **options: Any) -> None:
-        bridge.kautopsy_bridge_suspend(-1)
-        end(*arguments, **options)
-
-    graph_class.capture_begin, graph_class.capture_end = capture_begin, capture_end
-
-
 def watch(torch: ModuleType, finder: Finder, bridge: ctypes.CDLL, unchecked: Callable[[str], None]) -> None:
     def on_inductor(module: ModuleType) -> None:
         graph_class = getattr(module, "CompiledFxGraph", None)
@@ -68,4 +50,3 @@ def watch(torch: ModuleType, finder: Finder, bridge: ctypes.CDLL, unchecked: Cal
     # The class moved in torch 2.6.
     for name in ("codecache", "output_code"):
         finder.after_import(f"torch._inductor.{name}", on_inductor)
-    watch_graphs(torch.cuda.CUDAGraph, bridge, unchecked)

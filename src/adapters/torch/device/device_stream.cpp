@@ -1,0 +1,204 @@
+#include "torch/device/device_stream.h"
+
+#include "probe/log.h"
+#include "probe/recorder.h"
+#include "probe/threads.h"
+
+namespace kautopsy::pytorch {
+namespace {
+
+constexpr uint32_t launches_between_marks = 8;
+constexpr size_t max_queued_launches = 4096;
+constexpr size_t remembered_launches = 5;
+// A mark that seems further ahead is an old one.
+constexpr uint32_t max_marks_under_way = mark_period / 2;
+
+thread_local const DeviceStream* stream_of_open_call;
+
+uint32_t marks_between(uint32_t earlier, uint32_t later) { return (later - earlier) % mark_period; }
+
+void scan_on_host(const Scan& scan, probe::Depth depth) {
+  static std::atomic<bool> was_said;
+  if (!was_said.exchange(true))
+    probe::say("the device cannot reduce some tensors, so they are copied to the host, which is slow");
+  look_at(*scan.tensor, depth, *scan.look);
+}
+
+}  // namespace
+
+void DeviceHealth::note(std::optional<Failure> failure) {
+  if (!failure) return;
+  const std::lock_guard lock(mutex_);
+  if (!has_failed_) untaken_ = std::move(failure);
+  has_failed_ = true;
+}
+
+std::optional<Failure> DeviceHealth::take_failure() {
+  if (!has_failed()) return std::nullopt;
+  const std::lock_guard lock(mutex_);
+  return std::exchange(untaken_, std::nullopt);
+}
+
+bool DeviceStream::open(bool wants_fence) {
+  ++open_calls_;
+  stream_of_open_call = this;
+  if (!wants_fence) return false;
+  const std::lock_guard lock(order_);
+  return leave_mark() && open_calls_ == 1;
+}
+
+void DeviceStream::add(probe::TaskRef launch, bool is_fenced) {
+  const std::lock_guard order(order_);
+  const std::lock_guard state(state_);
+  launches_.push_back({std::move(launch), is_fenced, ++position_});
+  ++unmarked_launches_;
+  if (launches_.size() <= max_queued_launches) return;
+  launches_.pop_front();
+  ++forgotten_;
+}
+
+void DeviceStream::close(bool wants_mark) {
+  const std::lock_guard order(order_);
+  // Nobody could mark another stream's last launches later.
+  const uint32_t period = wants_mark || !is_default() ? 1 : launches_between_marks;
+  if (unmarked_launches_ >= period && !leave_mark() && !health_.has_failed()) {
+    const std::lock_guard state(state_);
+    if (!launches_.empty()) launches_.back().is_fenced = false;
+  }
+  if (unmarked_launches_ == 0) reached();
+  stream_of_open_call = nullptr;
+  --open_calls_;
+}
+
+void DeviceStream::mark_what_is_queued() {
+  const std::lock_guard lock(order_);
+  if (marked_position_ < position_ && reached_ < position_ && is_default()) leave_mark();
+}
+
+bool DeviceStream::can_take_mark() {
+  const std::lock_guard lock(state_);
+  return marks_between(arrived_mark_, last_mark_) < max_marks_under_way;
+}
+
+bool DeviceStream::leave_mark() {
+  if (health_.has_failed() || !can_take_mark() || driver_->is_capturing()) return false;
+  if (driver_->leave_mark(next_mark())) return note_mark();
+  poll();
+  return false;
+}
+
+bool DeviceStream::note_mark() {
+  const std::lock_guard lock(state_);
+  last_mark_ = next_mark();
+  marked_position_ = ++position_;
+  unmarked_launches_ = 0;
+  marks_.push_back({last_mark_, marked_position_, open_calls_ == (stream_of_open_call == this ? 1 : 0)});
+  return true;
+}
+
+void DeviceStream::scan(std::span<const Scan> scans, probe::Depth depth) {
+  const bool is_capturing = driver_->is_capturing();
+  if (!is_capturing && !health_.has_failed()) {
+    const std::lock_guard lock(order_);
+    // A device that is too far behind for a new mark repeats the last.
+    const bool has_new_mark = can_take_mark();
+    if (driver_->scan(scans, depth, has_new_mark ? next_mark() : last_mark_) && has_new_mark) {
+      note_mark();
+    } else {
+      ++position_;
+    }
+    for (const Scan& scan : scans) {
+      if (auto& ticket = scan.look->ticket)
+        std::tie(ticket->stream, ticket->position) = std::tuple(this, position());
+    }
+  }
+  for (const Scan& scan : scans) {
+    if (scan.look->ticket) continue;
+    if (!is_capturing) check();
+    if (is_capturing || health_.has_failed()) {
+      scan.look->contents =
+          Contents{.problem = is_capturing ? "it is a part of a graph" : "its device had failed"};
+    } else {
+      scan_on_host(scan, depth);
+    }
+  }
+}
+
+uint64_t DeviceStream::reached() {
+  const std::lock_guard lock(state_);
+  const uint32_t arrived = driver_->last_mark();
+  // The results that the device wrote before the mark are read after it.
+  std::atomic_thread_fence(std::memory_order_acquire);
+  const size_t ahead = marks_between(arrived_mark_, arrived);
+  // A mark can arrive before it is noted.
+  if (ahead > 0 && ahead <= max_marks_under_way && !marks_.empty())
+    advance(marks_[std::min(ahead, marks_.size()) - 1].position);
+  return reached_;
+}
+
+void DeviceStream::confirm(uint64_t position) {
+  const std::lock_guard lock(state_);
+  advance(position);
+}
+
+void DeviceStream::advance(uint64_t position) {
+  if (position <= reached_) return;
+  reached_ = position;
+  forgotten_ = 0;
+  for (; !marks_.empty() && marks_.front().position <= position; marks_.pop_front())
+    arrived_mark_ = marks_.front().value;
+  for (; !launches_.empty() && launches_.front().position <= position; launches_.pop_front()) {
+    finished_.push_back(std::move(launches_.front().launch));
+    if (finished_.size() > remembered_launches) finished_.pop_front();
+  }
+}
+
+bool DeviceStream::is_awaited() {
+  const std::lock_guard lock(state_);
+  return !health_.has_failed() && (!marks_.empty() || waiters_ > 0);
+}
+
+Stretch DeviceStream::stretch() {
+  reached();
+  const std::lock_guard lock(state_);
+  const auto end = std::ranges::find(marks_, true, &Mark::is_sharp);
+  Stretch stretch{{}, forgotten_, {finished_.begin(), finished_.end()}, end != marks_.end()};
+  for (const QueuedLaunch& launch : launches_) {
+    if (!stretch.is_closed || launch.position < end->position) stretch.launches.push_back(launch);
+  }
+  return stretch;
+}
+
+void DeviceStream::synchronize() {
+  if (health_.has_failed() || driver_->is_capturing()) return;
+  const uint64_t awaited = position_;
+  ++waiters_;
+  health_.note(driver_->synchronize());
+  --waiters_;
+  if (!health_.has_failed()) confirm(awaited);
+}
+
+void DeviceStream::catch_up() {
+  if (!driver_->can_poll()) {
+    synchronize();
+    return;
+  }
+  mark_what_is_queued();
+  const uint64_t awaited = position_;
+  for (bool has_moved = true; has_moved && reached() < awaited && is_awaited();) {
+    const uint64_t before = reached_;
+    has_moved = probe::wait_until(probe::process_config().wait_limit, [&] {
+      poll();
+      return reached() != before || !is_awaited();
+    });
+  }
+  poll();
+}
+
+void DeviceStream::poll() {
+  if (!health_.has_failed()) health_.note(driver_->poll());
+}
+
+void DeviceStream::check() { driver_->can_poll() ? poll() : synchronize(); }
+
+}  // namespace kautopsy::pytorch

@@ -1,0 +1,17 @@
+// The streams that this process's operators have used. They live for ever.
+#pragma once
+
+#include <vector>
+
+#include "torch/device/device_stream.h"
+
+namespace kautopsy::pytorch {
+
+// The calling thread's. Null in a forked child, which cannot use its parent's devices.
+DeviceStream* current_stream(abi::Device device);
+std::vector<DeviceStream*> all_streams();
+
+// Starts them on the current streams of their devices, and empties the list.
+void start_scans(std::vector<Scan>& scans, probe::Depth depth);
+
+}  // namespace kautopsy::pytorch

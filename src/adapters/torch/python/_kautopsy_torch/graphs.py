@@ -1,0 +1,94 @@
+"""Graphs of any backend. Nothing of ours may become part of one, and a replay is a launch."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import weakref
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+METHODS = ("capture_begin", "capture_end", "replay")
+
+
+class Capture:
+    """What the bridge knows of one graph's tensors."""
+
+    def __init__(self, bridge: ctypes.CDLL) -> None:
+        self.bridge, self.is_open = bridge, True
+        self.handle = ctypes.c_void_p(bridge.kautopsy_bridge_begin_capture())
+        weakref.finalize(self, bridge.kautopsy_bridge_release_graph, self.handle).atexit = False
+
+    def close(self) -> None:
+        if self.is_open:
+            self.is_open = False
+            self.bridge.kautopsy_bridge_end_capture(self.handle)
+
+    def __del__(self) -> None:
+        self.close()
+
+
+def watch_class(graph_class: Any, bridge: ctypes.CDLL, unchecked: Callable[[str], None]) -> None:
+    begin, end, replay = (getattr(graph_class, name) for name in METHODS)
+    captures: weakref.WeakKeyDictionary[Any, Capture] = weakref.WeakKeyDictionary()
+
+    @functools.wraps(begin)
+    def capture_begin(graph: Any, *arguments: Any, **options: Any) -> Any:
+        capture = Capture(bridge)
+        try:
+            result = begin(graph, *arguments, **options)
+        except BaseException:
+            capture.close()
+            raise
+        captures[graph] = capture
+        unchecked("the operators in a graph are not recorded; run its code without the graph to see them")
+        return result
+
+    @functools.wraps(end)
+    def capture_end(graph: Any, *arguments: Any, **options: Any) -> Any:
+        try:
+            return end(graph, *arguments, **options)
+        finally:
+            if graph in captures:
+                captures[graph].close()
+
+    @functools.wraps(replay)
+    def watched_replay(graph: Any, *arguments: Any, **options: Any) -> Any:
+        capture = captures.get(graph)
+        if capture is None or not bridge.kautopsy_bridge_begin_replay(capture.handle):
+            return replay(graph, *arguments, **options)
+        has_thrown = True
+        try:
+            result = replay(graph, *arguments, **options)
+            has_thrown = False
+        finally:
+            bridge.kautopsy_bridge_end_replay(capture.handle, has_thrown)
+        return result
+
+    graph_class.capture_begin, graph_class.capture_end = capture_begin, capture_end
+    graph_class.replay = watched_replay
+
+
+def watch(torch: ModuleType, bridge: ctypes.CDLL, unchecked: Callable[[str], None]) -> None:
+    bridge.kautopsy_bridge_begin_capture.restype = ctypes.c_void_p
+    bridge.kautopsy_bridge_begin_replay.restype = ctypes.c_bool
+    watched: list[type] = []
+
+    def watch_backend(name: str) -> None:
+        for value in list(getattr(vars(torch).get(name), "__dict__", {}).values()):
+            is_graph = isinstance(value, type) and all(method in vars(value) for method in METHODS)
+            if is_graph and value not in watched:
+                watched.append(value)
+                watch_class(value, bridge, unchecked)
+
+    for name in ("cuda", "xpu", "mtia", "accelerator", torch._C._get_privateuse1_backend_name()):
+        watch_backend(name)
+    register = torch._register_device_module
+
+    @functools.wraps(register)
+    def register_device_module(device_type: str, module: ModuleType) -> None:
+        register(device_type, module)
+        watch_backend(torch.device(device_type).type)
+
+    torch._register_device_module = register_device_module  # type: ignore[attr-defined]

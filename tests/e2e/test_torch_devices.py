@@ -1,0 +1,172 @@
+"""PyTorch on a device that runs behind the host: a GPU in the device suite, and else a stand-in."""
+
+import json
+
+import pytest
+from harness import marked_line, place_of
+from pytorch import PROGRAMS
+from test_torch import STORIES, lines_of, told_stories
+
+pytestmark = [pytest.mark.foreign, pytest.mark.on_device]
+
+
+def suspects(finding):
+    return [one["op"] for one in finding["suspects"]]
+
+
+def test_each_story_names_its_line_and_its_fix_is_silent(accelerated):
+    names = [name for name in STORIES if accelerated.device == "cuda" or name != "sparse_gradient"]
+    told_stories(accelerated, "--nonfinite", names)
+    accelerated.stories("fixed", "healthy", *names, flags="--nonfinite", launches=False).assert_clean()
+
+
+def test_loss_scaling_excuses_overflows_while_the_scale_can_shrink(accelerated):
+    run = accelerated.scene("scaled", flags="--nonfinite", launches=False)
+    assert (lines_of(run.error)[0], run.error["step"]) == (marked_line("hopeless"), 8 + 3)
+
+
+def test_a_fault_among_a_thousand_operators_leaves_eight_suspects(accelerated):
+    fault = accelerated.late_scene("fault_in_queue", launches=False).error
+    assert (fault["kind"], fault["op"], fault["suspect_count"]) == ("fault", None, 8)
+    assert "aten::mul" in suspects(fault) and "illegal memory access" in fault["message"]
+    assert "or a kernel that no operator launched" in fault["message"]
+
+
+def test_sync_settles_it(accelerated):
+    fault = accelerated.late_scene("fault_in_queue", flags="--sync", launches=False).error
+    assert (fault["op"], lines_of(fault)) == ("aten::mul", [marked_line("wild_read")])
+
+
+@pytest.mark.parametrize("flags", ["", "--nonfinite"])
+def test_a_bad_index_is_blamed_without_waiting(accelerated, flags):
+    run = accelerated.late_scene("bad_index", flags=flags, launches=False)
+    assert (run.error["op"], lines_of(run.error)) == ("aten::index_select", [marked_line("bad_index")])
+    assert "device-side assert" in run.error["message"]
+    if accelerated.device == "cuda":
+        assert "CUDA_ERROR_ASSERT, 710" in run.error["message"]
+    else:
+        assert run.error["log"].endswith("It may have been reported at a later call.")
+
+
+@pytest.mark.parametrize(
+    ("scene", "op"), [("fault_at_exit", "aten::mul"), ("fault_in_backward", "aten::cos")]
+)
+def test_a_fault_is_found_wherever_it_surfaces(accelerated, scene, op):
+    run = accelerated.late_scene(scene, launches=False)
+    assert run.status != 0 and run.error["op"] is None and op in suspects(run.error)
+
+
+@pytest.mark.needs_gpu
+def test_a_fault_is_found_in_a_program_that_hides_it(accelerated):
+    run = accelerated.late_scene("fault_then_sleep", launches=False)
+    assert (run.status, run.error["op"]) == (66, "aten::index_select")
+
+
+def test_nobody_is_blamed_alone_while_another_stream_is_busy(accelerated):
+    fault = accelerated.late_scene("fault_beside_busy_stream", launches=False).error
+    if accelerated.device == "cuda":
+        assert (fault["op"], sorted(suspects(fault))) == (None, ["aten::cos", "aten::index_select"])
+    else:
+        assert "aten::index_select" in [fault["op"], *suspects(fault)]
+
+
+def test_no_operator_is_blamed_for_a_kernel_that_it_did_not_launch(accelerated):
+    vague = accelerated.late_scene("foreign_fault", launches=False).error
+    assert vague["op"] is None and "a kernel that no operator launched" in vague["message"]
+    settled = accelerated.late_scene("foreign_fault", flags="--sync", launches=False).error
+    assert settled["op"] is None and "aten::index_select" not in suspects(settled)
+
+
+def test_a_nan_survives_the_assert_that_it_causes(accelerated):
+    nan, fault = accelerated.late_scene("nan_then_assert", flags="--nonfinite", launches=False).errors
+    assert (nan["op"], lines_of(nan)) == ("aten::sqrt", [marked_line("nan_before_assert")])
+    assert (fault["op"], lines_of(fault)) == ("aten::_assert_async", [marked_line("the_assert")])
+
+
+@pytest.mark.parametrize(("scene", "flags"), [("hang_at_synchronize", ""), ("hang_in_loop", "--nonfinite")])
+def test_a_hang_is_named_wherever_the_host_waits(accelerated, scene, flags):
+    run = accelerated.late_scene(scene, flags=f"--timeout 4 {flags}", launches=False)
+    assert (run.status, run.error["kind"], run.error["op"]) == (66, "hang", "scenes::endless")
+
+
+def test_a_hang_between_operators_leaves_only_a_suspect(accelerated):
+    hang = accelerated.late_scene("foreign_hang", flags="--timeout 4", launches=False).error
+    assert (hang["kind"], hang["op"], suspects(hang)) == ("hang", None, ["aten::mul"])
+
+
+def test_a_device_that_hangs_does_not_keep_the_program_from_ending(accelerated):
+    run = accelerated.late_scene("hang_at_exit", flags="--nonfinite --wait-limit 1", launches=False)
+    assert (run.status, run.errors) == (0, [])
+    assert "had not finished its work" in json.dumps(run.report["unchecked"])
+
+
+def test_a_copy_that_has_not_landed_is_judged_by_its_source(accelerated):
+    run = accelerated.late_scene("copies_in_flight", flags="--nonfinite", launches=False)
+    assert (run.out, run.error["op"], lines_of(run.error)) == (
+        "-8.0\n",
+        "aten::sqrt",
+        [marked_line("nan_on_its_way")],
+    )
+
+
+def test_a_graph_gets_none_of_our_work_and_its_replays_are_inspected(accelerated):
+    run = accelerated.late_scene("graph", flags="--nonfinite")
+    assert (run.out, run.error["op"]) == ("3\n4.0\nnan\n", "graph replay")
+    assert lines_of(run.error) == [marked_line("replay")]
+    assert [one["op"] for one in run.report["launches"]].count("graph replay") == 2
+    assert "without the graph" in json.dumps(run.report["unchecked"])
+
+
+def test_a_fault_in_a_graph_names_the_replay(accelerated):
+    fault = accelerated.late_scene("fault_in_graph", launches=False).error
+    assert (fault["op"], lines_of(fault)) == ("graph replay", [marked_line("faulty_replay")])
+
+
+@pytest.mark.needs_gpu
+@pytest.mark.parametrize("flags", ["--nonfinite", "--stats"])
+def test_inspection_costs_one_kernel_and_no_memory(accelerated, flags):
+    count = 2**29
+    tasks, peak = accelerated.late_scene("cost", count, flags=flags, launches=False).out.split()
+    assert float(tasks) == 2 and int(peak) < 2 * 2 * count * 1.01
+
+
+def test_the_device_reduces_every_type_and_layout_as_the_host_does(accelerated):
+    def outputs(flags):
+        run = accelerated.run(accelerated.python, PROGRAMS / "layouts.py", flags=f"--stats {flags}")
+        assert (run.status, run.report["unchecked"]) == (0, []) and "copied to the host" not in run.err
+        return [
+            tensor
+            for launch in run.report["launches"]
+            if launch["op"] == "aten::copy_" and place_of(launch["origin"]) == marked_line("laid_out")
+            for tensor in launch["tensors"]
+        ]
+
+    theirs, ours = outputs("--reduce-on host"), outputs("")
+    assert len(ours) == len(theirs) > 50
+    exact = ("dtype", "shape", "nan", "posinf", "neginf")
+    for mine, host in zip(ours, theirs, strict=True):
+        assert [mine[key] for key in exact] == [host[key] for key in exact]
+        tolerance = 1e-6 if accelerated.device == "cuda" else 1e-4
+        for key in ("min", "max", "mean", "l2"):
+            scale = max(abs(float(host["min"])), abs(float(host["max"])))
+            assert float(mine[key]) == pytest.approx(
+                float(host[key]), rel=tolerance, abs=scale * tolerance
+            ), mine
+    if accelerated.device == "cuda":
+        assert len({(mine["hash"], host["hash"]) for mine, host in zip(ours, theirs, strict=True)}) == len(
+            {host["hash"] for host in theirs}
+        )
+
+
+@pytest.mark.needs_gpu
+@pytest.mark.parametrize("model", ["llama", "gpt2", "bert", "resnet", "lstm", "compiled", "nccl"])
+def test_real_models_train_the_same_and_silently_and_a_planted_bug_is_found(accelerated, model):
+    command = (accelerated.python, PROGRAMS / "gpu_models.py", model)
+    plain = accelerated.execute(*command)
+    if plain.returncode != 0 and "ModuleNotFoundError" in plain.stderr:
+        pytest.skip(plain.stderr.splitlines()[-1])
+    run = accelerated.run(*command, flags="--nonfinite --timeout 200", launches=False)
+    assert run.out == plain.stdout != ""
+    assert (run.error["step"], lines_of(run.error)[0]) == (4, marked_line("planted_in_model"))
+    assert [one["message"] for one in run.report["findings"] if one["severity"] == "warning"] == []
+    assert "slow" not in run.err
