@@ -1,4 +1,4 @@
-"""Tests an installed kautopsy on this machine's accelerator, and writes one file of results. It needs only pytest."""
+"""Tests an installed kautopsy on this machine's accelerator, and writes one file of results."""
 
 import argparse
 import contextlib
@@ -18,9 +18,7 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
-TORCH_FACTS = """if 1:
-    import torch
-    print(torch.__version__, *(torch.cuda.get_device_name(n) for n in range(torch.cuda.device_count())), sep="\\n")"""
+TORCH_FACTS = "import torch; print(torch.__version__)"
 MAX_WORKERS = 12
 SHARE_FOR_TESTS = 0.7
 

@@ -49,7 +49,7 @@ for file in $(binaries_in "$prefix"); do bundle_needs_of "$file"; done
 suite=$stage/kautopsy-device-suite
 mkdir "$suite"
 cp -r --parents README.md pyproject.toml scripts/{test.sh,common.sh,device_suite.py} bench/*.py examples \
-  tests/{e2e,programs} "$suite"
+  tests/{e2e,programs,samples} "$suite"
 find "$suite" -name __pycache__ -prune -exec rm -r {} +
 for file in $(binaries_in build/{tests,bench,examples}); do
   [[ $file =~ (_tests|/planted.so|/late_device.so|/inductor/.*|bench/(scan|distance))$ ]] || cp --parents "$file" "$suite"

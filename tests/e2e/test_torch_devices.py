@@ -137,7 +137,8 @@ def test_the_device_reduces_every_type_and_layout_as_the_host_does(accelerated):
         return [
             tensor
             for launch in run.report["launches"]
-            if launch["op"] == "aten::copy_" and place_of(launch["origin"]) == marked_line("laid_out")
+            if launch["op"] == "aten::copy_"
+            and place_of(launch["origin"]["stack"][1]) == marked_line("laid_out")
             for tensor in launch["tensors"]
         ]
 

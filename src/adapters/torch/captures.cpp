@@ -65,7 +65,7 @@ std::string source_of(const abi::Call& call) {
 }
 
 std::string obstacle_in(const abi::Call& call) {
-  if (call.facts->kind == Kind::region) return "a compiled region cannot run alone";
+  if (call.facts->kind == Kind::region) return fmt::format("a {} cannot run alone", call.facts->name);
   if (call.facts->kind == Kind::collective) return "a collective cannot run alone";
   for (const abi::Tensor& tensor : std::span(call.tensors, call.tensor_count)) {
     if ((tensor.sight != abi::Sight::plain && tensor.sight != abi::Sight::empty) ||

@@ -62,7 +62,8 @@ void accuse_devices(probe::IncidentDraft& draft, const DeviceHealth* device) {
     draft.before.push_back({draft.refer_to(launch), Progress::complete});
   // Collectives run on streams that no operator shows, and a fault there stops ours too.
   const bool has_unseen_streams = has_collectives() && !is_hang && !probe::process_config().sync;
-  if (suspects.size() == 1 && suspects.front().is_fenced && busy_streams == 1 && !has_unseen_streams) {
+  if (suspects.size() == 1 && forgotten == 0 && suspects.front().is_fenced && busy_streams == 1 &&
+      !has_unseen_streams) {
     suspects.front().launch->progress = is_hang ? Progress::running : Progress::failed;
     draft.blame(suspects.front().launch);
     return;

@@ -192,7 +192,7 @@ void Recorder::end(const abi::Call& call) {
   if (stream_ == nullptr && (stream_ = stream_for(call)) != nullptr) is_fenced_ = stream_->open(false);
   const bool wants_mark = call.facts->may_fault || probe::process_config().timeout;
   const auto close = [&](DeviceStream* stream) { stream->close(wants_mark); };
-  const std::unique_ptr<DeviceStream, decltype(close)> open_stream(stream_, close);
+  std::unique_ptr<DeviceStream, decltype(close)> open_stream(stream_, close);
   describe(call);
   Launch& launch = current();
   launch.progress = call.has_thrown ? Progress::failed : Progress::complete;
@@ -209,6 +209,9 @@ void Recorder::end(const abi::Call& call) {
   if (is_requested_) capture_as_requested(call, snapshot.get());
   inspection_.end(call, launch.task, *launch.known, scopes_, snapshot.get(), is_requested_);
   if (call.facts->waits_for_device) device_queue().judge();
+  open_stream.reset();
+  if (stream_ != nullptr && stream_->health().has_failed())
+    report_device_failures({call.facts->name, call.site});
 }
 
 probe::TaskRef Recorder::running_launch() {

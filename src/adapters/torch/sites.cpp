@@ -23,7 +23,7 @@ bool is_in(const abi::Frame& frame, std::initializer_list<std::string_view> file
 bool is_plumbing(const abi::Frame& frame) {
   return (is_in(frame, {"/torch/nn/modules/module.py"}) &&
           std::string_view(frame.function).ends_with("call_impl")) ||
-         is_in(frame, {"/_kautopsy_torch/regions.py"});
+         is_in(frame, {"/_kautopsy_torch/regions.py", "/_kautopsy_torch/graphs.py"});
 }
 
 bool is_compiler(const abi::Frame& frame) {
@@ -42,7 +42,8 @@ Site site_of(std::span<const abi::Frame> frames, const char* module) {
         site.is_recomputing || (is_inside_backward && is_in(frame, {"/torch/utils/checkpoint.py"}));
     if (is_in(frame, {"grad_scaler.py"}))
       (std::string_view(frame.function) == "scale" ? site.scales_loss : site.ends_scaled_step) = true;
-    if (site.place.empty() && !std::string_view(frame.file).starts_with(installation().folder))
+    if (site.place.empty() && !is_plumbing(frame) &&
+        !std::string_view(frame.file).starts_with(installation().folder))
       site.place = fmt::format("{}:{}", frame.file, frame.line);
   }
   return site;

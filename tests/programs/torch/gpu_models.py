@@ -1,4 +1,4 @@
-"""Trains a real architecture with random weights for four steps, and makes a NaN in a fifth: gpu_models.py MODEL"""
+"""Trains a real architecture with random weights for four steps, then makes a NaN: gpu_models.py MODEL"""
 
 import os
 import sys

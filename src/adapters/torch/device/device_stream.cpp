@@ -50,10 +50,15 @@ bool DeviceStream::open(bool wants_fence) {
 void DeviceStream::add(probe::TaskRef launch, bool is_fenced) {
   const std::lock_guard order(order_);
   const std::lock_guard state(state_);
-  launches_.push_back({std::move(launch), is_fenced, ++position_});
   ++unmarked_launches_;
-  if (launches_.size() <= max_queued_launches) return;
-  launches_.pop_front();
+  ++position_;
+  // The oldest are the ones that a device can be stuck in.
+  if (launches_.size() < max_queued_launches) {
+    launches_.push_back({std::move(launch), is_fenced, position_});
+    return;
+  }
+  if (forgotten_ == 0) first_forgotten_ = position_;
+  last_forgotten_ = position_;
   ++forgotten_;
 }
 
@@ -83,7 +88,8 @@ bool DeviceStream::can_take_mark() {
 bool DeviceStream::leave_mark() {
   if (health_.has_failed() || !can_take_mark() || driver_->is_capturing()) return false;
   if (driver_->leave_mark(next_mark())) return note_mark();
-  poll();
+  // Marks that have worked so far stop only over a fault.
+  if (marked_position_ != 0) check();
   return false;
 }
 
@@ -144,7 +150,7 @@ void DeviceStream::confirm(uint64_t position) {
 void DeviceStream::advance(uint64_t position) {
   if (position <= reached_) return;
   reached_ = position;
-  forgotten_ = 0;
+  if (position >= last_forgotten_) forgotten_ = 0;
   for (; !marks_.empty() && marks_.front().position <= position; marks_.pop_front())
     arrived_mark_ = marks_.front().value;
   for (; !launches_.empty() && launches_.front().position <= position; launches_.pop_front()) {
@@ -162,10 +168,11 @@ Stretch DeviceStream::stretch() {
   reached();
   const std::lock_guard lock(state_);
   const auto end = std::ranges::find(marks_, true, &Mark::is_sharp);
-  Stretch stretch{{}, forgotten_, {finished_.begin(), finished_.end()}, end != marks_.end()};
+  Stretch stretch{{}, 0, {finished_.begin(), finished_.end()}, end != marks_.end()};
   for (const QueuedLaunch& launch : launches_) {
     if (!stretch.is_closed || launch.position < end->position) stretch.launches.push_back(launch);
   }
+  if (!stretch.is_closed || first_forgotten_ < end->position) stretch.forgotten = forgotten_;
   return stretch;
 }
 

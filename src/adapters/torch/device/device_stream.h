@@ -33,7 +33,7 @@ struct QueuedLaunch {
 // The stretch between the last mark that has arrived and the next, which is where the stream is or has died.
 struct Stretch {
   std::vector<QueuedLaunch> launches;
-  uint64_t forgotten = 0;  // more, before those
+  uint64_t forgotten = 0;  // at most this many more
   std::vector<probe::TaskRef> before;
   bool is_closed = false;  // by a mark. Else it takes in the operators that are still in their calls
 };
@@ -112,6 +112,8 @@ class DeviceStream {
   std::deque<Mark> marks_;
   std::deque<QueuedLaunch> launches_;
   uint64_t forgotten_ = 0;
+  uint64_t first_forgotten_ = 0;
+  uint64_t last_forgotten_ = 0;
   std::deque<probe::TaskRef> finished_;
 };
 
