@@ -17,6 +17,17 @@ pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 
+# --cuda is built only where NVIDIA's headers are: a toolkit's, or those of the Python package nvidia-cuda-runtime.
+find_path(CUDA_HEADERS cudaTypedefs.h HINTS ENV CUDA_PATH PATHS /usr/local/cuda
+          PATH_SUFFIXES nvidia/cu13/include include)
+set(KAUTOPSY_HAS_CUDA OFF)
+if(CUDA_HEADERS AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  file(STRINGS ${CUDA_HEADERS}/cuda.h cuda_version REGEX "^#define CUDA_VERSION 13[0-9][0-9][0-9]$")
+  if(cuda_version)
+    set(KAUTOPSY_HAS_CUDA ON)
+  endif()
+endif()
+
 # LLVM's own CMake packages insist on every tool and library that it was built with.
 find_program(LLVM_CONFIG llvm-config-19 REQUIRED)
 execute_process(COMMAND ${LLVM_CONFIG} --prefix OUTPUT_VARIABLE llvm_prefix OUTPUT_STRIP_TRAILING_WHITESPACE)

@@ -60,6 +60,15 @@ install_pyopencl_wheel() {
     "$tools/venv/bin/pip" install -q --only-binary :all: --target "$tools/pyopencl" pyopencl==2026.1.5
 }
 
+# --cuda is built from NVIDIA's headers, which are not ours to ship. cuda-python is a client for its tests.
+install_cuda_packages() {
+  local packages=(nvidia-cuda-runtime==13.0.96 cuda-bindings==13.0.3)
+  [[ $(cat "$tools/cuda/installed" 2>/dev/null) == "${packages[*]}" ]] && return
+  rm -rf "$tools/cuda"
+  "$tools/venv/bin/pip" install -q --target "$tools/cuda" "${packages[@]}"
+  echo "${packages[*]}" >"$tools/cuda/installed"
+}
+
 # Two more real drivers, from conda-forge. Without micromamba their tests are skipped, which fails in CI.
 install_extra_drivers() {
   local drivers=$tools/drivers
@@ -108,13 +117,14 @@ install_everything() {
   install_sarif_schema
   install_loader_without_layers
   install_pyopencl_wheel
+  install_cuda_packages
   install_extra_drivers
   install_torch_releases
 }
 
 # configure PRESET [CMAKE OPTIONS...]
 configure() {
-  (cd "$root" && cmake --preset "$@" --log-level=WARNING >/dev/null)
+  (cd "$root" && CUDA_PATH=$tools/cuda cmake --preset "$@" --log-level=WARNING >/dev/null)
 }
 
 # build PRESET [CMAKE OPTIONS...]

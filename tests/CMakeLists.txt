@@ -29,6 +29,10 @@ target_compile_options(declared_memory PRIVATE -g -O1)
 kautopsy_sanitize(declared_memory)
 target_link_libraries(declared_memory PRIVATE kautopsy_library OpenCL::OpenCL)
 
+if(KAUTOPSY_HAS_CUDA)
+  add_subdirectory(programs/cuda)
+endif()
+
 add_library(faulting_layer MODULE programs/faulting_layer.cpp)
 target_include_directories(faulting_layer SYSTEM PRIVATE ${OpenCL_INCLUDE_DIRS})
 

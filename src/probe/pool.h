@@ -42,7 +42,7 @@ class Pool {
   }
 
   static void give_back(T* object) {
-    std::tuple lists{std::move(object->*Lists)...};
+    std::tuple lists{std::move(object->*Lists)...};  // NOLINT(misc-const-correctness): unless there are none
     std::destroy_at(object);
     new (object) T;
     std::apply([&](auto&... list) { ((list.clear(), (object->*Lists).swap(list)), ...); }, lists);

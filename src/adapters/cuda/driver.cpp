@@ -1,0 +1,68 @@
+#include "cuda/driver.h"
+
+#include <dlfcn.h>
+
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+#include <string>
+#include <vector>
+
+#include "core/environment.h"
+
+namespace kautopsy::cuda {
+namespace {
+
+constexpr std::string_view library_name = "/libcuda.so.1";
+
+void* driver_library;
+
+// In the dynamic linker's order. Asking it for the name would only find us.
+std::vector<std::string> driver_candidates() {
+  std::vector<std::string> paths;
+  std::istringstream folders(environment_variable("LD_LIBRARY_PATH").value_or(""));
+  for (std::string folder; std::getline(folders, folder, ':');)
+    paths.push_back((folder.empty() ? "." : folder).append(library_name));
+  // Every format of the cache has its paths as plain strings.
+  std::ifstream cache("/etc/ld.so.cache", std::ios::binary);
+  for (std::string text; std::getline(cache, text, '\0');) {
+    if (text.starts_with('/') && text.ends_with(library_name)) paths.push_back(text);
+  }
+  for (const char* folder : {"/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib"})
+    paths.push_back(std::string(folder).append(library_name));
+  return paths;
+}
+
+}  // namespace
+
+bool load_driver() {
+  for (const std::string& path : driver_candidates()) {
+    std::error_code error;
+    const std::string file = std::filesystem::canonical(path, error);
+    if (error || file.ends_with(KAUTOPSY_PRIVATE_DIR "/cuda/libcuda.so.1")) continue;
+    driver_library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (driver_library != nullptr) return true;
+  }
+  return false;
+}
+
+void* driver_symbol(const char* name) { return dlsym(driver_library, name); }
+
+bool is_sticky(CUresult result) {
+  switch (result) {
+    case CUDA_ERROR_ILLEGAL_ADDRESS:
+    case CUDA_ERROR_LAUNCH_TIMEOUT:
+    case CUDA_ERROR_ASSERT:
+    case CUDA_ERROR_HARDWARE_STACK_ERROR:
+    case CUDA_ERROR_ILLEGAL_INSTRUCTION:
+    case CUDA_ERROR_MISALIGNED_ADDRESS:
+    case CUDA_ERROR_INVALID_ADDRESS_SPACE:
+    case CUDA_ERROR_INVALID_PC:
+    case CUDA_ERROR_LAUNCH_FAILED:
+    case CUDA_ERROR_TENSOR_MEMORY_LEAK:
+    case CUDA_ERROR_CONTAINED: return true;
+    default: return false;
+  }
+}
+
+}  // namespace kautopsy::cuda

@@ -1,0 +1,116 @@
+#include "cuda/faults.h"
+
+#include <cstdlib>
+#include <mutex>
+
+#include "cuda/contexts.h"
+#include "cuda/hooks.h"
+#include "cuda/streams.h"
+#include "probe/device_errors.h"
+#include "probe/per_process.h"
+#include "probe/threads.h"
+
+namespace kautopsy::cuda {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto sentinel_tick = 10ms;
+// A thread that has been told of a fault may end the process, so it waits for one that is judging it.
+constexpr auto judging_patience = 5s;
+
+struct Judging {
+  std::atomic<bool> is_under_way = false;
+  bool has_reported = false;
+  std::atomic<bool> is_exiting = false;
+};
+
+class JudgingTurn {
+ public:
+  JudgingTurn()
+      : state(probe::PerProcess<Judging>::get()),
+        is_taken(probe::wait_until(judging_patience, [this] { return !state.is_under_way.exchange(true); })) {
+  }
+  JudgingTurn(const JudgingTurn&) = delete;
+  JudgingTurn& operator=(const JudgingTurn&) = delete;
+  ~JudgingTurn() {
+    if (is_taken) state.is_under_way = false;
+  }
+
+  Judging& state;
+  const bool is_taken;
+};
+
+CUresult error_of(const Context& context) {
+  const RelaxedCapture relaxed;
+  const CurrentContext current(context.handle);
+  // The program may destroy any stream of its own meanwhile, or begin to capture it.
+  return current.result() != CUDA_SUCCESS
+             ? current.result()
+             : driver().cuStreamQuery(CU_STREAM_PER_THREAD);  // NOLINT(performance-no-int-to-ptr)
+}
+
+std::vector<ContextRef> failed_contexts(CUresult& error) {
+  std::vector<ContextRef> failed;
+  const std::unique_lock no_destruction(context_lives(), std::try_to_lock);
+  CUcontext current = nullptr;
+  const bool is_told = error != CUDA_SUCCESS && driver().cuCtxGetCurrent(&current) == CUDA_SUCCESS;
+  for (const ContextRef& context : healthy_contexts()) {
+    if (!no_destruction) {
+      if (is_told && context->handle == current) failed.push_back(context);
+    } else if (const CUresult own = error_of(*context); is_sticky(own)) {
+      if (error == CUDA_SUCCESS) error = own;
+      failed.push_back(context);
+    }
+  }
+  return failed;
+}
+
+// Without an error, it only looks for one.
+void judge(std::string_view call, CUresult error) {
+  const JudgingTurn turn;
+  if (!turn.is_taken || (turn.state.is_exiting && probe::this_thread().belongs_to_probe)) return;
+  const std::vector<ContextRef> failed = failed_contexts(error);
+  if (failed.empty() && (error == CUDA_SUCCESS || turn.state.has_reported)) return;
+  turn.state.has_reported = true;
+  std::vector<Id> devices;
+  for (const ContextRef& context : failed) {
+    context->health = Health::failing;
+    devices.push_back(context->device->id);
+  }
+  guarded([&] { probe::judge_stopped_devices(runtime(), devices, call, error); });
+  for (const ContextRef& context : failed) context->health = Health::gone;
+  probe::poll();
+}
+
+// Not on the probe's monitor: the driver can block this thread behind a call that waits for a hung kernel.
+struct Sentinel {
+  Sentinel() {
+    probe::start_probe_thread("kautopsy-cuda", [] {
+      while (!probe::PerProcess<Judging>::get().is_exiting) {
+        std::this_thread::sleep_for(sentinel_tick);
+        if (is_any_stream_stalled()) look_for_faults();
+      }
+    });
+    // It runs before the handlers with which the driver and the runtime shut down, since they are older.
+    static_cast<void>(std::atexit([] {
+      if (probe::PerProcess<Sentinel>::peek() == nullptr) return;
+      probe::PerProcess<Judging>::get().is_exiting = true;
+      if (probe::this_thread().runtime_depth == 0) look_for_faults();
+    }));
+  }
+};
+
+}  // namespace
+
+void note_error(const char* call, CUresult result) noexcept {
+  if (is_sticky(result)) guarded([&] { judge(call, result); });
+}
+
+void look_for_faults() noexcept {
+  guarded([] { judge("", CUDA_SUCCESS); });
+}
+
+void watch_for_faults() { probe::PerProcess<Sentinel>::get(); }
+
+}  // namespace kautopsy::cuda

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "core/definitions.h"
+
+namespace kautopsy::cuda {
+
+// With the name and the parameters' types that a mangled symbol tells.
+Kernel kernel_named(const std::string& symbol, size_t parameter_count);
+
+}  // namespace kautopsy::cuda
