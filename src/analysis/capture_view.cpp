@@ -1,5 +1,7 @@
 #include "analysis/capture_view.h"
 
+#include <algorithm>
+
 #include "analysis/resolver.h"
 
 namespace kautopsy::analysis {
@@ -19,7 +21,10 @@ CaptureView view_of(const store::CaptureFile& capture, Symbols& symbols) {
                        path_of(storage.output_blob)};
     for (const ArgumentView& argument : view.launch.arguments) {
       const Allocation* root = capture.catalog().root_of(argument.argument.allocation);
-      if (root != nullptr && root->id == storage.allocation)
+      const bool points_there =
+          std::ranges::count(argument.pointers, storage.allocation,
+                             [](const PointerView& one) { return one.pointer.allocation; }) > 0;
+      if (points_there || (root != nullptr && root->id == storage.allocation))
         stored.arguments += (stored.arguments.empty() ? "" : ", ") + argument.parameter.name;
     }
     if (stored.arguments.empty()) stored.arguments = "(reached through a pointer)";

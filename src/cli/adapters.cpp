@@ -56,15 +56,19 @@ std::string with_folder_first(const char* variable, const std::string& name) {
   return list;
 }
 
-std::string with_cuda_forwarder() {
+void require_cuda() {
   if (!std::filesystem::exists(private_folder() / "cuda/libcuda.so.1"))
-    throw InputError("--cuda is not available: this kautopsy was built without NVIDIA's cuda.h");
-  return with_folder_first("LD_LIBRARY_PATH", "cuda");
+    throw InputError("CUDA is not available: this kautopsy was built without NVIDIA's cuda.h");
 }
 
 }  // namespace
 
 store::Path python_folder() { return installed("python"); }
+
+store::Path cuda_replayer() {
+  require_cuda();
+  return installed("kautopsy-cuda-replay");
+}
 
 store::Path Adapter::library() const { return installed(library_name); }
 
@@ -78,7 +82,10 @@ Environment recording_environment(const Settings& settings, const store::Path& r
   // For programs that use the C API, whichever installation they are linked to.
   variables["KAUTOPSY_PROBE"] = installed("libkautopsy-probe.so");
   variables["PYTHONPATH"] = with_folder_first("PYTHONPATH", "python");
-  if (settings.effective().cuda) variables["LD_LIBRARY_PATH"] = with_cuda_forwarder();
+  if (settings.effective().cuda) {
+    require_cuda();
+    variables["LD_LIBRARY_PATH"] = with_folder_first("LD_LIBRARY_PATH", "cuda");
+  }
   put_layers_in_front(installed("opencl-loader"), variables);
   for (const Adapter& adapter : adapters()) variables[adapter.attach_variable] = with_library(adapter);
   return variables;

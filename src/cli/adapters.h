@@ -28,6 +28,9 @@ std::span<const Adapter> adapters();
 // Throws if the installation lacks it.
 store::Path python_folder();
 
+// Throws InputError if it was built without CUDA.
+store::Path cuda_replayer();
+
 // What makes a program record into `run`.
 Environment recording_environment(const Settings& settings, const store::Path& run);
 

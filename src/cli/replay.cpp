@@ -28,6 +28,7 @@ std::vector<std::string> replay_command(const store::CaptureFile& file, const Re
   if (device.api != "torch") {
     if (arguments.with_reference || !arguments.python.empty() || !arguments.imports.empty())
       throw InputError("--reference, --python and --import are for captures of PyTorch's operators");
+    if (device.api == "cuda") return {cuda_replayer(), file.folder(), arguments.device};
     return {adapter_for(device.api).helper(), "replay", file.folder(), arguments.device};
   }
   std::error_code ignored;
@@ -49,6 +50,10 @@ void describe_plan(const CaptureView& capture) {
     out.add("kautopsy: {} was saved after the launch had started, so it may have been overwritten",
             stored.arguments);
   }
+  if (!capture.launch.is_cuda()) return;
+  out.add("kautopsy: to check each of its accesses:");
+  out.add("  compute-sanitizer --padding 256 {} {}", report::shell_word(cuda_replayer().string()),
+          report::shell_word(capture.folder.string()));
 }
 
 void conclude(const CaptureView& original, const Autopsy& autopsy, Supervision& supervision) {
@@ -60,7 +65,13 @@ void conclude(const CaptureView& original, const Autopsy& autopsy, Supervision& 
          "the program's global variables were not captured, and began with their initial values"});
   }
   for (const analysis::StorageView& stored : original.storages) {
-    if (stored.storage.fidelity != Fidelity::missing) continue;
+    if (stored.storage.fidelity != Fidelity::missing) {
+      if (stored.storage.problem.empty()) continue;
+      supervision.unchecked.push_back(
+          {original.launch.op,
+           fmt::format("{} makes the replay unsafe: {}", stored.arguments, stored.storage.problem)});
+      continue;
+    }
     supervision.unchecked.push_back(
         {original.launch.op,
          fmt::format("{} was replayed with zeros, since it is missing from the capture: {}", stored.arguments,
@@ -105,6 +116,7 @@ int replay(const ReplayArguments& arguments) {
   };
   // Alone, the launch can be waited for however long it takes, and all its memory came from a capture.
   set("capture", "0");
+  if (capture.launch.is_cuda()) set("cuda", "1");
   set("wait-limit", "10000h");
   set("capture-limit", "1000000G");
   if (capture.reason == CaptureReason::hang && !job.settings.has(option_named("timeout"))) {

@@ -59,8 +59,8 @@ Status fetch_late_error(const Flight& flight, Recorder& state) {
 void list_as_uninspected(const LiveTask& task) {
   if (!task.is_launch()) return;
   Recorder& state = recorder();
-  if ((state.config.snapshot || !state.config.capture.empty()) && task.parent.empty())
-    state.notes.unchecked("", "the kernels that --cuda records are not captured");
+  if (state.config.snapshot && task.parent.empty())
+    state.notes.unchecked("", "--snapshot does not copy the memory of the kernels that --cuda records");
   if (!is_watching()) return;
   const Wants wants = select({task.op(), {}, state.tracker.next_launch(*task.on_stream->runtime), task.step});
   if (wants.tools != 0) state.notes.unchecked("", "no tool checks the kernels that --cuda records");
@@ -110,10 +110,6 @@ Submission::Submission(FlightRef flight) : flight_(std::move(flight)) {
 void Submission::take_turn_if_needed(bool is_watched) {
   Recorder& state = recorder();
   const Config& config = state.config;
-  if (flight_->is_opaque) {
-    has_turn_ = config.sync && take_turn(state);
-    return;
-  }
   const bool needs_number = is_watched && selects_by_number();
   if (!config.sync && config.capture.empty() && !needs_number) return;
   const Runtime& runtime = *flight_->task->on_stream->runtime;
@@ -171,7 +167,7 @@ void Submission::accept() {
   if (task->is_launch()) {
     state.tracker.record(task);
     // A launch from a callback takes no turn, so the number that was foreseen can be wrong.
-    if (!state.config.capture.empty() && !flight_->is_opaque)
+    if (!state.config.capture.empty())
       flight_->capture_requested = state.config.capture.contains(task->launch.value_or(0));
   }
   const bool waits =

@@ -85,7 +85,8 @@ struct Flight {
   bool follows_unknown = false;  // it waits for something that was made out of sight
   // It may wait for the host while it runs, so the probe must never wait for it.
   bool may_talk_to_host = false;
-  // Nothing tells what its pointers point to, so it is not inspected, checked or captured.
+  // Nothing tells what its pointers point to, so it is not inspected or checked, and only its runtime
+  // captures it.
   bool is_opaque = false;
   Effect effect = Effect::move;
   std::array<uint64_t, 2> pitches{};  // of the rows and slices of a destination that is a rectangle

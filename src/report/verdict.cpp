@@ -71,13 +71,26 @@ std::vector<NextStep> steps_for_cuda(const Finding& finding, const analysis::Aut
   if (finding.incident.suspect_count > 0 && !finding.process->synchronous)
     return {{"settle which one it is", rerun_with(finding, autopsy, "--sync")}};
   const analysis::TaskView* launch = finding.launch();
-  if (launch != nullptr && launch->task.graph && !launch->task.graph->node && !finding.process->synchronous)
+  if (!finding.capture.empty())
+    return {{"run this launch alone", "kautopsy replay " + shell_word(path_text(finding.capture))}};
+  const bool is_fault = analysis::kind_of(finding.incident.cause) == "fault";
+  if (launch == nullptr || (!is_fault && !analysis::is_hang(finding.incident.cause))) return {};
+  const auto& graph = launch->task.graph;
+  if (graph && !graph->node && !finding.process->synchronous)
     return {{"find the node", rerun_with(finding, autopsy, "--sync")}};
-  if (launch == nullptr || launch->symbol.empty() || analysis::kind_of(finding.incident.cause) != "fault")
-    return {};
-  return {{"find the line, in a build with -lineinfo",
-           fmt::format("compute-sanitizer --kernel-name {} {}", shell_word("kne=" + launch->symbol),
-                       shell_words(finding.process->command))}};
+  if (launch->symbol.empty()) return {};
+  std::vector<NextStep> steps;
+  if (is_fault) {
+    steps.push_back({"find the line, in a build with -lineinfo",
+                     fmt::format("compute-sanitizer --kernel-name {} {}", shell_word("kne=" + launch->symbol),
+                                 shell_words(finding.process->command))});
+  }
+  if (!graph && finding.evidence.capture_problem.empty()) {
+    steps.push_back(
+        {"capture it with its original inputs",
+         rerun_with(finding, autopsy, fmt::format("--capture {}", launch->task.launch.value_or(0)))});
+  }
+  return steps;
 }
 
 }  // namespace
@@ -119,7 +132,9 @@ std::string message_of(const Finding& finding) {
     case Cause::nonfinite_error:
     case Cause::nonfinite_warning:
     case Cause::nonfinite_note: return nonfinite_message(finding, subject(finding));
-    case Cause::requested_capture: return fmt::format("{} was captured", subject(finding));
+    case Cause::requested_capture:
+      return fmt::format("{} was {}captured", subject(finding),
+                         finding.evidence.is_final && finding.evidence.capture.empty() ? "not " : "");
     default: return "a finding that this version of kautopsy does not know";
   }
 }

@@ -1,6 +1,7 @@
 """`run --cuda`. What is marked `on_device` runs on the stand-in driver and on a GPU alike."""
 
 import sys
+from pathlib import Path
 
 import pytest
 from cuda_driver import PROGRAMS
@@ -206,12 +207,50 @@ def test_blame_is_the_same_twenty_times(cuda, scene, flags, accused):
 
 @on_device
 @pytest.mark.parametrize(
-    ("flags", "reason"), [("--nonfinite", "not inspected"), ("--capture 0", "not captured")]
+    ("flags", "reason"), [("--nonfinite", "not inspected"), ("--snapshot", "does not copy")]
 )
 def test_what_cuda_cannot_do_is_listed_as_unchecked(cuda, flags, reason):
     run = cuda.scene("forms", flags=flags)
     assert (run.out, run.errors) == ("6\n", [])
     assert reason in reasons(run)
+
+
+@on_device
+@pytest.mark.parametrize(("scene", "launch"), [("forms", 2), ("forms", 5), ("memory", 1)])
+def test_a_capture_replays_with_the_same_bytes(cuda, scene, launch):
+    run = cuda.scene(scene, flags=f"--capture {launch}")
+    run.assert_clean()
+    written = cuda.tool.show(run.capture)["contents"][0]
+    assert Path(written["input"]).read_bytes()[:4] != Path(written["output"]).read_bytes()[:4]
+    replay = cuda.tool.replay(run.capture)
+    replay.assert_clean()
+    assert "same bytes" in replay.err
+    assert "compute-sanitizer" in replay.err
+
+
+@on_device
+@pytest.mark.parametrize(
+    ("scene", "flags", "kind"),
+    [("deep", "--capture 151", "fault"), ("hang", "--capture 1 --timeout 0.5", "hang")],
+)
+def test_a_captured_launch_fails_again_alone(cuda, scene, flags, kind):
+    run = cuda.scene(scene, flags=flags)
+    assert run.error["capture"] == run.capture
+    again = cuda.tool.replay(run.capture).error
+    assert (again["kind"], again["op"], again["launch"]) == (kind, run.error["op"], 0)
+
+
+@on_device
+def test_a_replay_says_when_memory_holds_pointers(cuda):
+    run = cuda.scene("table", flags="--capture 0")
+    assert "seems to hold pointers" in run.err
+    assert "arg0 makes the replay unsafe" in reasons(cuda.tool.replay(run.capture))
+
+
+@on_device
+def test_a_graph_is_not_captured(cuda):
+    (note,) = cuda.scene("beside-capture", flags="--capture 2").report["findings"]
+    assert (note["capture"], note["capture_problem"]) == (None, "a graph is not captured")
 
 
 @on_device

@@ -1,5 +1,6 @@
 """`run --cuda` under NVIDIA's runtime and the libraries on top of it, which need a real driver."""
 
+import shlex
 import shutil
 import subprocess
 import sys
@@ -61,6 +62,21 @@ def test_a_fault_in_cublas_has_the_line_that_called_it(cuda, app):
     finding = cuda.run(app, "blas").error
     assert "axpy" in finding["op"]
     assert place_of(finding["locations"][0]) == marked_line("nvcc-blas")
+
+
+def test_a_static_runtimes_launch_replays_with_the_same_bytes(cuda, app):
+    replay = cuda.tool.replay(cuda.run(app, "healthy", flags="--capture 1").capture)
+    replay.assert_clean()
+    assert "same bytes" in replay.err
+
+
+def test_the_sanitizer_finds_in_a_replay_the_overrun_that_a_pool_hides(cuda):
+    need(shutil.which("compute-sanitizer"), "compute-sanitizer")
+    run = client(cuda, "triton_overrun", flags="--capture 1")
+    (note,) = [finding for finding in run.report["findings"] if finding["api"] == "cuda"]
+    assert (run.status, note["op"]) == (0, "scatter")
+    (command,) = [line for line in cuda.tool.replay(note["capture"]).err.splitlines() if "--padding" in line]
+    assert "Invalid __global__ write" in cuda.tool.execute(*shlex.split(command)).stdout
 
 
 def test_training_has_every_kernel_that_the_profiler_sees(cuda):

@@ -21,7 +21,15 @@ list(REMOVE_DUPLICATES names)
 list(JOIN names ")\nKAUTOPSY_EXPORT(" names)
 file(CONFIGURE OUTPUT generated/entry_points.inc @ONLY CONTENT "KAUTOPSY_EXPORT(@names@)\n")
 
+add_executable(kautopsy_cuda_helper helper/replay.cpp)
+kautopsy_part(kautopsy_cuda_helper)
+kautopsy_install_private(kautopsy_cuda_helper)
+target_include_directories(kautopsy_cuda_helper SYSTEM PRIVATE ${CUDA_HEADERS})
+set_target_properties(kautopsy_cuda_helper PROPERTIES OUTPUT_NAME kautopsy-cuda-replay)
+target_link_libraries(kautopsy_cuda_helper PRIVATE kautopsy_store ${CMAKE_DL_LIBS})
+
 add_library(kautopsy_cuda SHARED
+  captures.cpp code_images.cpp
   allocations.cpp command.cpp contexts.cpp driver.cpp faults.cpp forwarding.cpp graph_nodes.cpp graphs.cpp
   kernel_names.cpp launches.cpp node_marks.cpp runtime.cpp streams.cpp tasks.cpp transfers.cpp waits.cpp)
 kautopsy_part(kautopsy_cuda)

@@ -149,6 +149,19 @@ constexpr auto unmap_memory = [](const auto& next, CUdeviceptr pointer, size_t s
   return release_regions(pointer, size, [&] { return next(pointer, size); });
 };
 
+// Most words are numbers, and the driver gives no address this low or this high.
+template <class Condition>
+bool any_word_like_address(std::string_view bytes, const Condition& condition) {
+  constexpr uint64_t lowest = uint64_t{1} << 16;
+  constexpr uint64_t highest = uint64_t{1} << 57;
+  for (size_t at = 0; at + sizeof(uint64_t) <= bytes.size(); at += sizeof(uint64_t)) {
+    uint64_t word = 0;
+    std::memcpy(&word, &bytes[at], sizeof word);
+    if (word >= lowest && word < highest && condition(at, word)) return true;
+  }
+  return false;
+}
+
 Id refer_once(probe::LiveTask& task, const RegionRef& region, Regions* reached) {
   const Id id = region->allocation->id;
   if (std::ranges::any_of(task.needs, [&](const auto& need) { return need == region->allocation; }))
@@ -191,20 +204,22 @@ bool resolve_pointer(uint64_t address, probe::LiveTask& task, Regions* reached) 
 }
 
 void resolve_inner_pointers(probe::LiveTask& task, Regions* reached) {
-  // Most words of a large struct are small numbers, and the driver gives no address this low or this high.
-  constexpr uint64_t lowest = uint64_t{1} << 16;
-  constexpr uint64_t highest = uint64_t{1} << 57;
-  const std::string& bytes = task.arguments.back().bytes;
-  for (uint32_t at = 0; at + sizeof(uint64_t) <= bytes.size(); at += sizeof(uint64_t)) {
-    uint64_t word = 0;
-    std::memcpy(&word, &bytes[at], sizeof word);
-    std::optional<Pointer> pointer =
-        word >= lowest && word < highest ? pointer_at(word, task, reached) : std::nullopt;
-    if (!pointer) continue;
-    pointer->at = at;
-    name_tensor(*pointer, word);
-    task.pointers.push_back(std::move(*pointer));
-  }
+  any_word_like_address(task.arguments.back().bytes, [&](size_t at, uint64_t word) {
+    if (std::optional<Pointer> pointer = pointer_at(word, task, reached)) {
+      pointer->at = static_cast<uint32_t>(at);
+      name_tensor(*pointer, word);
+      task.pointers.push_back(std::move(*pointer));
+    }
+    return false;
+  });
+}
+
+bool holds_pointers(std::string_view bytes) {
+  AddressMap& map = address_map();
+  return any_word_like_address(bytes, [&](size_t, uint64_t word) {
+    const std::lock_guard lock(map.mutex);
+    return map.at(word) != nullptr;
+  });
 }
 
 probe::Ref<Stack> release_of(const Region& region, uint64_t address) {

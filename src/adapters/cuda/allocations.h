@@ -25,6 +25,9 @@ bool resolve_pointer(uint64_t address, probe::LiveTask& task, Regions* reached);
 // Finds the pointers among the argument's bytes.
 void resolve_inner_pointers(probe::LiveTask& task, Regions* reached);
 
+// Whether any of its words points into an allocation.
+bool holds_pointers(std::string_view bytes);
+
 // Where the program released the region, if a pointer to `address` in it now leads to no memory of its own.
 probe::Ref<Stack> release_of(const Region& region, uint64_t address);
 // Rises with each release.

@@ -3,6 +3,8 @@
 #include "core/environment.h"
 #include "cuda/tasks.h"
 #include "probe/parent.h"
+#include "probe/recorder.h"
+#include "probe/threads.h"
 #include "probe/untyped_launches.h"
 
 namespace kautopsy::cuda {
@@ -32,6 +34,18 @@ std::shared_ptr<Command> Command::on(MarkedStreamRef stream) {
 void Command::end(CUstream handle) {
   end_ = stream_->end_task(handle);
   has_end_.store(true, std::memory_order_release);
+}
+
+bool Command::wait_until_due() const {
+  probe::wait_until(probe::process_config().wait_limit, [this] {
+    return stream_->has_reached(start_) || stream_->context().health != Health::well;
+  });
+  return stream_->has_reached(start_);
+}
+
+bool Command::wait_until_complete() const {
+  probe::wait_until(probe::process_config().wait_limit, [this] { return has_ended(progress()); });
+  return stream_->has_reached(end_);
 }
 
 Progress Command::progress() const {
@@ -67,6 +81,8 @@ bool Enqueue::open() {
 void Enqueue::submit() {
   command_->begin(handle_);
   submission_.emplace(command_);
+  has_read_inputs_ = command_->capture_requested && command_->wait_until_due();
+  if (has_read_inputs_) read_inputs(*command_->task, setup_, handle_);
 }
 
 CUresult Enqueue::end(CUresult result) noexcept {
@@ -96,6 +112,11 @@ void Enqueue::accept(probe::Submission& submission) {
     probe::record_launch_now(command_->task);
     report_stale_pointers(*command_->nodes, *command_->task, Certainty::replayed);
   }
+  if (has_read_inputs_) {
+    // It may fault or hang while we wait, and then it needs its number.
+    probe::record_launch_now(command_->task);
+    if (command_->wait_until_complete()) read_outputs(*command_->task, handle_);
+  }
   submission.accept();
   submission_.reset();
   thread_local uint32_t accepted_count;
@@ -107,6 +128,7 @@ void Enqueue::refuse(CUresult result) {
   // Only then can the error be its own, so it must still be in flight when that is judged.
   if (launches_block()) note_error(call_, result);
   submission_.reset();
+  if (has_read_inputs_) drop_capture(task);
   if (!is_sticky(result))
     probe::note(runtime(), {.call = call_, .code = result, .op = task.is_launch() ? task.op() : ""});
 }

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "cuda/captures.h"
 #include "cuda/graph_nodes.h"
 #include "cuda/hooks.h"
 #include "cuda/streams.h"
@@ -15,6 +16,10 @@ class Command : public probe::Flight, public probe::Work {
 
   void begin(CUstream handle) { start_ = stream_->begin_task(handle); }
   void end(CUstream handle);
+
+  // Each waits within --wait-limit, and says whether that was enough.
+  bool wait_until_due() const;
+  bool wait_until_complete() const;
 
   probe::Status status() override;
   void flush() override {}
@@ -37,7 +42,8 @@ class Command : public probe::Flight, public probe::Work {
 // Surrounds a call that gives a stream a task.
 class Enqueue {
  public:
-  Enqueue(const Entry& entry, CUstream stream) noexcept : call_(entry.name), handle_(entry.stream(stream)) {}
+  Enqueue(const Entry& entry, CUstream stream, LaunchSetup setup = {}) noexcept
+      : call_(entry.name), handle_(entry.stream(stream)), setup_(setup) {}
 
   // `describe` fills in the command, unless there is nothing to record.
   template <class Describe>
@@ -61,6 +67,8 @@ class Enqueue {
 
   const char* call_;
   CUstream handle_;
+  LaunchSetup setup_;
+  bool has_read_inputs_ = false;
   Destination destination_;
   std::shared_ptr<Command> command_;
   std::optional<probe::Submission> submission_;

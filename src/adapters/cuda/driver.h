@@ -34,6 +34,7 @@ struct Driver {
   KAUTOPSY_DRIVER_CALL(cuCtxPushCurrent);
   KAUTOPSY_DRIVER_CALL(cuDeviceGetName);
   KAUTOPSY_DRIVER_CALL(cuDriverGetVersion);
+  KAUTOPSY_DRIVER_CALL(cuFuncGetModule);
   KAUTOPSY_DRIVER_CALL(cuFuncGetName);
   KAUTOPSY_DRIVER_CALL(cuFuncGetParamInfo);
   KAUTOPSY_DRIVER_CALL(cuGetErrorName);
@@ -48,17 +49,20 @@ struct Driver {
   KAUTOPSY_DRIVER_CALL(cuGraphMemsetNodeGetParams);
   KAUTOPSY_DRIVER_CALL(cuGraphNodeGetDependencies);
   KAUTOPSY_DRIVER_CALL(cuGraphNodeGetType);
+  KAUTOPSY_DRIVER_CALL(cuKernelGetLibrary);
   KAUTOPSY_DRIVER_CALL(cuKernelGetName);
   KAUTOPSY_DRIVER_CALL(cuKernelGetParamInfo);
   KAUTOPSY_DRIVER_CALL(cuMemGetAddressRange);
   KAUTOPSY_DRIVER_CALL(cuMemHostGetDevicePointer);
   KAUTOPSY_DRIVER_CALL(cuMemHostRegister);
+  KAUTOPSY_DRIVER_CALL(cuMemcpyAsync);
   KAUTOPSY_DRIVER_CALL(cuStreamGetCaptureInfo);
   KAUTOPSY_DRIVER_CALL(cuStreamGetCtx);
   KAUTOPSY_DRIVER_CALL(cuStreamGetFlags);
   KAUTOPSY_DRIVER_CALL(cuStreamGetId);
   KAUTOPSY_DRIVER_CALL(cuStreamIsCapturing);
   KAUTOPSY_DRIVER_CALL(cuStreamQuery);
+  KAUTOPSY_DRIVER_CALL(cuStreamSynchronize);
   KAUTOPSY_DRIVER_CALL(cuStreamWriteValue32);
   KAUTOPSY_DRIVER_CALL(cuThreadExchangeStreamCaptureMode);
 };

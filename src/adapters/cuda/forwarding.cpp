@@ -100,8 +100,8 @@ void install_hooks() {
   Hooks hooks;
   KAUTOPSY_HOOK(cuGetProcAddress, "", 11030, look_up);
   KAUTOPSY_HOOK(cuGetProcAddress, "_v2", 12000, look_up);
-  for (const auto add : {hook_allocations, hook_contexts, hook_graph_nodes, hook_graphs, hook_launches,
-                         hook_transfers, hook_waits})
+  for (const auto add : {hook_allocations, hook_code_images, hook_contexts, hook_graph_nodes, hook_graphs,
+                         hook_launches, hook_transfers, hook_waits})
     add(hooks);
   for (const Hook& hook : hooks) {
     const std::string symbol = std::string(hook.name) + hook.suffix;

@@ -105,6 +105,7 @@ using PFN_cuGraphInstantiate_v11000 = PFN_cuGraphInstantiate_v10000;
 
 // Each adds the entries that its file deals with.
 void hook_allocations(Hooks& hooks);
+void hook_code_images(Hooks& hooks);
 void hook_contexts(Hooks& hooks);
 void hook_graph_nodes(Hooks& hooks);
 void hook_graphs(Hooks& hooks);

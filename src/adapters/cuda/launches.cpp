@@ -1,3 +1,4 @@
+#include "cuda/code_images.h"
 #include "cuda/command.h"
 #include "cuda/tasks.h"
 
@@ -10,7 +11,9 @@ void** extra_of(void** extra) { return extra; }
 constexpr auto launch_kernel = [](const auto& next, CUfunction function, unsigned grid_x, unsigned grid_y,
                                   unsigned grid_z, unsigned block_x, unsigned block_y, unsigned block_z,
                                   unsigned shared_size, CUstream stream, void** parameters, auto... extra) {
-  Enqueue enqueue(next, stream);
+  // The cooperative form is the one without `extra`.
+  const CUlaunchAttribute cooperative{.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE, .value = {.cooperative = 1}};
+  Enqueue enqueue(next, stream, {function, {&cooperative, 1 - sizeof...(extra)}});
   enqueue.begin([&](Command& command) {
     describe_launch({function,
                      {grid_x, grid_y, grid_z},
@@ -27,7 +30,8 @@ constexpr auto launch_kernel = [](const auto& next, CUfunction function, unsigne
 constexpr auto launch_configured = [](const auto& next, const CUlaunchConfig* config, CUfunction function,
                                       void** parameters, void** extra) {
   if (config == nullptr) return next(config, function, parameters, extra);
-  Enqueue enqueue(next, config->hStream);
+  Enqueue enqueue(next, config->hStream,
+                  {function, {config->attrs, config->attrs != nullptr ? config->numAttrs : 0}});
   enqueue.begin([&](Command& command) {
     describe_launch({function,
                      {config->gridDimX, config->gridDimY, config->gridDimZ},
@@ -59,7 +63,10 @@ constexpr auto launch_on_devices = [](const auto& next, CUDA_LAUNCH_PARAMS* laun
 
 constexpr auto unload_code = [](const auto& next, auto code) {
   const CUresult result = next(code);
-  guarded(forget_kernels);
+  guarded([&] {
+    forget_kernels();
+    if (result == CUDA_SUCCESS) forget_image(code);
+  });
   return result;
 };
 

@@ -1,5 +1,6 @@
 #include <string>
 
+#include "cuda/captures.h"
 #include "cuda/hooks.h"
 
 namespace kautopsy::cuda {
@@ -21,9 +22,8 @@ class Cuda : public probe::Runtime {
     return {is_ours ? probe::CodeRole::entry : probe::CodeRole::driver};
   }
 
-  bool capture(const probe::LiveTask& /*launch*/, CaptureReason /*reason*/,
-               Evidence& evidence) const override {
-    evidence.capture_problem = "CUDA's launches are not captured";
+  bool capture(const probe::LiveTask& launch, CaptureReason reason, Evidence& evidence) const override {
+    write_capture(launch, reason, evidence);
     return true;
   }
 };

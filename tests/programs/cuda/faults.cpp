@@ -27,6 +27,7 @@ void beside_busy_stream() {
   CUstream busy = new_stream();
   CUstream faulty = new_stream();
   LAUNCH(linger, busy, 1000 * millisecond);
+  LAUNCH(linger, faulty, 100 * millisecond);
   fill_often(faulty, buffer, 20);
   LAUNCH(store, faulty, buffer, far_away, 7);
   fill_often(busy, buffer, 20);

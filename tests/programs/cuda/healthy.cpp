@@ -69,6 +69,14 @@ void memory_kinds() {
   check(cuStreamDestroy(stream));
 }
 
+void pointer_table() {
+  const CUdeviceptr table = new_buffer();
+  const CUdeviceptr row = new_buffer();
+  check(cuMemcpyHtoDAsync(table + 16, &row, sizeof row, nullptr));
+  check(LAUNCH(fill, nullptr, table, 1, 1));
+  print_first(table);
+}
+
 // Nothing orders the two kernels, and the first ends only if the second runs beside it.
 void handshake() {
   const CUdeviceptr flag = new_buffer();
@@ -100,6 +108,7 @@ void long_queue() {
 Scenes healthy_scenes() {
   return {{"forms", launch_forms},
           {"memory", memory_kinds},
+          {"table", pointer_table},
           {"handshake", handshake},
           {"long-queue", long_queue}};
 }

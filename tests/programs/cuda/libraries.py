@@ -69,8 +69,7 @@ def torch_collective():
     distributed.destroy_process_group()
 
 
-def triton_fault():
-    import torch
+def triton_scatter():
     import triton
     import triton.language as tl
 
@@ -80,11 +79,32 @@ def triton_fault():
     def scatter(out, stride):
         tl.store(out + tl.arange(0, 64).to(tl.int64) * stride, 1.0)
 
+    return scatter[(1,)]
+
+
+def triton_fault():
+    import torch
+
+    scatter = triton_scatter()
     out = torch.zeros(64, device="cuda")
-    scatter[(1,)](out, 2)
+    scatter(out, 1)
     # @triton-fault
-    scatter[(1,)](out, 1 << 36)
+    scatter(out, 1 << 36)
     print(out.sum().item())
+
+
+def triton_overrun():
+    """It stays inside the allocator's segment, so nothing faults."""
+    import torch
+
+    scatter = triton_scatter()
+
+    @torch.library.custom_op("scenes::spread", mutates_args=["out"])
+    def spread(out: torch.Tensor) -> None:
+        scatter(out, 2)
+
+    spread(torch.zeros(64, device="cuda"))
+    torch.cuda.synchronize()
 
 
 def cupy_fault():

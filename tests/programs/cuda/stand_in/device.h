@@ -23,6 +23,7 @@ struct CUfunc_st {
   std::string name;
   std::vector<Slot> slots;
   void (*run)(const char* parameters) = nullptr;  // null for one that does nothing here
+  void* owner = nullptr;                          // its module or library
   bool is_of_library = false;                     // a CUkernel
 };
 

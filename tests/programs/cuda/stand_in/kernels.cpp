@@ -151,14 +151,28 @@ CUresult cuLibraryLoadData(CUlibrary* library, const void* image, CUjit_option* 
 }
 
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
-  return find_function(function, module->text, name, false);
+  const CUresult result = find_function(function, module->text, name, false);
+  if (result == CUDA_SUCCESS) (*function)->owner = module;
+  return result;
 }
 
 CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary library, const char* name) {
   CUfunction function = nullptr;
   const CUresult result = find_function(&function, library->text, name, true);
+  if (result == CUDA_SUCCESS) function->owner = library;
   *kernel = reinterpret_cast<CUkernel>(function);
   return result;
+}
+
+CUresult cuFuncGetModule(CUmodule* module, CUfunction function) {
+  *module = static_cast<CUmodule>(function->owner);
+  return function->is_of_library ? CUDA_ERROR_INVALID_HANDLE : CUDA_SUCCESS;
+}
+
+CUresult cuKernelGetLibrary(CUlibrary* library, CUkernel kernel) {
+  const auto* function = reinterpret_cast<CUfunction>(kernel);
+  *library = static_cast<CUlibrary>(function->owner);
+  return function->is_of_library ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
 }
 
 CUresult cuFuncGetName(const char** name, CUfunction function) { return name_of(function, false, name); }

@@ -109,6 +109,11 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr destination, const void* source, size_t s
   });
 }
 
+// Only from the device to pageable memory.
+CUresult cuMemcpyAsync(CUdeviceptr destination, CUdeviceptr source, size_t size, CUstream stream) {
+  return enqueue(stream, [=] { std::memcpy(as_pointer(destination), reach(source, size), size); });
+}
+
 CUresult cuMemcpyDtoH(void* destination, CUdeviceptr source, size_t size) {
   const CUresult error = enqueue(nullptr, [=] { std::memcpy(destination, reach(source, size), size); });
   return error != CUDA_SUCCESS ? error : wait_for_stream(nullptr);
