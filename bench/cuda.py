@@ -7,7 +7,6 @@
 import argparse
 import json
 import os
-import shutil
 import statistics
 import subprocess
 import sys
@@ -15,8 +14,6 @@ import tempfile
 from pathlib import Path
 
 BENCH = Path(__file__).resolve().parent
-# The width and the batch size. The GPU limits the first, and the host the second.
-MODELS = {"768 wide, batch 16": ("768", "16"), "256 wide, batch 1": ("256", "1")}
 
 
 def output_of(command: list[str], env: dict[str, str], build: Path, flags: list[str] | None = None) -> str:
@@ -57,22 +54,28 @@ def measure_training(build: Path, rounds: int, with_sanitizer: bool) -> None:
         "run --cuda": (env, ["--cuda"]),
         "CUDA_LAUNCH_BLOCKING=1": (env | {"CUDA_LAUNCH_BLOCKING": "1"}, None),
     }
-    for model, sizes in MODELS.items():
-        step = [sys.executable, str(BENCH / "cuda_step.py"), *sizes]
-        samples = [
-            {
-                mode: float(output_of([*step, "30"], given, build, flags))
-                for mode, (given, flags) in modes.items()
-            }
-            for _ in range(rounds)
-        ]
-        plain = statistics.median(one["plain"] for one in samples)
-        print(f"{model}: {plain * 1000:.1f} ms a step")
+    step = [sys.executable, str(BENCH / "cuda_step.py")]
+    samples = [
+        {
+            mode: json.loads(output_of([*step, "30"], given, build, flags))
+            for mode, (given, flags) in modes.items()
+        }
+        for _ in range(rounds)
+    ]
+    plain = {
+        model: statistics.median(one["plain"][model] for one in samples) for model in samples[0]["plain"]
+    }
+    for model, seconds in plain.items():
+        print(f"{model}: {seconds * 1000:.1f} ms a step")
         for mode in list(modes)[1:]:
-            print(f"  {mode:24} {statistics.median(one[mode] / one['plain'] for one in samples):.2f}x")
-        if with_sanitizer and shutil.which("compute-sanitizer"):
-            lines = output_of(["compute-sanitizer", "--log-file", os.devnull, *step, "2"], env, build).split()
-            print(f"  {'compute-sanitizer':24} {float(lines[-1]) / plain:.0f}x")
+            ratio = statistics.median(one[mode][model] / one["plain"][model] for one in samples)
+            print(f"  {mode:24} {ratio:.2f}x", flush=True)
+    if with_sanitizer:
+        checked = json.loads(
+            output_of(["compute-sanitizer", "--log-file", os.devnull, *step, "2"], env, build)
+        )
+        for model, seconds in plain.items():
+            print(f"{model} under compute-sanitizer: {checked[model] / seconds:.0f}x")
 
 
 def main() -> None:
