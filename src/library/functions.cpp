@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <new>
 
+#include "library/call_scope.h"
 #include "library/errors.h"
 #include "library/loader.h"
 #include "library/subscribers.h"
@@ -23,7 +24,9 @@ thread_local uint64_t recorded_ranges;
 template <auto Function, class... Arguments>
 kautopsy_status forward(Arguments... arguments) {
   const Entry* entry = recording();
-  return entry != nullptr ? (entry->*Function)(arguments...) : KAUTOPSY_OK;
+  if (entry == nullptr) return KAUTOPSY_OK;
+  const CallScope scope;
+  return (entry->*Function)(arguments...);
 }
 
 // `kautopsy run` may be of an older release, whose probe has no checks.
@@ -51,6 +54,7 @@ bool is_missing(const T* versioned) {
 }
 
 kautopsy_status with_subscribers_told(kautopsy_status status) {
+  const CallScope scope;
   if (status == KAUTOPSY_OK) call_subscribers();
   return status;
 }
@@ -156,7 +160,7 @@ kautopsy_status kautopsy_set_step(uint64_t step) {
 kautopsy_status kautopsy_push_range(const char* name) {
   if (name == nullptr) return invalid("the range's name is NULL");
   const Entry* entry = recording();
-  const kautopsy_status status = entry != nullptr ? entry->push_range(name) : KAUTOPSY_OK;
+  const kautopsy_status status = entry != nullptr ? forward<&Entry::push_range>(name) : KAUTOPSY_OK;
   if (status == KAUTOPSY_OK) ++(entry != nullptr ? recorded_ranges : unrecorded_ranges);
   return status;
 }
@@ -173,7 +177,9 @@ kautopsy_status kautopsy_pop_range() {
 
 uint32_t kautopsy_get_switches() {
   const Entry* entry = recording();
-  return entry != nullptr ? entry->get_switches() : 0;
+  if (entry == nullptr) return 0;
+  const CallScope scope;
+  return entry->get_switches();
 }
 
 kautopsy_status kautopsy_set_switches(uint32_t switches, int on) {
@@ -183,6 +189,7 @@ kautopsy_status kautopsy_set_switches(uint32_t switches, int on) {
 
 kautopsy_status kautopsy_start_dump(const char* config_path) {
   if (config_path == nullptr) return invalid("the config file's path is NULL");
+  const CallScope scope;
   const Entry* entry = recording() != nullptr ? recording() : loaded_probe();
   if (entry == nullptr) return KAUTOPSY_ERROR_SYSTEM;
   if (const kautopsy_status status = entry->start_dump(config_path); status != KAUTOPSY_OK) return status;
@@ -201,6 +208,7 @@ kautopsy_status kautopsy_subscribe(kautopsy_switch_function callback, void* user
   if (callback == nullptr || subscription == nullptr)
     return invalid("the callback or the place for the handle is NULL");
   if (const kautopsy_status status = forward<&Entry::post_switches>(); status != KAUTOPSY_OK) return status;
+  const CallScope scope;
   try {
     subscribe(callback, user, *subscription);
   } catch (const std::bad_alloc&) {

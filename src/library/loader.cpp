@@ -1,13 +1,17 @@
 #include "library/loader.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 
-#include <array>
 #include <atomic>
 #include <climits>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
+#include <memory>
+#include <string_view>
 
+#include "library/call_scope.h"
 #include "library/errors.h"
 #include "library/subscribers.h"
 
@@ -36,28 +40,36 @@ const Entry* load(const char* path) {
 }
 
 const Entry* load_own_probe() {
+  constexpr std::string_view name = "/kautopsy/libkautopsy-probe.so";
   Dl_info info{};
   void* self = nullptr;
-  std::array<char, PATH_MAX> folder{};
-  std::array<char, size_t{2} * PATH_MAX> path{};
-  if (dladdr1(&own_table, &info, &self, RTLD_DL_LINKMAP) == 0 ||
-      dlinfo(self, RTLD_DI_ORIGIN, folder.data()) != 0 ||
-      std::snprintf(path.data(), path.size(), "%s/kautopsy/libkautopsy-probe.so", folder.data()) < 0) {
+  // Not on the caller's stack, which may be small.
+  const std::unique_ptr<char, decltype(&std::free)> path(
+      static_cast<char*>(std::calloc(PATH_MAX + name.size(), 1)), std::free);
+  if (!path || dladdr1(&own_table, &info, &self, RTLD_DL_LINKMAP) == 0 ||
+      dlinfo(self, RTLD_DI_ORIGIN, path.get()) != 0) {
     set_error("libkautopsy.so cannot find its own folder");
     return nullptr;
   }
-  return load(path.data());
+  name.copy(path.get() + std::strlen(path.get()), name.size());
+  return load(path.get());
 }
 
-bool attach_if_asked() {
-  if (variable("KAUTOPSY_OUTPUT") == nullptr) return false;
+bool is_asked_to_record() { return variable("KAUTOPSY_OUTPUT") != nullptr; }
+
+void attach_if_asked() {
+  if (!is_asked_to_record()) return;
   const Entry* entry = loaded_probe();
   if (entry == nullptr) {
     static_cast<void>(std::fprintf(stderr, "kautopsy: %s; nothing is recorded\n", kautopsy_last_error()));
   } else {
     entry->attach();
   }
-  return true;
+}
+
+// Loading takes much stack, and a fork would miss the handlers that are registered while it waits for a call.
+[[gnu::constructor]] void load_ahead() {
+  if (is_asked_to_record()) loaded_probe();
 }
 
 }  // namespace
@@ -69,7 +81,14 @@ const Entry* loaded_probe() noexcept {
 }
 
 const Entry* recording() noexcept {
-  [[maybe_unused]] static const bool was_asked = attach_if_asked();
+  // Unlike the guard of a static variable, it begins again in a child that was forked meanwhile.
+  static pthread_once_t first_call = PTHREAD_ONCE_INIT;
+  static std::atomic<bool> is_decided;
+  if (!is_decided.load(std::memory_order_acquire)) {
+    const CallScope scope;
+    pthread_once(&first_call, attach_if_asked);
+    is_decided = true;
+  }
   return recording_entry.load();
 }
 

@@ -22,7 +22,7 @@ class PerProcess {
 
  private:
   static T& create() {
-    if (!watches_forks.exchange(true)) pthread_atfork(nullptr, nullptr, forget);
+    static_cast<void>(fork_watch);
     while (creating.exchange(true)) sched_yield();
     try {
       if (peek() == nullptr) instance = new T;
@@ -41,7 +41,8 @@ class PerProcess {
 
   static inline std::atomic<T*> instance;
   static inline std::atomic<bool> creating;
-  static inline std::atomic<bool> watches_forks;
+  // At the start, since a fork that is under way misses a new handler.
+  static inline const int fork_watch = pthread_atfork(nullptr, nullptr, forget);
 };
 
 }  // namespace kautopsy::probe

@@ -6,6 +6,7 @@
 
 #include "probe/api/arguments.h"
 #include "probe/api/lineage.h"
+#include "probe/api/roomy_stack.h"
 #include "probe/api/tensors.h"
 #include "probe/recorder.h"
 
@@ -70,7 +71,8 @@ void Delivery::open(Slot& slot, const Tensor& tensor) {
 void Delivery::finish(Slot& slot, const Tensor& tensor) {
   const auto arriving = std::move(slot.arriving);
   const auto ticket = std::move(slot.file_ticket);
-  Reading reading = arriving->finish();
+  Reading reading;
+  on_roomy_stack([&] { reading = arriving->finish(); });
   Contents& contents = reading.contents;
   contents.is_unfinished = slot.received < packed_size(tensor);
   if (slot.depth && slot.depth->save && !ticket)
@@ -94,7 +96,7 @@ void Delivery::add(const kautopsy_chunk& chunk) {
                                                            tensor.name, target.received, chunk.offset));
   }
   if (!target.arriving) open(target, tensor);
-  target.arriving->append({static_cast<const char*>(chunk.data), chunk.size});
+  on_roomy_stack([&] { target.arriving->append({static_cast<const char*>(chunk.data), chunk.size}); });
   target.received += chunk.size;
   if (target.received == size) finish(target, tensor);
 }

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "probe/api/devices.h"
+#include "probe/api/roomy_stack.h"
 #include "probe/reading.h"
 
 namespace kautopsy::probe::api {
@@ -55,7 +56,9 @@ class Gatherer {
       done += length;
     }
     if (!problem_.empty() && !reading_ && pending_.empty()) return {.problem = problem_};
-    Contents contents = flushed().finish().contents;
+    ReadingInPieces& whole = flushed();
+    Contents contents;
+    on_roomy_stack([&] { contents = whole.finish().contents; });
     contents.is_unfinished = !problem_.empty();
     if (contents.is_unfinished) contents.problem = problem_;
     return contents;
@@ -82,10 +85,11 @@ class Gatherer {
   }
 
   ReadingInPieces& flushed() {
-    if (!reading_) reading_.emplace(dtype_, Depth{.hash = true, .save = true});
-    reading_->append(pending_);
+    ReadingInPieces& reading =
+        reading_ ? *reading_ : reading_.emplace(dtype_, Depth{.hash = true, .save = true});
+    on_roomy_stack([&] { reading.append(pending_); });
     pending_.clear();
-    return *reading_;
+    return reading;
   }
 
   uint32_t device_;
