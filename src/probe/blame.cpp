@@ -71,13 +71,13 @@ void assign_blame(const StoppedCode& code, IncidentDraft& draft) {
   if (code.owner == Owner::program && draft.call.empty()) {
     for (const Runtime* runtime : attached_runtimes()) runtime->explain_signal(code.stack, draft);
   }
-  const std::vector<Observation> seen = recorder().tracker.observe(Tracker::Depth::runnable);
+  const std::vector<Observation> seen = recorder().tracker.observe(Tracker::Depth::everything);
   for (const Observation& one : seen) {
     const LiveTask& task = *one.flight->task;
     // Drivers of devices with their own memory abort the process over a kernel's fault.
     const bool driver_may_abort_for_it = code.owner == Owner::driver && draft.signal == SIGABRT &&
                                          task.is_launch() && !task.on_stream->on_device->runs_on_host &&
-                                         !has_ended(one.status.progress);
+                                         !has_ended(one.status.progress) && !task.open_gate();
     if (driver_may_abort_for_it || (code.owner == Owner::unknown && may_be_running(one))) {
       draft.cause = Cause::unplaced_signal;
       draft.suspect(one.flight->task, one.status.progress);

@@ -18,6 +18,20 @@ namespace {
 // Other work may be what completes a gate, so time passes this much slower while the device is busy.
 constexpr int patience_while_busy = 5;
 
+// ROCm and Mesa leave a whole batch submitted until its last task has ended, so any of it may be what runs.
+std::vector<Observation> launches_meant_by(const Observation& running) {
+  std::vector<Observation> batch{running};
+  if (running.status.progress == Progress::submitted) {
+    batch = recorder().tracker.observe(Tracker::Depth::everything);
+    std::erase_if(batch, [&](const Observation& one) {
+      return one.flight->task->stream != running.flight->task->stream ||
+             one.status.progress != Progress::submitted || one.flight->task->open_gate();
+    });
+  }
+  std::erase_if(batch, [](const Observation& one) { return !one.flight->task->is_launch(); });
+  return batch;
+}
+
 }  // namespace
 
 void begin_investigation() {
@@ -65,7 +79,7 @@ void HangWatch::check(std::span<const Observation> unfinished, std::chrono::nano
     busy = true;
     // It may have started just now, so the first sighting counts for nothing.
     flight.running_for += flight.running_for.count() == 0 ? std::chrono::nanoseconds(1) : elapsed;
-    overdue = overdue || (flight.task->is_launch() && flight.running_for > timeout_);
+    if (flight.running_for > timeout_) overdue = overdue || !launches_meant_by(one).empty();
   }
   if (overdue) report_overdue(unfinished);
 
@@ -91,8 +105,12 @@ void HangWatch::report_overdue(std::span<const Observation> unfinished) const {
   std::vector<Observation> candidates;
   for (const Observation& one : unfinished) {
     const auto running_for = one.flight->running_for;
-    if (one.flight->task->is_launch() && running_for.count() > 0 && running_for + 3 * tick_ > timeout_)
-      candidates.push_back(one);
+    if (running_for.count() > 0 && running_for + 3 * tick_ > timeout_)
+      std::ranges::move(launches_meant_by(one), std::back_inserter(candidates));
+  }
+  if (candidates.empty()) {
+    recorder().investigating = false;
+    return;
   }
   std::vector<std::vector<Observation>> findings;
   if (candidates.size() > 1) {

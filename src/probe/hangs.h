@@ -23,7 +23,7 @@ class HangWatch {
 
  private:
   bool is_running(const Observation& one, bool is_first_in_stream);
-  [[noreturn]] void report_overdue(std::span<const Observation> unfinished) const;
+  void report_overdue(std::span<const Observation> unfinished) const;
   [[noreturn]] void report_open_gate(const TaskRef& task) const;
 
   std::chrono::milliseconds timeout_;

@@ -5,9 +5,10 @@
 //   enqueue   as late, and every later enqueue or flush fails too
 //   opaque    no event can be asked any more
 //   refuse    the device lives, and only refuses that one launch as too large
-// These two go with FAULT_AT=-1:
+// These go with FAULT_AT=-1:
 //   no-svm    the device has no shared memory, so the reports of `check` must be copied
 //   picky     the compiler rejects every program but the first
+//   batches   the device is a GPU, whose tasks all seem submitted until a wait for the queue has returned
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl_layer.h>
 
@@ -25,6 +26,7 @@ cl_icd_dispatch table;
 std::atomic<long> launches;
 std::atomic<long> builds;
 std::atomic<bool> dead;
+std::atomic<bool> is_finished;
 std::mutex mutex;
 
 std::map<cl_event, cl_int>& forced_statuses() {
@@ -60,11 +62,21 @@ cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, cons
 cl_int event_info(cl_event event, cl_event_info name, size_t size, void* value, size_t* written) {
   if (dead && mode_is("opaque")) return CL_OUT_OF_RESOURCES;
   const cl_int status = below.clGetEventInfo(event, name, size, value, written);
+  if (name == CL_EVENT_COMMAND_EXECUTION_STATUS && mode_is("batches") && !is_finished)
+    *static_cast<cl_int*>(value) = CL_SUBMITTED;
   if (name != CL_EVENT_COMMAND_EXECUTION_STATUS || !mode_is("status") ||
       *static_cast<cl_int*>(value) != CL_COMPLETE)
     return status;
   const std::lock_guard lock(mutex);
   if (forced_statuses().contains(event)) *static_cast<cl_int*>(value) = forced_statuses()[event];
+  return status;
+}
+
+cl_int device_info(cl_device_id device, cl_device_info name, size_t size, void* value, size_t* written) {
+  if (mode_is("no-svm") && name == CL_DEVICE_SVM_CAPABILITIES) return CL_INVALID_VALUE;
+  const cl_int status = below.clGetDeviceInfo(device, name, size, value, written);
+  if (mode_is("batches") && name == CL_DEVICE_TYPE && value != nullptr)
+    *static_cast<cl_device_type*>(value) = CL_DEVICE_TYPE_GPU;
   return status;
 }
 
@@ -87,15 +99,15 @@ cl_int clInitLayer(cl_uint num_entries, const cl_icd_dispatch* target_dispatch, 
   table = below;
   table.clEnqueueNDRangeKernel = launch;
   table.clGetEventInfo = event_info;
-  table.clGetDeviceInfo = [](auto device, auto name, auto... rest) {
-    return mode_is("no-svm") && name == CL_DEVICE_SVM_CAPABILITIES
-               ? CL_INVALID_VALUE
-               : below.clGetDeviceInfo(device, name, rest...);
-  };
+  table.clGetDeviceInfo = device_info;
   table.clBuildProgram = [](auto... all) {
     return mode_is("picky") && builds++ > 0 ? CL_BUILD_PROGRAM_FAILURE : below.clBuildProgram(all...);
   };
-  table.clFinish = [](auto queue) { return unless_dead(below.clFinish(queue), CL_INVALID_COMMAND_QUEUE); };
+  table.clFinish = [](auto queue) {
+    const cl_int status = below.clFinish(queue);
+    is_finished = true;
+    return unless_dead(status, CL_INVALID_COMMAND_QUEUE);
+  };
   table.clFlush = [](auto queue) {
     return dead && mode_is("enqueue") ? CL_OUT_OF_RESOURCES : below.clFlush(queue);
   };

@@ -24,8 +24,10 @@ struct DriverLibraries {
 std::string_view file_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
 bool is_driver(std::string_view name) {
-  // Parts of the CPU drivers that the loader does not load itself.
-  if (name.starts_with("libpocl") || name.starts_with("__ocl_svml")) return true;
+  // Parts of drivers that the loader does not load itself. ROCm aborts from the last, over a kernel's fault.
+  if (name.starts_with("libpocl") || name.starts_with("__ocl_svml") ||
+      name.starts_with("libhsa-runtime64.so"))
+    return true;
   auto& drivers = probe::PerProcess<DriverLibraries>::get();
   const std::lock_guard lock(drivers.mutex);
   return drivers.names.contains(name);
