@@ -42,7 +42,7 @@ struct Twin {
   std::string obstacle;
   uint32_t parameter_count = 0;   // of the original
   std::vector<uint32_t> bounded;  // the parameters that are pointers, in any space
-  std::vector<uint32_t> images;   // those that are images which it may write
+  std::vector<uint32_t> images;   // those that are images, unless a sampler keeps all accesses inside
   bool takes_ranges = false;
   std::vector<TwinSite> sites;  // the accesses that are not safe in every launch
   std::vector<TwinObject> objects;

@@ -5,7 +5,7 @@ set(twin_sources
   isolate.cpp source_names.cpp twin_maker.cpp
   check/loop_versions.cpp check/memcheck.cpp check/origins.cpp check/searches.cpp check/sites.cpp check/strides.cpp
   check/choices.cpp check/twin_frame.cpp
-  emit/calls.cpp emit/declarations.cpp emit/expressions.cpp emit/opencl_emitter.cpp emit/types.cpp
+  emit/barrier_shapes.cpp emit/calls.cpp emit/declarations.cpp emit/expressions.cpp emit/opencl_emitter.cpp emit/types.cpp
   prove/conditions.cpp prove/loops.cpp prove/polynomial.cpp prove/progress.cpp prove/prover.cpp
   prove/regrouping.cpp prove/step_graph.cpp prove/terms.cpp prove/values.cpp)
 set(tool_sources

@@ -27,10 +27,8 @@ void describe_parameters(const llvm::Function& kernel, Twin& twin) {
   for (const llvm::Argument& parameter : kernel.args()) {
     if (parameter.getType()->isPointerTy() && !parameter.hasByValAttr())
       twin.bounded.push_back(parameter.getArgNo());
-    const auto writes_pixels = [](const llvm::User* user) {
-      return builtin_name(*user).starts_with("write_image");
-    };
-    if (parameter.getType()->isTargetExtTy() && llvm::any_of(parameter.users(), writes_pixels))
+    if (parameter.getType()->isTargetExtTy() &&
+        llvm::any_of(llvm::make_pointee_range(parameter.users()), needs_extent))
       twin.images.push_back(parameter.getArgNo());
   }
 }

@@ -118,6 +118,8 @@ def test_all_tools_together_find_the_same(tool, name):
     # What a race reads may also be undefined.
     assert_finds_the_marked(run, PROGRAMS / BUGS[name], {"race"} if name == "racecheck" else None)
     globals()[f"assert_details_of_{name}"](run)
+    # PoCL leaves a picture in the current folder when it cannot make sense of a kernel's barriers.
+    assert not list(tool.cwd.glob("*.dot"))
 
 
 @pytest.mark.parametrize("tool", ["intel-opencl-rt"], indirect=True)

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from group_kernels import group_kernel
 from harness import PYTHON, ROOT, need
 from random_kernels import random_loops, random_program
 
@@ -58,6 +59,23 @@ def test_random_kernels_compute_the_same_both_ways(tool):
     source = tool.cwd / "random.cl"
     source.write_text(random_program(seeds_for(tool)))
     assert_same_both_ways(tool, source)
+
+
+@pytest.mark.driver_matters
+@pytest.mark.once
+@pytest.mark.parametrize("tools", ["all", pytest.param("memcheck", marks=pytest.mark.slow)])
+def test_kernels_with_guarded_barriers_and_copies_compute_what_they_mean(tool, tools):
+    # PoCL gets some of the originals wrong, so the results come from the generator.
+    count = int(os.environ.get("TWIN_SEEDS", "0"))
+    names, sources, results = zip(*map(group_kernel, range(count) if count else (5, 9, 20, 27)), strict=True)
+    (tool.cwd / "groups.cl").write_text("".join(sources))
+    run = tool.check(*RUNNER, "groups.cl", flags=f"--tool {tools} --no-proofs", timeout=300 + 30 * count)
+    run.assert_clean()
+    found = {
+        name: [int(word, 16) for word in words[:36]] for name, *words in map(str.split, run.out.splitlines())
+    }
+    assert found == dict(zip(names, results, strict=True))
+    assert not list(tool.cwd.glob("*.dot"))
 
 
 def test_random_loops_are_reported_just_where_they_overrun(tool):

@@ -105,6 +105,14 @@ kernel void copy_by_one(global int* a, global int* b, local int* l) {
   }
 }
 
+kernel void two_copies_with_one_wait(global int* a, local int* l) {
+  event_t copied[2];
+  copied[0] = async_work_group_copy(l, a, 1, 0);
+  copied[1] = async_work_group_copy(l + 1, a + 1, 7, 0);
+  wait_group_events(2, copied);
+  a[7 - L] = l[L];
+}
+
 kernel void copy_by_all_under_a_condition(global int* a, global int* b, local int* l) {
   if (b[L] == 0) {
     event_t copied = async_work_group_copy(l, b, 8, 0);

@@ -162,6 +162,23 @@ kernel void into_image(PARAMETERS, write_only image2d_t image, write_only image1
   write_imagef(image, (int2)(0, i), (float4)(1));      // out-of-bounds global
 }
 
+// Nothing sets the index, and `| 4` only makes sure that it is bad. What may be undefined is never proven safe.
+kernel void index_that_was_never_set(PARAMETERS) {
+  int table[4] = {1, 2, 3, 4}, unset[2];
+  unset[0] = 0;
+  a[0] = table[unset[1] | 4];  // out-of-bounds private
+}
+
+kernel void from_image(PARAMETERS, read_only image2d_t image) {
+  const sampler_t bare = CLK_ADDRESS_NONE | CLK_FILTER_NEAREST, edged = CLK_ADDRESS_CLAMP | CLK_FILTER_NEAREST;
+  const int i = get_global_id(0);
+  float sum = read_imagef(image, (int2)(i, 3)).x + read_imagef(image, edged, (int2)(i + 1, -1)).x;
+  sum += read_imagef(image, (int2)(i + 1, 3)).x;    // out-of-bounds global
+  sum += read_imagef(image, bare, (int2)(i, 3)).x;
+  sum += read_imagef(image, bare, (int2)(i, 4)).x;  // out-of-bounds global
+  a[i] = sum;
+}
+
 #if __OPENCL_C_VERSION__ == 200 || defined(__opencl_c_generic_address_space)
 void set(int* anywhere, int index) {
   anywhere[index] = 1;  // generic: out-of-bounds local

@@ -117,6 +117,28 @@ kernel void lanes_of_one_vector(global int* a) {
   if (L == 2) whole->zw = (int2)(3, 4);
 }
 
+kernel void counter_read_beside_its_tickets(global int* a, global int* b) {
+  if (atomic_inc(b) == 0) a[0] = 1;  // race
+  if (L == 7) a[1] = *b;             // race
+}
+
+kernel void first_guess_through_a_table(global int* a, global int* b) {
+  int before, found = a[b[L]];
+  do {
+    before = found;
+    found = atomic_cmpxchg(a + b[L], before, before + 1);
+  } while (found != before);
+}
+
+kernel void chained_copies_without_a_barrier(global int* a, global int* b, local int* l) {
+  event_t copied = 0;
+  for (int half_way = 0; half_way < 2; ++half_way)
+    copied = async_work_group_copy(l + 4 * half_way, b + 8 * half_way, 4, copied);
+  wait_group_events(1, &copied);
+  l[L] += 1;        // race
+  a[L] = l[7 - L];  // race
+}
+
 kernel void packed_triples(global int* a) { vstore3((int3)(L), L, a); }
 
 kernel void in_place_stencil(global int* a) {

@@ -93,7 +93,10 @@ std::shared_ptr<probe::BuiltTwin> TwinCompiler::build(const Twin& twin, const st
   if (state == CL_BUILD_NONE || state == CL_BUILD_ERROR)
     throw probe::Uncheckable("its program was not built for the queue's device");
   const std::string name = twin_name(known_kernel_name(original_));
-  const std::string renamed = fmt::format("#define {} {}\n{}", twin.entry, name, source);
+  const std::string renamed = fmt::format(
+      "#define {} {}\n#define KAUTOPSY_DRIVER_RELEASE {}\n{}", twin.entry, name,
+      std::strtoul(info_text(next.clGetDeviceInfo, device(), CL_DRIVER_VERSION).c_str(), nullptr, 10),
+      source);
   return std::make_shared<TwinProgram>(
       context(), build_own_program(context(), device(), renamed, twin.options, "its checked form"), name);
 }

@@ -88,6 +88,21 @@ unsigned coordinate_count(const llvm::TargetExtType& image) {
   return (shape == buffer_shape ? 1 : shape + 1) + image.getIntParameter(2);
 }
 
+// The whole-number coordinates of a read that has no sampler, or one with CLK_ADDRESS_NONE. Null for all
+// else.
+llvm::Value* unclamped_read_at(const llvm::CallBase& call) {
+  if (!builtin_name(call).starts_with("read_image") || !llvm::isa<llvm::Argument>(call.getArgOperand(0)))
+    return nullptr;
+  llvm::Value* place = call.getArgOperand(call.arg_size() - 1);
+  if (!place->getType()->isIntOrIntVectorTy() || call.arg_size() > 3) return nullptr;
+  if (call.arg_size() == 2) return place;
+  const auto* sampler = llvm::dyn_cast<llvm::CallBase>(call.getArgOperand(1));
+  if (sampler == nullptr || builtin_name(*sampler) != "__translate_sampler_initializer") return nullptr;
+  constexpr uint64_t normalising_or_addressing = 0xf;
+  const auto* bits = llvm::dyn_cast<llvm::ConstantInt>(sampler->getArgOperand(0));
+  return bits != nullptr && (bits->getZExtValue() & normalising_or_addressing) == 0 ? place : nullptr;
+}
+
 class SiteFinder {
  public:
   void visit(llvm::Instruction& instruction) {
@@ -121,6 +136,8 @@ class SiteFinder {
     Builder builder(&call);
     if (name.starts_with("write_image")) {
       add_image_write(builder, call);
+    } else if (llvm::Value* place = unclamped_read_at(call)) {
+      add_pixel(builder, call, place, {.reads = true});
     } else if (name == "wait_group_events") {
       const uint64_t each = call.getDataLayout().getPointerSize();
       llvm::Value* size =
@@ -156,15 +173,22 @@ class SiteFinder {
       found.unchecked.insert("its writes to mipmapped images, or to one that it chooses, are not checked");
       return;
     }
+    add_pixel(builder, call, call.getArgOperand(1), {.writes = true});
+  }
+
+  void add_pixel(Builder& builder, llvm::CallBase& call, llvm::Value* place, TwinSite description) {
     Site site{.instruction = &call, .first = &call, .pointer = call.getArgOperand(0)};
-    llvm::Value* place = call.getArgOperand(1);
-    for (const unsigned axis :
-         llvm::seq(coordinate_count(*llvm::cast<llvm::TargetExtType>(site.pointer->getType())))) {
+    const auto& image = *llvm::cast<llvm::TargetExtType>(site.pointer->getType());
+    // Any sampler clamps the layer.
+    const unsigned clamped = place != call.getArgOperand(1) ? image.getIntParameter(2) : 0;
+    for (const unsigned axis : llvm::seq(coordinate_count(image) - clamped)) {
       llvm::Value* coordinate =
           place->getType()->isVectorTy() ? builder.CreateExtractElement(place, axis) : place;
       site.coordinates.push_back(builder.CreateSExt(coordinate, builder.getInt64Ty()));
     }
-    site.description = {.operation = operation_of(call), .writes = true, .places = places_of(call)};
+    description.operation = operation_of(call);
+    description.places = places_of(call);
+    site.description = std::move(description);
     found.list.push_back(std::move(site));
   }
 
@@ -215,6 +239,12 @@ std::string operation_of(const llvm::Instruction& instruction) {
     return llvm::isa<llvm::MemSetInst>(instruction) ? "fill" : "copy";
   return llvm::isa<llvm::CallBase>(instruction) ? builtin_name(instruction).ltrim('_').str()
                                                 : instruction.getOpcodeName();
+}
+
+bool needs_extent(const llvm::User& user) {
+  const auto* call = llvm::dyn_cast<llvm::CallBase>(&user);
+  return call != nullptr &&
+         (builtin_name(user).starts_with("write_image") || unclamped_read_at(*call) != nullptr);
 }
 
 Sites find_sites(llvm::Function& kernel) {

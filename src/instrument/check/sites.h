@@ -37,6 +37,9 @@ struct Sites {
 // Adds the instructions that compute addresses and sizes.
 Sites find_sites(llvm::Function& kernel);
 
+// Whether it is an access to an image that must lie inside.
+bool needs_extent(const llvm::User& user);
+
 // "load", "copy", or a built-in's name.
 std::string operation_of(const llvm::Instruction& instruction);
 

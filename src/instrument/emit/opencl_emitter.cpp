@@ -6,6 +6,7 @@
 #include <llvm/IR/Dominators.h>
 
 #include "instrument/address_spaces.h"
+#include "instrument/emit/barrier_shapes.h"
 #include "instrument/emit/expressions.h"
 #include "instrument/emit/types.h"
 #include "instrument/unsupported.h"
@@ -78,6 +79,9 @@ class KernelWriter {
     std::vector<std::string> parameters;
     for (const llvm::Argument& parameter : kernel_->args()) parameters.push_back(declare(parameter));
     write_blocks(nullptr);
+    // Some compilers take a zero for an event only in an initialiser.
+    if (body_.find(no_event) != std::string::npos)
+      body_.insert(0, fmt::format("  event_t {} = 0;\n", no_event));
     return fmt::format("{}{}\n{}\n{}__kernel void {}({}) {{\n{}{}}}\n", extension_pragmas(), support_source,
                        declarations_.before_kernel(), attributes_of(*kernel_), emitted_kernel_name,
                        fmt::join(parameters, ", "), declarations_.inside_kernel(), body_);
@@ -182,6 +186,9 @@ class KernelWriter {
 
 }  // namespace
 
-std::string emit_opencl(llvm::Function& kernel) { return KernelWriter(kernel).write(); }
+std::string emit_opencl(llvm::Function& kernel) {
+  shape_flow_around_barriers(kernel);
+  return KernelWriter(kernel).write();
+}
 
 }  // namespace kautopsy::instrument

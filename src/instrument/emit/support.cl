@@ -5,6 +5,25 @@ enum { KAUTOPSY_OUT_OF_BOUNDS, KAUTOPSY_MISALIGNED, KAUTOPSY_READ_ONLY_WRITE, KA
 #define KAUTOPSY_UNKNOWN_OBJECT 0xfffffffeul
 #define KAUTOPSY_SHARED_OBJECT 0xfffffffdul
 
+// See barrier_shapes.h. Any other statement could be moved out of its block, or merged with another of its kind.
+#if defined(POCL_DEVICE_ADDRESS_BITS) && (defined(__x86_64__) || defined(__aarch64__))
+#define KAUTOPSY_ANCHOR(number) __asm__ volatile("/* " #number " */")
+#else
+#define KAUTOPSY_ANCHOR(number)
+#endif
+
+// A loop with barriers and two ways out. It never runs, since a report begins with 0 or 1.
+#if defined(POCL_DEVICE_ADDRESS_BITS) && KAUTOPSY_DRIVER_RELEASE >= 7
+#define KAUTOPSY_DECOY(report)                              \
+  while (*(volatile __global ulong*)(report) == 2) {        \
+    barrier(CLK_LOCAL_MEM_FENCE);                           \
+    if (*(volatile __global ulong*)(report) == 3) break;    \
+    barrier(CLK_LOCAL_MEM_FENCE);                           \
+  }
+#else
+#define KAUTOPSY_DECOY(report)
+#endif
+
 // Some drivers inline every function that asks for these, so its callers do.
 #define KAUTOPSY_IDS \
   get_global_id(0), get_global_id(1), get_global_id(2), get_group_id(0), get_group_id(1), get_group_id(2)

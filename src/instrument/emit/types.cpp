@@ -87,7 +87,7 @@ std::string unit_type_name(uint64_t alignment) {
 
 std::string literal(const llvm::Constant& value) {
   const llvm::Type& type = *value.getType();
-  if (type.isTargetExtTy()) return "0";
+  if (type.isTargetExtTy()) return type.getTargetExtName() == "spirv.Event" ? no_event : "0";
   if (type.isVectorTy()) {
     std::vector<std::string> lanes;
     for (unsigned lane = 0; lane < lane_count(type); ++lane) {

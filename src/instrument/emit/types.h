@@ -17,6 +17,9 @@ std::string space_name(unsigned address_space);
 std::string unit_type_name(uint64_t alignment);
 constexpr uint64_t largest_unit = 128;
 
+// A variable that the kernel must declare if a literal names it.
+constexpr const char* no_event = "kautopsy_no_event";
+
 // Exact, NaNs included. What is undefined becomes zero.
 std::string literal(const llvm::Constant& value);
 

@@ -25,8 +25,6 @@ enum { KAUTOPSY_END, KAUTOPSY_ALL_GO_ON, KAUTOPSY_SUB_GROUPS_GO_ON };
 // A report is aligned, which the compiler does not know.
 #define KAUTOPSY_HIDDEN_ZERO(report) (((ulong)(report) & 4) << 5)
 
-#define KAUTOPSY_NO_EVENT() ((event_t)0)
-
 // Whether the ballots from `begin` to `end` are all for the point of the one at `first`. If not, it says so.
 KAUTOPSY_QUICK bool kautopsy_is_unanimous(KAUTOPSY_SLOT_PARAMETERS, volatile KAUTOPSY_ARENA uint* ballots, uint begin, uint end,
                                           uint first) {

@@ -79,6 +79,22 @@ class MarkedCopy {
     for (llvm::GlobalVariable& variable : module_->globals()) variable.setExternallyInitialized(true);
   }
 
+  // The optimiser would take a value that was never set for whichever suits it, such as an index that fits.
+  void fill_variables() {
+    llvm::BasicBlock& entry = kernel_->getEntryBlock();
+    llvm::IRBuilder<> builder(kernel_->getContext());
+    const llvm::FunctionCallee garbage = module_->getOrInsertFunction("kautopsy.garbage", builder.getPtrTy());
+    for (llvm::Instruction& instruction : entry) {
+      auto* variable = llvm::dyn_cast<llvm::AllocaInst>(&instruction);
+      const auto size =
+          variable != nullptr ? size_of_variable(*variable, module_->getDataLayout()) : std::nullopt;
+      if (!size) continue;
+      builder.SetInsertPoint(variable->getNextNode());
+      builder.CreateMemCpy(variable, variable->getAlign(), builder.CreateCall(garbage), variable->getAlign(),
+                           *size);
+    }
+  }
+
   bool drop_plain_marks() {
     bool any = false;
     for (llvm::CallBase* mark : marks()) {
@@ -100,6 +116,7 @@ class MarkedCopy {
 
   void simplify() {
     drop_assumptions();
+    fill_variables();
     split_variables();
     // Short loops often move their indices only under a condition.
     run_pipeline(*module_,

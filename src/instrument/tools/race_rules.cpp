@@ -1,11 +1,14 @@
 #include "instrument/tools/race_rules.h"
 
 #include <llvm/ADT/EquivalenceClasses.h>
+#include <llvm/ADT/SetVector.h>
 #include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/CFG.h>
+#include <llvm/IR/Dominators.h>
 #include <llvm/IR/InstIterator.h>
 
 #include "instrument/builtins.h"
+#include "instrument/check/choices.h"
 #include "instrument/tools/traffic.h"
 
 namespace kautopsy::instrument {
@@ -129,6 +132,32 @@ bool is_tested_for_equality(const llvm::Value& value, unsigned depth = 0) {
              });
 }
 
+// Whether the value is what the swap expects to find, as it is or with another type.
+bool is_expected_by(const llvm::Value& value, const llvm::Instruction& swap, SeenValues& seen) {
+  if (!seen.insert(&value).second) return false;
+  // The swaps of OpenCL 2.0 take it through a variable, and unions pass it through one.
+  const llvm::Value* expected = swap.getOperand(1);
+  if (&value == expected) return true;
+  return llvm::any_of(value.users(), [&](const llvm::User* user) {
+    if (const auto* store = llvm::dyn_cast<llvm::StoreInst>(user)) {
+      const llvm::Value* variable = llvm::getUnderlyingObject(store->getPointerOperand());
+      return store->getValueOperand() == &value && llvm::isa<llvm::AllocaInst>(variable) &&
+             is_expected_by(*variable, swap, seen);
+    }
+    return llvm::isa<llvm::CastInst, llvm::PHINode, llvm::GetElementPtrInst, llvm::LoadInst>(user) &&
+           (value.getType()->isPointerTy() || llvm::isa<llvm::CastInst, llvm::PHINode>(user)) &&
+           is_expected_by(*user, swap, seen);
+  });
+}
+
+bool is_first_guess(const llvm::LoadInst& load, const llvm::Instruction& swap) {
+  const llvm::Value* place = swap.getOperand(0);
+  SeenValues seen;
+  return is_same_value(place, load.getPointerOperand()) ||
+         (llvm::getUnderlyingObject(place, 0) == llvm::getUnderlyingObject(load.getPointerOperand(), 0) &&
+          is_expected_by(load, swap, seen));
+}
+
 Instructions releases(const llvm::Function& kernel, uint64_t flag) {
   const Instructions before_atomics = reachable(kernel, true, is_atomic_write);
   Instructions found = reachable(kernel, true, [&](const llvm::Instruction& instruction) {
@@ -140,6 +169,46 @@ Instructions releases(const llvm::Function& kernel, uint64_t flag) {
     if (is_atomic_write(instruction) && is_tested_for_equality(instruction)) found.insert(&instruction);
   }
   return found;
+}
+
+bool draws_ticket(const llvm::Instruction& instruction) {
+  return is_atomic_call(instruction) && !instruction.use_empty();
+}
+
+// All that runs only if a branch on an atomic's result goes one way.
+Instructions chosen_by_tickets(const llvm::Function& kernel) {
+  const llvm::DominatorTree dominators(const_cast<llvm::Function&>(kernel));
+  llvm::SetVector<const llvm::Value*> derived;
+  for (const llvm::Instruction& instruction :
+       llvm::make_filter_range(llvm::instructions(kernel), draws_ticket))
+    derived.insert(&instruction);
+  Instructions found;
+  for (size_t next = 0; next < derived.size(); ++next) {
+    for (const llvm::User* user : derived[next]->users()) {
+      const auto* store = llvm::dyn_cast<llvm::StoreInst>(user);
+      // A group shares its ticket through local memory.
+      derived.insert(store != nullptr ? llvm::getUnderlyingObject(store->getPointerOperand()) : user);
+    }
+    const auto* fork = llvm::dyn_cast<llvm::Instruction>(derived[next]);
+    if (fork == nullptr || !fork->isTerminator()) continue;
+    for (const llvm::BasicBlock* arm : llvm::successors(fork)) {
+      llvm::SmallVector<llvm::BasicBlock*> blocks;
+      if (arm->hasNPredecessors(1)) dominators.getDescendants(const_cast<llvm::BasicBlock*>(arm), blocks);
+      for (const llvm::BasicBlock* block : blocks) {
+        for (const llvm::Instruction& instruction : *block) found.insert(&instruction);
+      }
+    }
+  }
+  return found;
+}
+
+// Without a fence nothing is handed over, but for the ticket itself, to the one that it chooses.
+Instructions acquires(const llvm::Function& kernel) {
+  const bool has_fence = llvm::any_of(llvm::instructions(kernel), [](const llvm::Instruction& instruction) {
+    return orders_by_itself(instruction) || is_fence_for(instruction, local_fence) ||
+           is_fence_for(instruction, global_fence);
+  });
+  return has_fence ? reachable(kernel, false, draws_ticket) : chosen_by_tickets(kernel);
 }
 
 // Events are one with the variables that they pass through, and with those that they are merged with.
@@ -221,20 +290,17 @@ RaceRules race_rules_of(const llvm::Function& kernel, const Sites& sites) {
   RaceRules rules;
   rules.release_local = releases(kernel, local_fence);
   rules.release_global = releases(kernel, global_fence);
-  rules.acquire = reachable(kernel, false, [](const llvm::Instruction& instruction) {
-    return is_atomic_call(instruction) && !instruction.use_empty();
-  });
-  std::vector<const llvm::Value*> swapped;
+  rules.acquire = acquires(kernel);
+  std::vector<const llvm::Instruction*> swaps;
   for (const Site& site : sites.list) {
     const llvm::StringRef name = builtin_name(*site.instruction);
-    if (name.ends_with("_cmpxchg") || name.contains("compare_exchange"))
-      swapped.push_back(site.instruction->getOperand(0));
+    if (name.ends_with("_cmpxchg") || name.contains("compare_exchange")) swaps.push_back(site.instruction);
   }
   for (const Site& site : sites.list) {
     const auto* load = llvm::dyn_cast<llvm::LoadInst>(site.instruction);
     if (load == nullptr || llvm::isa<llvm::AllocaInst>(llvm::getUnderlyingObject(site.pointer))) continue;
     if (follows_own_write(*load)) rules.own_reads.insert(load);
-    if (llvm::any_of(swapped, [&](const llvm::Value* place) { return is_same_value(place, site.pointer); }))
+    if (llvm::any_of(swaps, [&](const llvm::Instruction* swap) { return is_first_guess(*load, *swap); }))
       rules.guesses.insert(load);
   }
   find_awaited(kernel, rules);

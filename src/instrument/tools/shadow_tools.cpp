@@ -36,7 +36,8 @@ std::string ShadowTools::add(TwinFrame& frame, Twin& twin) {
   }
   if (has(initcheck_tool)) add_initialisation_checks(shop, traffic_, steps);
   shop.finish();
-  if (needs_votes_) definitions += prepare_votes(shop, traffic_);
+  const ReplacedCopies copies = copy_by_hand(frame.function(), traffic_);
+  if (needs_votes_) definitions += prepare_votes(shop, traffic_, copies);
   return definitions;
 }
 

@@ -202,37 +202,9 @@ class VotingLoop {
   llvm::SwitchInst* functions_ = nullptr;
 };
 
-// PoCL's compiler cannot take the waits for copies among votes, so the work-items do the copying. The twin's
-// own barriers stand in for these calls. Returns what the user would call those, by their places.
-llvm::DenseMap<const llvm::DILocation*, TwinSite> copy_by_hand(llvm::Function& kernel,
-                                                               const Traffic& traffic) {
-  std::vector<llvm::CallBase*> calls;
-  for (llvm::Instruction& instruction : llvm::instructions(kernel)) {
-    if (is_async_copy(instruction) || builtin_name(instruction) == "wait_group_events")
-      calls.push_back(llvm::cast<llvm::CallBase>(&instruction));
-  }
-  llvm::DenseMap<const llvm::DILocation*, TwinSite> sites;
-  for (llvm::CallBase* call : calls) {
-    sites[call->getDebugLoc().get()] = site_of(*call);
-    if (is_async_copy(*call)) {
-      llvm::Value* size = traffic.passages.find(call)->second.front().size;
-      Builder builder(call);
-      for_own_indices(builder, *call, [&](llvm::Value* source, llvm::Value* target) {
-        llvm::Value* to = builder.CreatePtrAdd(call->getArgOperand(0), builder.CreateMul(target, size));
-        llvm::Value* from = builder.CreatePtrAdd(call->getArgOperand(1), builder.CreateMul(source, size));
-        builder.CreateMemCpy(to, llvm::Align(1), from, llvm::Align(1), size);
-      });
-      call->replaceAllUsesWith(call_builtin(builder, "KAUTOPSY_NO_EVENT", call->getType(), {}));
-    }
-  }
-  for (llvm::CallBase* call : calls) call->eraseFromParent();
-  return sites;
-}
-
 }  // namespace
 
-std::string prepare_votes(Workshop& shop, const Traffic& traffic) {
-  const auto copies = copy_by_hand(shop.frame().function(), traffic);
+std::string prepare_votes(Workshop& shop, const Traffic& traffic, const ReplacedCopies& copies) {
   bool has_sub_groups = false;
   for (llvm::Instruction& instruction : llvm::instructions(shop.frame().function())) {
     const Meeting meeting = meeting_at(instruction);

@@ -8,7 +8,7 @@ namespace kautopsy::instrument {
 
 // Gives each of the kernel's meetings a spot, and marks the end of the prologue. No room may be reserved
 // after this. Returns definitions for the support code.
-std::string prepare_votes(Workshop& shop, const Traffic& traffic);
+std::string prepare_votes(Workshop& shop, const Traffic& traffic, const ReplacedCopies& copies);
 
 // Call it last: it leaves values whose definitions no longer dominate their uses, which only an emitter that
 // gives each value a variable can take.

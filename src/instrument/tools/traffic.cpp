@@ -6,6 +6,7 @@
 #include "instrument/address_spaces.h"
 #include "instrument/check/choices.h"
 #include "instrument/tools/building.h"
+#include "instrument/tools/workshop.h"
 
 namespace kautopsy::instrument {
 namespace {
@@ -142,6 +143,30 @@ void add_barriers_to_async_copies(llvm::Function& kernel) {
     builder.SetCurrentDebugLocation(instruction.getDebugLoc());
     call_builtin(builder, own_barrier, builder.getVoidTy(), {});
   }
+}
+
+ReplacedCopies copy_by_hand(llvm::Function& kernel, const Traffic& traffic) {
+  std::vector<llvm::CallBase*> calls;
+  for (llvm::Instruction& instruction : llvm::instructions(kernel)) {
+    if (is_async_copy(instruction) || builtin_name(instruction) == "wait_group_events")
+      calls.push_back(llvm::cast<llvm::CallBase>(&instruction));
+  }
+  ReplacedCopies sites;
+  for (llvm::CallBase* call : calls) {
+    sites[call->getDebugLoc().get()] = site_of(*call);
+    if (is_async_copy(*call)) {
+      llvm::Value* size = traffic.passages.find(call)->second.front().size;
+      Builder builder(call);
+      for_own_indices(builder, *call, [&](llvm::Value* source, llvm::Value* target) {
+        llvm::Value* to = builder.CreatePtrAdd(call->getArgOperand(0), builder.CreateMul(target, size));
+        llvm::Value* from = builder.CreatePtrAdd(call->getArgOperand(1), builder.CreateMul(source, size));
+        builder.CreateMemCpy(to, llvm::Align(1), from, llvm::Align(1), size);
+      });
+      call->replaceAllUsesWith(llvm::Constant::getNullValue(call->getType()));
+    }
+  }
+  for (llvm::CallBase* call : calls) call->eraseFromParent();
+  return sites;
 }
 
 void for_own_elements(const Passages& copy,

@@ -70,4 +70,9 @@ void for_own_elements(
 void for_own_indices(Builder& builder, llvm::CallBase& call,
                      llvm::function_ref<void(llvm::Value* source, llvm::Value* target)> body);
 
+// PoCL's compiler gets its own asynchronous copies wrong among the twin's barriers, so the work-items do the
+// copying, and those barriers stand in for the calls. Returns what the user would call them, by their places.
+using ReplacedCopies = llvm::DenseMap<const llvm::DILocation*, TwinSite>;
+ReplacedCopies copy_by_hand(llvm::Function& kernel, const Traffic& traffic);
+
 }  // namespace kautopsy::instrument

@@ -250,7 +250,10 @@ std::vector<Trail> ShadowPlan::leave_trails() {
     const auto image =
         facts_.arguments[index].extent[0] != 0 ? flight_.memory(launch.arguments[index].allocation) : nullptr;
     if (!image) continue;
-    const Touch touch = std::ranges::count(twin_.images, index) > 0 ? Touch::write : Touch::read;
+    const bool writes =
+        std::ranges::count(twin_.images, index) > 0 &&
+        launch.needed<Defined<Kernel>>(launch.kernel)->parameters.at(index).access != "read_only";
+    const Touch touch = writes ? Touch::write : Touch::read;
     const auto begin = static_cast<int64_t>(image->offset_in_root());
     Visit visit{flight_.task, bit_of(touch), begin, begin + static_cast<int64_t>(image->allocation()->size)};
     visit.parameter = index;
