@@ -1,6 +1,6 @@
 #include "analysis/autopsy.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <csignal>
@@ -9,6 +9,7 @@
 #include "analysis/collectives.h"
 #include "analysis/violations.h"
 #include "analysis/watched.h"
+#include "core/job.h"
 
 namespace kautopsy::analysis {
 namespace {
@@ -45,7 +46,16 @@ void add_losses(const Recording& recording, Autopsy& autopsy) {
         {"", fmt::format("process {} ended before {} of its launches could be inspected",
                          recording.process->pid, open)});
   }
+  if (const uint64_t errors = recording.counter(Counter::lost_errors); errors != 0) {
+    autopsy.lost_errors += errors;
+    autopsy.unchecked.push_back({"", fmt::format("process {} printed errors that it could not write: {}",
+                                                 recording.process->pid, errors)});
+  }
   const uint64_t lost = recording.counter(Counter::lost_records);
+  if (lost == 0 && recording.process->pid == 0 && recording.damage.empty() && !recording.is_alive() &&
+      recording.counter(Counter::findings_end) != 0)
+    autopsy.unchecked.push_back({"", fmt::format("NOTHING WAS RECORDED in {}, which is empty",
+                                                 recording.folder.findings().string())});
   if (lost == 0) return;
   const auto error = static_cast<int>(recording.counter(Counter::loss_errno));
   autopsy.unchecked.push_back(
@@ -92,6 +102,7 @@ void add_process(const store::ProcessFolder& folder, const Supervision* own, Sym
     if (!suppress(recording, finding, autopsy)) autopsy.findings.push_back(std::move(finding));
   }
   add_losses(recording, autopsy);
+  autopsy.job_size = std::max(autopsy.job_size, recording.counter(Counter::job_size));
   autopsy.launch_count += summary.launch_count;
   autopsy.processes.push_back(std::move(summary));
 }
@@ -144,10 +155,29 @@ void add_silence(Autopsy& autopsy) {
   if (autopsy.supervisions.empty() && autopsy.processes.empty()) nothing_attached("the program");
 }
 
+void add_missing_ranks(Autopsy& autopsy) {
+  constexpr size_t most_listed = 8;
+  std::set<uint64_t> present;
+  for (const ProcessSummary& summary : autopsy.processes) {
+    if (summary.process->rank < autopsy.job_size && summary.process->rank)
+      present.insert(*summary.process->rank);
+  }
+  if (present.size() == autopsy.job_size) return;
+  std::vector<uint64_t> listed;
+  for (uint64_t rank = 0; rank < autopsy.job_size && listed.size() < most_listed; ++rank) {
+    if (!present.contains(rank)) listed.push_back(rank);
+  }
+  const uint64_t missing = autopsy.job_size - present.size();
+  autopsy.unchecked.push_back(
+      {"", fmt::format("this run has nothing of {} of the job's {} ranks: {}{}", missing, autopsy.job_size,
+                       fmt::join(listed, ", "), missing > listed.size() ? ", ..." : "")});
+}
+
 }  // namespace
 
 size_t Autopsy::count(Severity severity) const {
-  return std::ranges::count(findings, severity,
+  return (severity == Severity::error ? lost_errors : 0) +
+         std::ranges::count(findings, severity,
                             [](const Finding& finding) { return severity_of(finding.incident.cause); });
 }
 
@@ -176,6 +206,8 @@ Autopsy examine(const store::RunDirectory& run, const Supervision* own, Symbols&
   explain_collectives(run, symbols, autopsy);
   credit_senders(autopsy);
   add_silence(autopsy);
+  // A supervisor knows only its own processes, and there may be one for each rank or host.
+  if (own == nullptr || (!current_rank() && run.supervision_files().size() == 1)) add_missing_ranks(autopsy);
   add_unmatched(run, own, autopsy);
   std::ranges::stable_sort(autopsy.processes, {}, [](const ProcessSummary& one) {
     return std::pair(one.process->rank, one.process->start_ns);

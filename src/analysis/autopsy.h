@@ -38,7 +38,10 @@ struct Autopsy {
   uint64_t launch_count = 0;
   std::vector<Finding> findings;  // in the order they happened
   std::vector<Unchecked> unchecked;
-  ToolSet tools = 0;
+  uint64_t lost_errors = 0;  // they could not be written, and count() includes them
+  uint64_t job_size = 0;
+  ToolSet tools = 0;  // that were asked for
+  ToolSet tools_run = 0;
   uint64_t launches_checked = 0;
   std::vector<SuppressionHits> suppressions;
 

@@ -97,37 +97,6 @@ void add_kin(const Recording& recording, const Nonfinite& facts, Finding& findin
 
 }  // namespace
 
-std::string_view kind_of(Cause cause) {
-  switch (cause) {
-    case Cause::kernel_signal:
-    case Cause::host_signal:
-    case Cause::unplaced_signal:
-    case Cause::task_status:
-    case Cause::later_call:
-    case Cause::reported_fault: return "fault";
-    case Cause::nonfinite_error:
-    case Cause::nonfinite_warning:
-    case Cause::nonfinite_note: return "nonfinite";
-    case Cause::timeout:
-    case Cause::stuck_collective:
-    case Cause::open_gate: return "hang";
-    case Cause::mismatched_collective: return "collective-mismatch";
-    case Cause::failed_call: return "api-error";
-    case Cause::failed_build: return "build-failure";
-    case Cause::requested_capture: return "capture";
-    default: return violation_kind(cause).empty() ? "unknown" : violation_kind(cause);
-  }
-}
-
-bool is_hang(Cause cause) { return kind_of(cause) == "hang"; }
-
-Severity severity_of(Cause cause) {
-  if (cause == Cause::nonfinite_warning || is_warning_violation(cause)) return Severity::warning;
-  if (!violation_kind(cause).empty() || cause == Cause::mismatched_collective) return Severity::error;
-  return kind_of(cause) == "fault" || is_hang(cause) || cause == Cause::nonfinite_error ? Severity::error
-                                                                                        : Severity::note;
-}
-
 std::vector<Finding> findings_of(const Recording& recording, Symbols& symbols) {
   Resolver resolver(recording.catalog, recording.process, symbols);
   std::vector<Finding> findings;

@@ -6,10 +6,14 @@
 #include "analysis/recording.h"
 #include "analysis/symbols.h"
 #include "analysis/views.h"
+#include "core/kinds.h"
 
 namespace kautopsy::analysis {
 
-enum class Severity : uint8_t { error, warning, note };
+using kautopsy::is_hang;
+using kautopsy::kind_of;
+using kautopsy::Severity;
+using kautopsy::severity_of;
 
 // Where an address lies in relation to an allocation.
 struct Bearing {
@@ -73,11 +77,6 @@ struct Finding {
   // The culprit, if it is a launch.
   const TaskView* launch() const { return culprit && culprit->task.launch ? &*culprit : nullptr; }
 };
-
-std::string_view kind_of(Cause cause);
-Severity severity_of(Cause cause);
-// Whether kautopsy ends the program over it.
-bool is_hang(Cause cause);
 
 std::vector<Finding> findings_of(const Recording& recording, Symbols& symbols);
 

@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <fstream>
 
+#include "core/environment.h"
 #include "store/call_schema.h"
 #include "store/description_schema.h"
 #include "store/journal.h"
@@ -13,11 +15,34 @@ namespace kautopsy::analysis {
 
 using store::Counter;
 
+namespace {
+
+// For a file system without locks. A process maps its counters for as long as it lives, and one that has
+// merely got its number does not. Of another host's, nothing can be told.
+bool may_be_alive(const Process& process, const store::ProcessFolder& folder) {
+  if (process.pid == 0 || process.host != host_name()) return true;
+  const store::Path own = fmt::format("/proc/{}/maps", process.pid);
+  const std::string counters = folder.path.filename() / folder.counters().filename();
+  std::ifstream mappings(own);
+  std::error_code ignored;
+  if (!mappings) return std::filesystem::exists(own, ignored);
+  for (std::string line; std::getline(mappings, line);) {
+    if (line.ends_with(counters)) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
 Recording::Recording(store::ProcessFolder where)
-    : folder(std::move(where)), process(std::make_shared<Process>()), counters_(folder.counters()) {
+    : folder(std::move(where)),
+      process(std::make_shared<Process>()),
+      counters_(folder.counters()),
+      is_alive_(counters_.is_locked()) {
   if (!counters_.problem().empty()) damage.insert(counters_.problem());
   for_each_segment(folder.findings(), Counter::findings_first, Counter::findings_end,
                    [this](store::Segment& segment, const store::Path&) { add_findings(segment); });
+  if (counter(Counter::has_no_lock) != 0 && !has_exited()) is_alive_ = may_be_alive(*process, folder);
 }
 
 void Recording::add_findings(store::Segment& segment) {

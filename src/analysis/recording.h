@@ -23,7 +23,7 @@ class Recording {
   // The signals that the program has not lived through count only once it is dead.
   bool stands(const Incident& incident) const;
   uint64_t counter(store::Counter which) const { return counters_.get(which).value_or(0); }
-  bool is_alive() const { return counters_.writer_is_alive(); }
+  bool is_alive() const { return is_alive_; }
   bool has_exited() const { return counter(store::Counter::exited) != 0; }
 
   // Oldest first, one in memory at a time.
@@ -50,6 +50,7 @@ class Recording {
   void add_findings(store::Segment& segment);
 
   store::Counters counters_;
+  bool is_alive_;
   std::set<Id> survived_;
 };
 

@@ -77,7 +77,12 @@ bool suppress(const Recording& recording, const Finding& finding, Autopsy& autop
 void add_checks(const Recording& recording, Autopsy& autopsy) {
   for (const Suppression& rule : recording.suppressions.rules) hits_of(rule, autopsy);
   autopsy.tools |= static_cast<ToolSet>(recording.counter(store::Counter::tools_used));
-  autopsy.launches_checked += recording.counter(store::Counter::launches_checked);
+  const uint64_t checked = recording.counter(store::Counter::launches_checked);
+  const uint64_t run = recording.counter(store::Counter::tools_run);
+  autopsy.launches_checked += checked;
+  // Older releases did not tell them apart.
+  if (checked != 0)
+    autopsy.tools_run |= static_cast<ToolSet>(run != 0 ? run : recording.counter(store::Counter::tools_used));
   const uint64_t open = recording.counter(store::Counter::checks_open);
   if (open == 0 || recording.is_alive()) return;
   autopsy.unchecked.push_back(

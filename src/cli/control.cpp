@@ -4,6 +4,7 @@
 #include <system_error>
 #include <thread>
 
+#include "analysis/recording.h"
 #include "cli/places.h"
 #include "cli/verbs.h"
 #include "core/config_file.h"
@@ -20,9 +21,7 @@ namespace {
 
 constexpr std::chrono::seconds patience_for_answers{5};
 
-bool is_running(const store::ProcessFolder& process) {
-  return store::Counters(process.counters()).writer_is_alive();
-}
+bool is_running(const store::ProcessFolder& process) { return analysis::Recording(process).is_alive(); }
 
 bool is_under_way(const Supervision& supervision) {
   if (supervision.end_ns != 0) return false;

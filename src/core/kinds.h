@@ -9,6 +9,13 @@
 
 namespace kautopsy {
 
+enum class Severity : uint8_t { error, warning, note };
+
+std::string_view kind_of(Cause cause);
+Severity severity_of(Cause cause);
+// Whether kautopsy ends the program over it.
+bool is_hang(Cause cause);
+
 // Empty unless a check finds it.
 std::string_view violation_kind(Cause cause);
 

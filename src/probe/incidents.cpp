@@ -1,8 +1,12 @@
 #include "probe/incidents.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "core/environment.h"
+#include "core/kinds.h"
+#include "core/printable.h"
 #include "probe/captures.h"
 #include "probe/check/open_check.h"
 #include "probe/recorder.h"
@@ -66,7 +70,15 @@ void IncidentDraft::add_bystanders(std::span<const Observation> seen) {
 }
 
 Id IncidentDraft::keep() {
-  recorder().log.keep<Incident>(*this, needs);
+  // A signal counts only if the program dies of it, and then its status tells.
+  if (recorder().log.keep<Incident>(*this, needs) || severity_of(cause) != Severity::error || signal != 0)
+    return id;
+  const std::string culprit_text =
+      blamed_ && blamed_->launch ? fmt::format("launch {} ({})", *blamed_->launch, printable(blamed_->op()))
+                                 : "";
+  say(fmt::format("error: {}: {}{}the details could not be written", kind_of(cause), culprit_text,
+                  culprit_text.empty() ? "" : ": "));
+  recorder().log.count_lost_error();
   return id;
 }
 

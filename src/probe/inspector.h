@@ -36,6 +36,8 @@ class Inspector {
   // Nothing more will be learnt of the launch.
   static void close(LiveTask& launch) noexcept;
   uint64_t bytes_held() const { return bytes_held_; }
+  // At the end of the process: gives the device a little time for what is left.
+  void finish();
   // At the end of the process. It does not call the driver.
   void report_unfinished();
 
@@ -58,6 +60,8 @@ class Inspector {
   void add_write(const TaskRef& task, const Region& region, uint64_t period);
   void add_indirect_writes(const Flight& launch, uint64_t period);
   void plan_looks(LaunchInspection& inspection, size_t region, Operand& operand) const;
+  // Those that only the device holds up.
+  std::vector<InspectionRef> unfinished();
   std::vector<InspectionRef> candidates(Id stream, bool is_thorough);
   bool take_ended(Id stream, bool is_thorough, std::vector<Ended>& ended);
   // In the order of submission.

@@ -97,19 +97,33 @@ void Inspector::close(LiveTask& launch) noexcept {
   if (launch.stage.exchange(Stage::concluded) != Stage::concluded) recorder().log.count_open_inspections(-1);
 }
 
+std::vector<InspectionRef> Inspector::unfinished() {
+  std::vector<InspectionRef> found;
+  const std::lock_guard lock(mutex_);
+  for (const InspectionRef& inspection : pending_ | std::views::values | std::views::join) {
+    const LiveTask& launch = *inspection->inspected_.launch;
+    if (inspection->was_launched_ && launch.stage != Stage::concluded && !launch.open_gate())
+      found.push_back(inspection);
+  }
+  return found;
+}
+
+void Inspector::finish() {
+  for (const InspectionRef& inspection : unfinished()) {
+    for (const auto& command : inspection->commands) command->flush();
+  }
+  wait_until(patience_at_exit, [this] {
+    recorder().tracker.poll(Tracker::Depth::everything);
+    return unfinished().empty();
+  });
+}
+
 void Inspector::report_unfinished() {
   std::set<std::string> ops;
   // Another thread may be in the middle of some.
   constexpr auto patience = std::chrono::seconds(60);
   if (!wait_until(patience, [this] { return !is_concluding_; })) ops.insert("");
-  {
-    const std::lock_guard lock(mutex_);
-    for (const InspectionRef& inspection : pending_ | std::views::values | std::views::join) {
-      const LiveTask& launch = *inspection->inspected_.launch;
-      if (inspection->was_launched_ && launch.stage != Stage::concluded && !launch.open_gate())
-        ops.insert(launch.op());
-    }
-  }
+  for (const InspectionRef& inspection : unfinished()) ops.insert(inspection->inspected_.launch->op());
   for (const std::string& op : ops)
     recorder().notes.unchecked(op, "a launch was not inspected, since the program ended before it did");
 }

@@ -64,6 +64,7 @@ void Log::open(const Config& config) {
     counters_.emplace(store::ProcessFolder{draft.path()}.counters());
     folder_ = run.add_process(draft, process_);
   }
+  if (process_.rank) set(Counter::job_size, current_job_size());
   // Findings first: on a nearly full disk they matter most.
   findings_.journal.emplace(folder_->findings(), std::nullopt,
                             range_into(Counter::findings_first, Counter::findings_end));

@@ -44,6 +44,7 @@ class Log {
   void count_open_inspections(int change);
 
   void set(store::Counter counter, uint64_t value);
+  void count_lost_error() { set(store::Counter::lost_errors, ++lost_errors_); }
   void lose(const std::exception& error) noexcept;
 
   // Rises whenever the journal starts a segment.
@@ -91,6 +92,7 @@ class Log {
   uint64_t open_inspections_ = 0;
   std::atomic<uint64_t> segment_count_ = 0;
   std::atomic<uint64_t> lost_ = 0;
+  std::atomic<uint64_t> lost_errors_ = 0;
   std::atomic<bool> loss_announced_ = false;
 };
 

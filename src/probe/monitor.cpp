@@ -93,6 +93,7 @@ class Monitor {
       if (is_paused && thread.runtime_depth + thread.callback_depth == 0) {
         recorder().tracker.poll(Tracker::Depth::everything);
         finish_checks();
+        if (Inspector* inspecting = PerProcess<Inspector>::peek()) inspecting->finish();
       } else {
         judge_failures(recorder().tracker.observe(Tracker::Depth::everything));
       }

@@ -8,6 +8,9 @@
 
 namespace kautopsy::probe {
 
+// For the results that the device still owes us.
+constexpr std::chrono::seconds patience_at_exit{3};
+
 struct ThreadState {
   uint32_t id = 0;
   uint32_t runtime_depth = 0;

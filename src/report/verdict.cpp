@@ -102,7 +102,11 @@ std::string message_of(const Finding& finding) {
   if (!violation_kind(incident.cause).empty()) return violation_message(finding, subject(finding));
   const double timeout = static_cast<double>(incident.timeout_ms) / 1000;
   switch (incident.cause) {
-    case Cause::kernel_signal: return fmt::format("{} crashed: {}", subject(finding), signal_text(incident));
+    case Cause::kernel_signal:
+      return fmt::format("{} crashed: {}{}", subject(finding), signal_text(incident),
+                         finding.culprit && finding.culprit->task.checked_by != 0
+                             ? "; it ran under checks, so the fault may be kautopsy's own"
+                             : "");
     case Cause::host_signal:
       if (!incident.call.empty())
         return fmt::format("the host was sent {}; no kernel is to blame", signal_text(incident));

@@ -138,6 +138,7 @@ Json checks_json(const analysis::Autopsy& autopsy) {
             {"hits", one.hits}};
   };
   return {{"tools", tool_names(autopsy.tools)},
+          {"tools_run", tool_names(autopsy.tools_run)},
           {"launches_checked", autopsy.launches_checked},
           {"suppressions", list_of(autopsy.suppressions, rule_json)}};
 }

@@ -61,8 +61,12 @@ std::string amount_text(const AccessedObject& object) {
   constexpr auto countable = std::to_array<std::string_view>(
       {"char", "uchar", "short", "ushort", "int", "uint", "long", "ulong", "float", "double"});
   const uint64_t bytes = static_cast<uint64_t>(object.end) - object.begin;
-  if (object.element_size == 0 || object.element_type.empty() || bytes % object.element_size != 0)
-    return size_text(bytes);
+  if (object.element_size == 0 || object.element_type.empty()) return size_text(bytes);
+  // The host may have laid a struct out more tightly.
+  if (bytes % object.element_size != 0 && std::ranges::count(countable, object.element_type) == 0)
+    return fmt::format("{}, while one {} takes {} on the device", size_text(bytes), object.element_type,
+                       object.element_size);
+  if (bytes % object.element_size != 0) return size_text(bytes);
   const uint64_t count = bytes / object.element_size;
   return std::ranges::count(countable, object.element_type) > 0
              ? counted(count, object.element_type)

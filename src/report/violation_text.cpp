@@ -83,8 +83,9 @@ void write_violation(Lines& out, const analysis::Finding& finding) {
 
 std::string checked_text(const analysis::Autopsy& autopsy) {
   if (autopsy.tools == 0) return "";
+  if (autopsy.tools_run == 0) return ", 0 checked";
   return fmt::format(", {} checked by {}", autopsy.launches_checked,
-                     fmt::join(tool_names(autopsy.tools), "+"));
+                     fmt::join(tool_names(autopsy.tools_run), "+"));
 }
 
 std::string suppressed_text(const analysis::Autopsy& autopsy) {

@@ -21,9 +21,10 @@ constexpr size_t file_size = counter_count * sizeof(uint64_t);
 CounterWriter::CounterWriter(const Path& path) {
   File file(path, O_RDWR | O_CREAT | O_EXCL);
   file.reserve(0, file_size);
-  flock(file.descriptor(), LOCK_EX | LOCK_NB);
+  const bool has_lock = flock(file.descriptor(), LOCK_EX | LOCK_NB) == 0;
   mapping_ = std::make_unique<Mapping>(file, file_size);
   for (uint32_t index = 0; index < counter_count; ++index) set(static_cast<Counter>(index), 0);
+  set(Counter::has_no_lock, has_lock ? 0 : 1);
 }
 
 void CounterWriter::set(Counter counter, uint64_t value) {
@@ -33,7 +34,7 @@ void CounterWriter::set(Counter counter, uint64_t value) {
 Counters::Counters(const Path& path) {
   try {
     // Life first: the numbers of a process seen dead are final.
-    alive_ = flock(File(path, O_RDONLY).descriptor(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    is_locked_ = flock(File(path, O_RDONLY).descriptor(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
     const std::string bytes = read_file(path, file_size);
     std::memcpy(words_.data(), bytes.data(), bytes.size());
     if (bytes.size() < file_size) {

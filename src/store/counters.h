@@ -28,8 +28,12 @@ enum class Counter : uint32_t {
   inspections_open,  // planned, and not concluded
   checks_open = 20,  // launches whose reports have not been read
   launches_checked,
-  tools_used,  // a ToolSet
+  tools_used,  // a ToolSet of those that were asked for
+  tools_run,   // those of them that have checked a launch
   has_collectives = 24,
+  job_size,
+  lost_errors,
+  has_no_lock,        // 1 if the file system has none
   first_repeat = 32,  // from here on, one for each note
 };
 
@@ -56,12 +60,12 @@ class Counters {
   explicit Counters(const Path& path);
 
   std::optional<uint64_t> get(Counter counter) const;
-  bool writer_is_alive() const { return alive_; }
+  bool is_locked() const { return is_locked_; }
   const std::string& problem() const { return problem_; }
 
  private:
   std::array<uint64_t, counter_count> words_{};
-  bool alive_ = false;
+  bool is_locked_ = false;
   std::string problem_;
 };
 

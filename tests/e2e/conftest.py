@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from browser import chromium, page  # noqa: F401
+from c_api import api  # noqa: F401
 from cuda_driver import cuda  # noqa: F401
 from dumps import cli  # noqa: F401
 from harness import ROOT, TOOLS, Tool, need

@@ -8,29 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import ROOT, Tool, errors
+from c_api import scenario
+from harness import ROOT, errors
 
 EXAMPLE_SOURCES = sorted((ROOT / "examples/graph_runtime").glob("*.c"))
-
-
-@pytest.fixture(params=["system"])
-def api(request, tmp_path):
-    """As `tool`, but each test runs once: there is no driver, and so no cache."""
-    env = {name: value for name, value in os.environ.items() if not name.startswith("KAUTOPSY_")}
-    env |= {
-        "XDG_CACHE_HOME": str(tmp_path / "cache"),
-        "ASAN_OPTIONS": "detect_leaks=0:alloc_dealloc_mismatch=0",
-    }
-    made = Tool(request.config.getoption("--build").resolve(), tmp_path, env, "system")
-    made.enter("no")
-    yield made
-    made.kill_leftovers()
-
-
-def scenario(api, *words, **options):
-    run = api.run(api.build / "tests/c_api", *words, **options)
-    assert "failed" not in run.out and run.status in (0, 66), run.out
-    return run
 
 
 def example(api, *words, **options):

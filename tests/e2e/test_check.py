@@ -95,6 +95,17 @@ def test_a_parameter_may_have_the_name_of_a_built_in(tool):
 
 
 @pytest.mark.once
+@pytest.mark.foreign
+def test_a_buffer_that_is_too_small_for_its_struct_gets_the_devices_size(tool):
+    (tool.cwd / "lamp.cl").write_text(
+        "typedef struct { float gain; float3 colour; float most; } Lamp;\n"
+        "kernel void shade(global float* out, global Lamp* c) { *out = c->most; }"
+    )
+    run = tool.check(PYTHON, ROOT / "tests/programs/run_kernels.py", "lamp.cl")
+    assert "c holds 32 bytes, while one Lamp takes 48 on the device" in run.error["message"]
+
+
+@pytest.mark.once
 def test_a_finding_says_how_to_get_the_inputs_unless_they_survived(tool):
     kept = tool.check_scenario("bad_index", "kept")
     (replay,) = kept.error["next"]
@@ -168,6 +179,17 @@ def test_a_twin_that_hangs_or_faults_is_blamed_under_its_kernels_name(tool):
     assert "ended before 1 of its checked launches had reported" in reasons(left)[0]
     wild = tool.check_scenario("wild_number")
     assert (wild.status, wild.error["kind"], wild.error["op"]) == (SEGV, "fault", "wild")
+    assert "may be kautopsy's own" in wild.error["message"]
+
+
+@pytest.mark.once
+def test_a_twin_beyond_the_devices_limits_falls_back_to_memcheck(tool):
+    run = tool.check_scenario("one_launch", flags="--no-proofs", env=faulting(tool, "refuse", 0))
+    assert (run.out, run.report["checks"]["tools_run"]) == ("1\n", ["memcheck"])
+    assert reasons(run) == [
+        "only memcheck ran: the driver refused to launch its checked form: CL_OUT_OF_RESOURCES"
+    ]
+    assert "1 launch, 1 checked by memcheck, " in run.err
 
 
 @pytest.mark.foreign
@@ -175,7 +197,7 @@ def test_a_twin_that_hangs_or_faults_is_blamed_under_its_kernels_name(tool):
 def test_what_cannot_be_checked_runs_unchanged_and_is_listed(tool):
     def assert_unchecked(result, words):
         assert (result.returncode, result.stdout) == (66, "1\n"), result.stderr
-        assert words in result.stderr and f"0 checked by {ALL}, no fault found in what" in result.stderr
+        assert words in result.stderr and "0 checked, no fault found in what" in result.stderr
 
     one_launch = ["--no-proofs", "--fail-on-unchecked", "--", tool.scenarios, "one_launch"]
     crashing = with_instrumenter(tool, "kill -SEGV $$")
@@ -183,7 +205,8 @@ def test_what_cannot_be_checked_runs_unchanged_and_is_listed(tool):
     slow = with_instrumenter(tool, "exec /bin/sleep 60")
     assert_unchecked(tool.execute(slow, "check", "--instrument-limit", "0.2", *one_launch), "took more than")
     assert_unchecked(tool("check", *one_launch, env=faulting(tool, "picky", -1)), "driver did not build its")
-    assert_unchecked(tool("check", *one_launch, env=faulting(tool, "refuse", 0)), "CL_OUT_OF_RESOURCES")
+    refusing = faulting(tool, "refuse", 0)
+    assert_unchecked(tool("check", "--tool", "memcheck", *one_launch, env=refusing), "CL_OUT_OF_RESOURCES")
 
     script = ROOT / "tests/programs/from_binary.py"
     assert tool.execute(PYTHON, script, "save").returncode == 0

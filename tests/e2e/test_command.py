@@ -93,6 +93,7 @@ def test_the_ranks_of_one_job_join_one_run(tool):
     assert [process.wait() for process in ranks] == [0, SEGV, 0]
     report = tool.show("job")
     assert (report["launch_count"], [fault["rank"] for fault in errors(report)]) == (7, [1])
+    assert report["unchecked"][0]["reason"] == "this run has nothing of 1 of the job's 4 ranks: 3"
     assert rank(0, "count", 1).wait() == 2
     assert rank(3, "count", 1, port="2").wait() == 2
 

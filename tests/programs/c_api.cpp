@@ -4,11 +4,15 @@
 #include <CL/cl.h>
 #include <dirent.h>
 #include <kautopsy/kautopsy.h>
+#include <pthread.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
+#include <atomic>
+#include <cfenv>
 #include <cmath>
 #include <csignal>
 #include <cstdio>
@@ -455,6 +459,93 @@ void with_opencl() {
   clFinish(queue);
 }
 
+void inspected_launch(float first) {
+  const Four values{first, 2, 3, 4};
+  OK(record(key(1), "op", 0, {floats(KAUTOPSY_ROLE_OUTPUT, address_of(values.data()))}));
+  const uint64_t launch = begin(key(1));
+  OK(deliver(launch, KAUTOPSY_AFTER, 0, values.data(), sizeof values));
+  OK(kautopsy_end_launch(launch));
+}
+
+void forks_during_calls() {
+  std::atomic<bool> is_done = false;
+  std::thread busy([&] {
+    while (!is_done) inspected_launch(1);
+  });
+  for (int child = 0; child < 20; ++child) {
+    if (fork() == 0) {
+      alarm(60);
+      inspected_launch(1);
+      _exit(0);
+    }
+    int status = 0;
+    EXPECT(wait(&status) > 0 && status == 0);
+  }
+  is_done = true;
+  busy.join();
+}
+
+void cancelled() {
+  pthread_t thread{};
+  const auto body = [](void*) -> void* {
+    pthread_cancel(pthread_self());
+    inspected_launch(1);
+    pthread_testcancel();
+    return nullptr;
+  };
+  void* result = nullptr;
+  EXPECT(pthread_create(&thread, nullptr, body, nullptr) == 0 && pthread_join(thread, &result) == 0);
+  EXPECT(result == PTHREAD_CANCELED);  // NOLINT(performance-no-int-to-ptr)
+  inspected_launch(1);
+}
+
+void with_traps() {
+  constexpr int traps = FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW;
+  feenableexcept(traps);
+  for (const float value : {1e38F, -INFINITY, NAN}) inspected_launch(value);
+  EXPECT(fegetexcept() == traps);
+}
+
+// Prints how much of its thread's stack the calls have written.
+void stack_use() {
+  constexpr char paint = 0x5a;
+  static std::vector<char> stack(size_t{1} << 20, paint);
+  const auto body = [](void*) -> void* {
+    use_device(read_host);
+    inspected_launch(NAN);
+    const Four values{};
+    OK(record(key(2), "faulty", 0, {floats(KAUTOPSY_ROLE_INPUT, address_of(values.data()))}));
+    OK(fault(key(2), 7, begin(key(2))));
+    const char* deepest = &*std::ranges::find_if(stack, [](char byte) { return byte != paint; });
+    std::printf("%td\n", static_cast<const char*>(__builtin_frame_address(0)) - deepest);
+    return nullptr;
+  };
+  pthread_attr_t attributes;
+  pthread_t thread{};
+  EXPECT(pthread_attr_init(&attributes) == 0 &&
+         pthread_attr_setstack(&attributes, stack.data(), stack.size()) == 0);
+  EXPECT(pthread_create(&thread, &attributes, body, nullptr) == 0 && pthread_join(thread, nullptr) == 0);
+}
+
+void errors_on_a_full_disk() {
+  inspected_launch(1);
+  const rlimit nothing{};
+  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
+  setrlimit(RLIMIT_FSIZE, &nothing);
+  // Enough to use up the room that the findings have in reserve.
+  for (uint64_t task = 2; task < 150; ++task) {
+    OK(record(key(task), (std::string(3000, 'x') + std::to_string(task)).c_str()));
+    OK(fault(key(task), 7, begin(key(task))));
+  }
+}
+
+void waits_for_input() {
+  inspected_launch(1);
+  std::puts("waiting");
+  static_cast<void>(std::fflush(stdout));
+  static_cast<void>(std::getchar());
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -477,6 +568,12 @@ int main(int argc, char** argv) {
                                                   {"subscribers", subscribers},
                                                   {"threads", threads},
                                                   {"forked", forked},
+                                                  {"forks_during_calls", forks_during_calls},
+                                                  {"cancelled", cancelled},
+                                                  {"with_traps", with_traps},
+                                                  {"stack_use", stack_use},
+                                                  {"errors_on_a_full_disk", errors_on_a_full_disk},
+                                                  {"waits_for_input", waits_for_input},
                                                   {"with_opencl", with_opencl}});
   if (argc > 2) argument = argv[2];
   for (const auto& [name, run] : scenarios) {

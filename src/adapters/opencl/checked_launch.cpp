@@ -138,16 +138,25 @@ class TwinLaunch {
   std::unique_ptr<ClReport> report_;
 };
 
+// With a `refusal`, it prepares a smaller twin. A device's limits on groups, registers or parameters show
+// only in that way: NVIDIA's driver, for one, launches larger groups than it admits to.
 void prepare(const Command& command, cl_kernel kernel, probe::LaunchCheck& check,
-             std::optional<TwinLaunch>& twin) {
+             std::optional<TwinLaunch>& twin, const std::string& refusal) {
   try {
     KernelExtras extras = extras_of(kernel);
     TwinCompiler compiler(command.queue(), kernel);
-    auto built = std::static_pointer_cast<TwinProgram>(check.plan(extras.known->twins, compiler));
+    probe::KernelTwins& twins = extras.known->twins;
+    auto built = std::static_pointer_cast<TwinProgram>(
+        refusal.empty() ? check.plan(twins, compiler) : check.retreat(refusal, twins, compiler));
     if (built) twin.emplace(std::move(built), std::move(extras)).bind(*command.flight(), check);
   } catch (const std::exception& error) {
+    const bool may_retreat = twin && refusal.empty();
     twin.reset();
-    check.give_up(error.what());
+    if (may_retreat) {
+      prepare(command, kernel, check, twin, error.what());
+    } else {
+      check.give_up(error.what());
+    }
   }
 }
 
@@ -159,18 +168,22 @@ cl_int launch_checked(Command& command, cl_kernel kernel, const std::function<cl
   cl_event* const event = command.ordering().event;
   std::optional<TwinLaunch> twin;
   guarded([&] {
-    prepare(command, kernel, check, twin);
+    prepare(command, kernel, check, twin, "");
     check.begin();
   });
-  if (twin) {
+  while (twin) {
     const cl_int status = issue(twin->kernel());
     if (status == CL_SUCCESS) {
       guarded([&] { check.accept(twin->report_after(command.queue(), *event)); });
       return status;
     }
-    // If the launch itself is at fault, the program gets the original's own error.
+    // If the launch itself is at fault, the program gets the original's own error in the end.
     std::atomic_ref(*event).store(nullptr);
-    guarded([&] { check.give_up("the driver refused to launch its checked form: " + error_name(status)); });
+    twin.reset();
+    guarded([&] {
+      prepare(command, kernel, check, twin,
+              "the driver refused to launch its checked form: " + error_name(status));
+    });
   }
   const cl_int status = issue(kernel);
   if (status == CL_SUCCESS) guarded([&] { check.accept(nullptr); });

@@ -83,7 +83,7 @@ const PlacedTensor* tensor_behind(const kautopsy_access& access, const AccessedO
 
 AccessJudge::AccessJudge(TaskRef launch, Ref<Description> description)
     : launch_(std::move(launch)), description_(std::move(description)) {
-  count_checked_launch();
+  count_checked_launch(memcheck_tool);
   count_open_checks(1);
 }
 

@@ -72,7 +72,8 @@ Wants Launches::select_and_record(const Launch& launch, bool tells_accesses) {
         select({task.name, other_names_of(*launch.description), tracker.next_launch(c_runtime()), task.step});
   }
   if (wants.tools != 0 && !tells_accesses) unchecked(task.name, "its runtime does not submit its accesses");
-  if (wants.tools != 0 && tells_accesses && (wants.tools & memcheck_tool) == 0)
+  // To ask for all is to ask for those that apply.
+  if (tells_accesses && (wants.tools & ~memcheck_tool) != 0 && wants.tools != all_tools)
     unchecked(task.name, "only memcheck judges the accesses that a runtime submits");
   task.checked_by = tells_accesses ? wants.tools & memcheck_tool : 0;
   tracker.record(launch.task);

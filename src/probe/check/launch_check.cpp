@@ -196,11 +196,20 @@ std::shared_ptr<BuiltTwin> LaunchCheck::plan(KernelTwins& twins, DriverCompiler&
   try {
     return plan_with_tools(twins, compiler);
   } catch (const Uncheckable& error) {
-    if (tools_ == memcheck_tool || (tools_ & memcheck_tool) == 0) throw;
-    gaps_.push_back(fmt::format("only memcheck ran: {}", error.what()));
+    // It has not begun to use the shadows.
+    shadows_.reset();
+    return retreat(error.what(), twins, compiler);
   }
+}
+
+std::shared_ptr<BuiltTwin> LaunchCheck::retreat(const std::string& reason, KernelTwins& twins,
+                                                DriverCompiler& compiler) {
+  if (tools_ == memcheck_tool || (tools_ & memcheck_tool) == 0) throw Uncheckable(reason);
+  gaps_.push_back("only memcheck ran: " + reason);
+  drop_shadows();
   shadows_.reset();
   tools_ = memcheck_tool;
+  launch_.checked_by &= memcheck_tool;
   return plan_with_tools(twins, compiler);
 }
 
@@ -245,9 +254,13 @@ std::vector<uint64_t> LaunchCheck::ranges() {
   return words;
 }
 
-void LaunchCheck::give_up(std::string reason) {
+void LaunchCheck::drop_shadows() {
   if ((launch_.checked_by & initcheck_tool) != 0) define_all(flight_, device_);
   if (shadows_) shadows_->abandon();
+}
+
+void LaunchCheck::give_up(std::string reason) {
+  drop_shadows();
   problem_ = std::move(reason);
   launch_.checked_by = 0;
   launch_.has_lines = false;
@@ -277,7 +290,7 @@ void LaunchCheck::accept(std::unique_ptr<Report> report) {
     unchecked(launch_.op(), problem_);
     return;
   }
-  count_checked_launch();
+  count_checked_launch(tools_);
   if (known_) known_->tell_gaps();
   for (const std::string& gap : gaps_) unchecked(launch_.op(), gap);
 }

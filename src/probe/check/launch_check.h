@@ -1,5 +1,6 @@
 // The checks of one launch, around the call that hands it to the driver. An adapter calls, in this order:
-// plan(); begin(); then accept() if the driver took the twin or the original. give_up() may come between.
+// plan(); begin(); then accept() if the driver took the twin or the original. retreat() and give_up() may
+// come between.
 #pragma once
 
 #include "probe/check/open_check.h"
@@ -13,6 +14,8 @@ class LaunchCheck {
 
   // The twin to launch, or null if the original is provably safe. It may be slow. Throws Uncheckable.
   std::shared_ptr<BuiltTwin> plan(KernelTwins& twins, DriverCompiler& compiler);
+  // The same with memcheck alone, whose twin is far smaller. Throws Uncheckable if nothing smaller is left.
+  std::shared_ptr<BuiltTwin> retreat(const std::string& reason, KernelTwins& twins, DriverCompiler& compiler);
 
   // What the twin takes, as core/twin.h describes it.
   const Twin& twin() const { return known_->twin(); }
@@ -34,6 +37,7 @@ class LaunchCheck {
  private:
   std::shared_ptr<BuiltTwin> plan_with_tools(KernelTwins& twins, DriverCompiler& compiler);
   void learn_twin(KernelTwins& twins, DriverCompiler& compiler);
+  void drop_shadows();
   void gather_facts();
   ArgumentFacts facts_of(uint32_t index);
   ArgumentFacts facts_of_memory(uint32_t index);

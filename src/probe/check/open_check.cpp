@@ -8,7 +8,6 @@ namespace kautopsy::probe {
 namespace {
 
 // A program may end without waiting for its last launches.
-constexpr std::chrono::seconds patience_at_exit{3};
 
 struct OpenChecks {
   Mutex mutex;

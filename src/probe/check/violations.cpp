@@ -31,6 +31,7 @@ struct CheckedLaunches {
   Mutex mutex;
   uint64_t count = 0;
   uint64_t open = 0;
+  ToolSet tools = 0;
 };
 
 // Generated kernels share names, so the text counts too.
@@ -115,9 +116,10 @@ void report_offence(const Offence& offence, const CaptureMaker& make_capture) {
   recorder().log.keep(evidence);
 }
 
-void count_checked_launch() {
+void count_checked_launch(ToolSet tools) {
   auto& launches = PerProcess<CheckedLaunches>::get();
   const std::lock_guard lock(launches.mutex);
+  recorder().log.set(store::Counter::tools_run, launches.tools |= tools);
   recorder().log.set(store::Counter::launches_checked, ++launches.count);
 }
 

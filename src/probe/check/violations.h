@@ -5,6 +5,7 @@
 #include <string>
 
 #include "core/incident.h"
+#include "core/tools.h"
 #include "core/violation.h"
 #include "probe/task.h"
 
@@ -33,7 +34,7 @@ using CaptureMaker = std::function<void(Evidence&)>;
 // `make_capture` is called for the first error that has one and is not suppressed.
 void report_offence(const Offence& offence, const CaptureMaker& make_capture = {});
 
-void count_checked_launch();
+void count_checked_launch(ToolSet tools);
 // Those that are open when the process dies are listed as unchecked.
 void count_open_checks(int change);
 
