@@ -179,8 +179,9 @@ struct Hooks : at::PrivateUse1HooksInterface {
 };
 const bool has_hooks = (at::RegisterPrivateUse1HooksInterface(new Hooks), true);
 
-at::ScalarType supported(std::optional<at::ScalarType> dtype) {
-  TORCH_CHECK(dtype != at::kDouble, "the late device has no float64");
+// GradScaler needs a single number of that type.
+at::ScalarType supported(std::optional<at::ScalarType> dtype, at::IntArrayRef sizes) {
+  TORCH_CHECK(dtype != at::kDouble || c10::multiply_integers(sizes) <= 1, "the late device has no float64");
   return c10::dtype_or_default(dtype);
 }
 
@@ -189,13 +190,13 @@ const c10::DispatchKeySet keys(c10::DispatchKey::PrivateUse1);
 at::Tensor empty(at::IntArrayRef sizes, std::optional<at::ScalarType> dtype,
                  std::optional<at::Layout> /*layout*/, std::optional<at::Device> /*device*/,
                  std::optional<bool> /*is_pinned*/, std::optional<at::MemoryFormat> format) {
-  return at::detail::empty_generic(sizes, &allocator, keys, supported(dtype), format);
+  return at::detail::empty_generic(sizes, &allocator, keys, supported(dtype, sizes), format);
 }
 
 at::Tensor empty_strided(at::IntArrayRef sizes, at::IntArrayRef strides, std::optional<at::ScalarType> dtype,
                          std::optional<at::Layout> /*layout*/, std::optional<at::Device> /*device*/,
                          std::optional<bool> /*is_pinned*/) {
-  return at::detail::empty_strided_generic(sizes, strides, &allocator, keys, supported(dtype));
+  return at::detail::empty_strided_generic(sizes, strides, &allocator, keys, supported(dtype, sizes));
 }
 
 const at::Tensor& resize(const at::Tensor& tensor, at::IntArrayRef sizes,
