@@ -1,7 +1,10 @@
 """PyTorch, through the programs in programs/torch."""
 
 import json
+import os
+import shlex
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -240,6 +243,28 @@ def test_an_adapter_that_cannot_be_built_says_so(torch):
     (entry,) = run.report["unchecked"]
     assert (run.status, run.out) == (0, "1.0\n")
     assert "NO PYTORCH OPERATOR IS RECORDED" in entry["reason"] and "apt install g++" in entry["reason"]
+
+
+def test_a_damaged_bridge_is_rebuilt_and_a_home_that_cannot_be_written_is_no_obstacle(torch):
+    (torch.cwd / "file").touch()
+    env = {"XDG_CACHE_HOME": str(torch.cwd / "file"), "TMPDIR": str(torch.cwd)}
+    script = """if 1:
+        import torch
+        from _kautopsy_torch import build
+        print(build.built_bridge(torch))
+        torch.tensor(-1.0).log()"""
+    whole = Path(torch.run(torch.python, "-c", script, launches=False).out.strip())
+    damaged = torch.cwd / f"kautopsy-torch-{os.getuid()}" / whole.name
+    damaged.parent.mkdir(mode=0o700)
+    damaged.write_bytes(whole.read_bytes()[:20_000])
+    # Copying stands in for half a minute of compiling.
+    compiler = torch.cwd / "compiler"
+    compiler.write_text(f"#!/bin/sh\nhead -c -32 {shlex.quote(str(whole))} > bridge.so\n")
+    compiler.chmod(0o755)
+    run = torch.run(
+        torch.python, "-c", script, flags="--nonfinite", env=env | {"CXX": shlex.quote(str(compiler))}
+    )
+    assert (run.error["op"], damaged.read_bytes()) == ("aten::log", whole.read_bytes())
 
 
 def test_a_real_model_trains_and_generates_the_same_and_a_planted_bug_is_found(torch):

@@ -131,6 +131,13 @@ def test_inspection_costs_one_kernel_and_no_memory(accelerated, flags):
     assert float(tasks) == 2 and int(peak) < 2 * 2 * count * 1.01
 
 
+def test_a_large_tensor_is_scanned_in_bounded_memory(accelerated):
+    run = accelerated.late_scene("large", flags="--nonfinite", launches=False)
+    assert (lines_of(run.error), run.error["elements"]) == ([marked_line("large")], 1)
+    assert run.error["first_index"] == (2 * (2**21 + 1) + 7) * 5 + 1
+    assert float(run.out) < (1.05 if accelerated.device == "cuda" else 4)
+
+
 def test_the_device_reduces_every_type_and_layout_as_the_host_does(accelerated):
     def outputs(flags):
         run = accelerated.run(accelerated.python, PROGRAMS / "layouts.py", flags=f"--stats {flags}")

@@ -153,6 +153,16 @@ def cost(x):
     print(device.take_peak())
 
 
+def large(x):
+    numbers = torch.ones(3, 5, 2**21 + 1, dtype=torch.bfloat16).mT
+    numbers[2, 7, 1] = -1
+    device.take_peak()
+    # @large
+    numbers.sqrt_()
+    device.synchronize()
+    print(device.take_peak() / numbers.nbytes)
+
+
 def graph(x):
     x.abs().sqrt().mul(2)
     mask = torch.full((8,), -torch.inf)

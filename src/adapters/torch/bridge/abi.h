@@ -138,13 +138,14 @@ struct Moments {
   Real min, max, scaled_mean, scaled_l2, scale;
 };
 
-// What a reduction on the device gives. The three of each are for NaN, +Inf and -Inf.
+// What the reduction of one piece of a tensor gives. The three of each are for NaN, +Inf and -Inf.
 struct Reduced {
   int64_t counts[3];  // NOLINT(modernize-avoid-c-arrays)
   int64_t firsts[3];  // NOLINT(modernize-avoid-c-arrays)
   Moments<double> wide;
   Moments<float> narrow;  // instead, since many devices have no float64
   bool is_wide;
+  uint64_t count;  // of numbers
 };
 
 using FrameVisitor = void (*)(void* user, const Frame* frames, size_t count);
@@ -165,8 +166,9 @@ struct Services {
   const char* (*synchronize)(Stream stream);
   // Filled with zeros, and never freed. It has no data if the device cannot have such memory.
   HostBlock (*host_block)(Device device, size_t size, bool is_pinned);
-  // These two only queue work, which writes a Reduced or the mark to the block.
-  const char* (*reduce)(void* impl, bool with_moments, HostBlock block, size_t offset);
+  // These two only queue work, which writes to the block. A tensor is reduced in row-major pieces of at most
+  // `piece_size` elements, each with a Reduced of its own. No piece has less than a third of that, or of all.
+  const char* (*reduce)(void* impl, bool with_moments, uint64_t piece_size, HostBlock block, size_t offset);
   const char* (*leave_mark)(Stream stream, uint32_t mark, HostBlock block);
   bool (*work_is_done)(void* work);
   void (*release_work)(void* work);

@@ -108,17 +108,31 @@ at::Tensor moments_of(const at::Tensor& numbers, bool is_wide) {
                     scale});
 }
 
-const char* reduce(void* impl, bool with_moments, abi::HostBlock block, size_t offset) {
-  return problem_of([&] {
-    const at::Tensor numbers = numbers_of(tensor_at(impl));
-    const at::Tensor marks = at::stack({numbers.isnan(), numbers.isposinf(), numbers.isneginf()});
-    send(at::cat({marks.count_nonzero(at::IntArrayRef{1}), marks.view(at::kByte).argmax(1)}), block, offset);
-    if (!with_moments) return;
-    const bool is_wide = numbers.scalar_type() == at::kDouble || numbers.is_cpu() || numbers.is_cuda();
-    reinterpret_cast<abi::Reduced*>(block.data + offset)->is_wide = is_wide;
-    send(moments_of(numbers, is_wide), block,
-         offset + (is_wide ? offsetof(abi::Reduced, wide) : offsetof(abi::Reduced, narrow)));
-  });
+void reduce_pieces(const at::Tensor& tensor, bool with_moments, int64_t piece_size, abi::HostBlock block,
+                   size_t& offset) {
+  if (tensor.numel() > piece_size) {
+    int64_t axis = 0;
+    while (tensor.size(axis) == 1) ++axis;
+    for (const at::Tensor& half : tensor.chunk(2, axis))
+      reduce_pieces(half, with_moments, piece_size, block, offset);
+    return;
+  }
+  const at::Tensor numbers = numbers_of(tensor);
+  const at::Tensor marks = at::stack({numbers.isnan(), numbers.isposinf(), numbers.isneginf()});
+  auto& reduced = *reinterpret_cast<abi::Reduced*>(block.data + offset);
+  reduced.count = numbers.numel();
+  reduced.is_wide = numbers.scalar_type() == at::kDouble || numbers.is_cpu() || numbers.is_cuda();
+  send(at::cat({marks.count_nonzero(at::IntArrayRef{1}), marks.view(at::kByte).argmax(1)}), block, offset);
+  if (with_moments) {
+    send(moments_of(numbers, reduced.is_wide), block,
+         offset + (reduced.is_wide ? offsetof(abi::Reduced, wide) : offsetof(abi::Reduced, narrow)));
+  }
+  offset += sizeof reduced;
+}
+
+const char* reduce(void* impl, bool with_moments, uint64_t piece_size, abi::HostBlock block, size_t offset) {
+  return problem_of(
+      [&] { reduce_pieces(tensor_at(impl), with_moments, static_cast<int64_t>(piece_size), block, offset); });
 }
 
 const char* copy_to_host(void* impl, char* destination) {

@@ -1,7 +1,5 @@
 #include "torch/device/portable_driver.h"
 
-#include <cstring>
-
 #include "torch/runtime.h"
 
 namespace kautopsy::pytorch {
@@ -14,21 +12,31 @@ void set_moments(const abi::Moments<Real>& moments, Statistics& statistics) {
       std::tuple(moments.min, moments.max, moments.scaled_mean * scale, moments.scaled_l2 * scale);
 }
 
+// Torch's operators need up to 44 bytes for each element of a piece.
+constexpr uint64_t usual_piece_size = uint64_t{1} << 22;
+constexpr uint64_t max_pieces = ResultPool::block_size / sizeof(abi::Reduced);
+
+Statistics statistics_of(const abi::Reduced& reduced, bool has_moments) {
+  Statistics statistics{reduced.count};
+  std::tie(statistics.nan, statistics.posinf, statistics.neginf) =
+      std::tie(reduced.counts[0], reduced.counts[1], reduced.counts[2]);
+  if (!has_moments) statistics.count = statistics.nonfinite();
+  if (statistics.finite() > 0)
+    reduced.is_wide ? set_moments(reduced.wide, statistics) : set_moments(reduced.narrow, statistics);
+  return statistics;
+}
+
 void collect(const Ticket& ticket, Look& look) {
-  const auto& reduced = *static_cast<const abi::Reduced*>(ticket.result.get());
-  Statistics& statistics = look.contents.emplace().statistics.emplace(Statistics{ticket.count});
-  const std::array counts{&statistics.nan, &statistics.posinf, &statistics.neginf};
-  for (size_t value = 0; value < counts.size(); ++value) {
-    *counts.at(value) = reduced.counts[value];
-    if (reduced.counts[value] > 0) look.firsts.at(value) = reduced.firsts[value];
+  numeric::Accumulator whole;
+  const auto* piece = static_cast<const abi::Reduced*>(ticket.result.get());
+  for (uint64_t start = 0; start < ticket.count; start += piece->count, ++piece) {
+    whole.add(statistics_of(*piece, ticket.depth.moments));
+    for (size_t value = 0; value < look.firsts.size(); ++value) {
+      if (piece->counts[value] > 0 && !look.firsts.at(value))
+        look.firsts.at(value) = start + piece->firsts[value];
+    }
   }
-  if (!ticket.depth.moments) statistics.count = statistics.nonfinite();
-  if (statistics.finite() == 0) return;
-  if (reduced.is_wide) {
-    set_moments(reduced.wide, statistics);
-  } else {
-    set_moments(reduced.narrow, statistics);
-  }
+  look.contents.emplace().statistics = whole.result();
 }
 
 }  // namespace
@@ -54,9 +62,11 @@ bool PortableDriver::scan(std::span<const Scan> scans, probe::Depth depth, uint3
     return pinned.data != nullptr ? pinned : services().host_block(stream_.device, size, false);
   };
   for (const Scan& scan : scans) {
-    const ResultPool::Room room = results_.take(sizeof(abi::Reduced), allocate);
+    const uint64_t piece_size = std::max(usual_piece_size, (3 * scan.tensor->count / (max_pieces - 1)) + 1);
+    const ResultPool::Room room =
+        results_.take(((3 * scan.tensor->count / piece_size) + 1) * sizeof(abi::Reduced), allocate);
     if (room.block &&
-        services().reduce(scan.tensor->impl, depth.moments, *room.block, room.offset) == nullptr)
+        services().reduce(scan.tensor->impl, depth.moments, piece_size, *room.block, room.offset) == nullptr)
       scan.look->ticket = ticket_for(*scan.tensor, depth, {room.block, room.data()}, collect);
   }
   return leave_mark(mark);
