@@ -64,7 +64,6 @@ void Log::open(const Config& config) {
     counters_.emplace(store::ProcessFolder{draft.path()}.counters());
     folder_ = run.add_process(draft, process_);
   }
-  if (process_.rank) set(Counter::job_size, current_job_size());
   // Findings first: on a nearly full disk they matter most.
   findings_.journal.emplace(folder_->findings(), std::nullopt,
                             range_into(Counter::findings_first, Counter::findings_end));
@@ -72,6 +71,7 @@ void Log::open(const Config& config) {
   // NOLINTNEXTLINE(bugprone-unchecked-optional-access): keep() leaves the folder as it is
   journal_.journal.emplace(folder_->journal(), config.journal_limit - findings_allowance,
                            range_into(Counter::journal_first, Counter::journal_end));
+  if (process_.rank) set(Counter::job_size, current_job_size());
 }
 
 void Log::assume_rank(uint32_t rank) {

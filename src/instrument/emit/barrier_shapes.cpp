@@ -10,13 +10,13 @@
 namespace kautopsy::instrument {
 namespace {
 
-using Blocks = llvm::SmallVector<llvm::BasicBlock*>;
+using BlockList = llvm::SmallVector<llvm::BasicBlock*>;
 
 // Those of the join's predecessors that belong to the innermost branch; none if all do.
-Blocks innermost_arms(llvm::BasicBlock& join, const llvm::DominatorTree& dominators) {
+BlockList innermost_arms(llvm::BasicBlock& join, const llvm::DominatorTree& dominators) {
   const llvm::SmallSetVector<llvm::BasicBlock*, 8> ways(llvm::pred_begin(&join), llvm::pred_end(&join));
   if (ways.size() < 3) return {};
-  llvm::DenseMap<const llvm::DomTreeNode*, Blocks> below;
+  llvm::DenseMap<const llvm::DomTreeNode*, BlockList> below;
   const llvm::DomTreeNode* fork = nullptr;
   for (llvm::BasicBlock* way : ways) {
     for (const llvm::DomTreeNode* node = dominators.getNode(way); node != nullptr; node = node->getIDom()) {
@@ -25,7 +25,7 @@ Blocks innermost_arms(llvm::BasicBlock& join, const llvm::DominatorTree& dominat
       if (node == dominators.getNode(&join)->getIDom()) break;
     }
   }
-  return below[fork].size() < ways.size() ? below[fork] : Blocks();
+  return below[fork].size() < ways.size() ? below[fork] : BlockList();
 }
 
 // The votes' macros have barriers in them.
@@ -81,7 +81,7 @@ class Shaper {
     }
     for (const llvm::Loop* loop : barrier_loops_) {
       starts_.insert(loop->getHeader());
-      Blocks exiting;
+      BlockList exiting;
       loop->getExitingBlocks(exiting);
       for (const llvm::BasicBlock* block : exiting)
         starts_.insert(llvm::succ_begin(block), llvm::succ_end(block));
@@ -95,9 +95,9 @@ class Shaper {
   }
 
   void separate_joins() {
-    for (llvm::BasicBlock* join : Blocks(llvm::make_pointer_range(*kernel_))) {
+    for (llvm::BasicBlock* join : BlockList(llvm::make_pointer_range(*kernel_))) {
       if (!may_be_split(*join) || loops_.isLoopHeader(join)) continue;
-      for (Blocks arms; !(arms = innermost_arms(*join, dominators_)).empty();)
+      for (BlockList arms; !(arms = innermost_arms(*join, dominators_)).empty();)
         llvm::SplitBlockPredecessors(join, arms, "", &dominators_, &loops_);
     }
   }
@@ -116,7 +116,7 @@ class Shaper {
   llvm::Function* kernel_;
   llvm::DominatorTree dominators_;
   llvm::LoopInfo loops_;
-  Blocks barriers_;
+  BlockList barriers_;
   llvm::DenseSet<const llvm::Loop*> barrier_loops_;
   llvm::DenseSet<const llvm::BasicBlock*> starts_;
   uint32_t anchors_ = 0;
