@@ -20,7 +20,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[1]
 TORCH_FACTS = "import torch; print(torch.__version__)"
 MAX_WORKERS = 12
-SHARE_FOR_TESTS = 0.7
+SHARE_FOR_TESTS = 0.6
 
 
 class Suite:
@@ -66,7 +66,7 @@ def lay_out_as_build(command: Path, folder: Path) -> None:
             shutil.copytree(
                 ROOT / "build" / part,
                 folder / part,
-                ignore=shutil.ignore_patterns("CMakeFiles", "*_device.so"),
+                ignore=shutil.ignore_patterns("CMakeFiles", "late_*.so", "planted.so"),
             )
     (folder / "tests").mkdir(exist_ok=True)
 
@@ -111,23 +111,29 @@ def run_tests(suite: Suite, build: Path, choice: str) -> list[dict[str, Any]]:
     tests = {entry["test"]: entry for entry in map(json.loads, log.read_text().splitlines())}
     if status not in (0, 1, None):
         tests["pytest"] = {"test": "pytest", "outcome": "failed", "details": output}
+    for test in tests.values():
+        if test["outcome"] != "passed":
+            print(
+                f"{test['outcome']}: {test['test']}", *test.get("details", "").splitlines()[-1:], sep="\n    "
+            )
     return list(tests.values())
 
 
-def run_benchmarks(suite: Suite, command: Path, has_torch: bool) -> dict[str, Any]:
-    workloads = [f"bench/gpu_workloads.py:{size}" for size in ("large", "medium", "small")]
-    benchmarks: dict[str, list[object]] = {}
+def run_benchmarks(suite: Suite, build: Path, has_torch: bool) -> dict[str, Any]:
+    """The slowest come last, where the time may run out."""
+    benchmarks: dict[str, list[object]] = {"cuda launches": ["bench/cuda.py", "launches", "--rounds", 3]}
     if has_torch:
-        benchmarks["pytorch"] = [*workloads, "--python", sys.executable, "--rounds", 4, "--steps", 0, "--gpu"]
-    benchmarks["cuda"] = []
+        workloads = [f"bench/gpu_workloads.py:{size}" for size in ("large", "medium", "small")]
+        benchmarks["pytorch"] = ["bench/pytorch.py", *workloads, "--gpu", "--python", sys.executable]
+        benchmarks["pytorch"] += ["--rounds", 3, "--steps", 0]
+        benchmarks["cuda training"] = ["bench/cuda.py", "training", "--rounds", 1]
+        benchmarks["cuda training"] += ["--sanitizer"] if shutil.which("compute-sanitizer") else []
     figures = {}
     for name, arguments in benchmarks.items():
-        status, output = suite.run([sys.executable, f"bench/{name}.py", "--kautopsy", command, *arguments])
-        figures[name] = {
-            "outcome": {0: "passed", None: "out of time"}.get(status, "failed"),
-            "output": output.splitlines(),
-        }
-        print(output)
+        status, output = suite.run([sys.executable, *arguments, "--kautopsy", build / "bin/kautopsy"])
+        outcome = {0: "passed", None: "out of time"}.get(status, "failed")
+        figures[name] = {"outcome": outcome, "output": output.splitlines()}
+        print(f"{name}: {outcome}", output, sep="\n")
     return figures
 
 
@@ -145,31 +151,20 @@ def main() -> int:
         parser.error(f"{sys.executable} has no pytest")
     command, suite = arguments.kautopsy.resolve(), Suite(arguments.seconds)
     with tempfile.TemporaryDirectory() as scratch:
-        lay_out_as_build(command, Path(scratch))
-        machine = describe_machine(suite, command, Path(scratch))
+        build = Path(scratch)
+        lay_out_as_build(command, build)
+        machine = describe_machine(suite, command, build)
         suite.env["TEST_GPU"] = str(int(bool(machine["gpus"])))
         suite.env["TEST_TORCH_PYTHON"] = sys.executable if machine["torch"] else ""
         suite.env.pop("CI", None)
-        tests = run_tests(suite, Path(scratch), arguments.choice)
-    for test in tests:
-        if test["outcome"] != "passed":
-            print(
-                f"{test['outcome']}: {test['test']}", *test.get("details", "").splitlines()[-1:], sep="\n    "
-            )
-    measures = machine["gpus"] and not arguments.no_benchmarks
-    if not measures:
-        print(
-            "skipped: the benchmarks" + ("" if machine["gpus"] else " and the tests that need an NVIDIA GPU")
-        )
-    benchmarks = run_benchmarks(suite, command, bool(machine["torch"])) if measures else {}
+        tests = run_tests(suite, build, arguments.choice)
+        if not machine["gpus"]:
+            print("skipped: the benchmarks, and the tests that need an NVIDIA GPU")
+        measures = machine["gpus"] and not arguments.no_benchmarks
+        benchmarks = run_benchmarks(suite, build, bool(machine["torch"])) if measures else {}
     counts = Counter(test["outcome"] for test in tests)
-    results = {
-        "machine": machine,
-        "seconds": round(suite.elapsed()),
-        "counts": counts,
-        "benchmarks": benchmarks,
-        "tests": tests,
-    }
+    results = {"machine": machine, "seconds": round(suite.elapsed()), "counts": counts}
+    results |= {"benchmarks": benchmarks, "tests": tests}
     arguments.output.write_text(json.dumps(results, indent=1) + "\n")
     print(", ".join(f"{count} {outcome}" for outcome, count in counts.items()), "in", arguments.output)
     outcomes = {*counts, *(benchmark["outcome"] for benchmark in benchmarks.values())}

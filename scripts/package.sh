@@ -52,7 +52,7 @@ cp -r --parents README.md pyproject.toml scripts/{test.sh,common.sh,device_suite
   tests/{e2e,programs,samples} "$suite"
 find "$suite" -name __pycache__ -prune -exec rm -r {} +
 for file in $(binaries_in build/{tests,bench,examples}); do
-  [[ $file =~ (_tests|/planted.so|/late_device.so|/inductor/.*|bench/(scan|distance))$ ]] || cp --parents "$file" "$suite"
+  [[ $file =~ (_tests|/planted.so|/late_.*|/inductor/.*|bench/(scan|distance))$ ]] || cp --parents "$file" "$suite"
 done
 
 mkdir -p dist

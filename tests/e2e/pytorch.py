@@ -30,15 +30,24 @@ class TorchTool(Tool):
     def stories(self, *words, **options):
         return self.run(self.python, PROGRAMS / "stories.py", *words, **options)
 
-    def extension(self, name):
+    def extension(self, name, *flags):
         source, library = PROGRAMS / f"{name}.cpp", self.build / f"tests/{name}.so"
+        parts = [*PROGRAMS.glob("*.cpp"), *ROOT.glob("src/adapters/torch/cuda/scan*")]
         with open(f"{library}.lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            if not library.exists() or library.stat().st_mtime < source.stat().st_mtime:
-                flags = ["-std=c++20", "-shared", "-fPIC", "-w", "-o", library]
-                flags += self.execute(self.python, "-c", ASK_FOR_FLAGS).stdout.splitlines()
+            if not library.exists() or library.stat().st_mtime < max(part.stat().st_mtime for part in parts):
+                flags += ("-std=c++20", "-shared", "-fPIC", "-w", "-o", library)
+                flags += (*self.execute(self.python, "-c", ASK_FOR_FLAGS).stdout.splitlines(),)
                 assert self.execute("c++", source, *flags, "-lc10", "-ltorch_cpu").returncode == 0
         return str(library)
+
+    def late_cuda(self):
+        """One library has all the functions, and two empty ones give it the other names that torch's have."""
+        driver = self.extension("late_cuda", f"-I{ROOT}/src/adapters", "-Wl,-soname,libcuda.so.1")
+        names = ["libtorch_cuda.so", "libcaffe2_nvrtc.so"]
+        for name in names:
+            self.execute("c++", "-shared", "-Wl,--no-as-needed", driver, f"-Wl,-soname,{name}", "-o", name)
+        return ":".join([driver, *(str(self.cwd / name) for name in names)])
 
     def planted(self):
         """The variable that loads the broken extension."""
@@ -64,10 +73,16 @@ def torch(request, tmp_path):
     made.kill_leftovers()
 
 
-@pytest.fixture(params=["cuda" if HAS_GPU else "late"])
+@pytest.fixture(params=["gpu"] if HAS_GPU else ["late"] if OWN_PYTHON else ["late", "late_cuda"])
 def accelerated(request, torch):
-    """PyTorch on a GPU, or else on the device of programs/torch/late_device.cpp."""
-    torch.device = torch.env["DEVICE"] = request.param
-    if request.param == "late":
-        torch.env["LATE_DEVICE"] = torch.extension("late_device")
+    """PyTorch on a GPU, or else on the stand-ins of programs/torch/late_device.cpp and late_cuda.cpp."""
+    torch.is_stand_in, torch.has_cuda = request.param != "gpu", request.param != "late"
+    torch.env["DEVICE"] = "cuda" if torch.has_cuda else "late"
+    if torch.is_stand_in:
+        torch.env["LATE_DEVICE"] = torch.late_cuda() if torch.has_cuda else torch.extension("late_device")
     return torch
+
+
+only_with_cuda = pytest.mark.parametrize(
+    "accelerated", ["gpu"] if HAS_GPU else [] if OWN_PYTHON else ["late_cuda"], indirect=True
+)

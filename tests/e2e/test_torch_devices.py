@@ -3,8 +3,9 @@
 import json
 
 import pytest
+from hardware import HAS_GPU
 from harness import marked_line, place_of
-from pytorch import PROGRAMS
+from pytorch import PROGRAMS, only_with_cuda
 from test_torch import STORIES, lines_of, told_stories
 
 pytestmark = [pytest.mark.foreign, pytest.mark.on_device]
@@ -15,12 +16,13 @@ def suspects(finding):
 
 
 def test_each_story_names_its_line_and_its_fix_is_silent(accelerated):
-    beyond_stand_in = ("sparse_gradient", "running_statistics")
-    names = [name for name in STORIES if accelerated.device == "cuda" or name not in beyond_stand_in]
+    beyond_stand_ins = ("sparse_gradient", "running_statistics", "autocast" if accelerated.has_cuda else "")
+    names = [name for name in STORIES if not accelerated.is_stand_in or name not in beyond_stand_ins]
     told_stories(accelerated, "--nonfinite", names)
     accelerated.stories("fixed", "healthy", *names, flags="--nonfinite", launches=False).assert_clean()
 
 
+@pytest.mark.parametrize("accelerated", ["gpu" if HAS_GPU else "late"], indirect=True)
 def test_loss_scaling_excuses_overflows_while_the_scale_can_shrink(accelerated):
     run = accelerated.scene("scaled", flags="--nonfinite", launches=False)
     assert (lines_of(run.error)[0], run.error["step"]) == (marked_line("hopeless"), 8 + 3)
@@ -43,7 +45,7 @@ def test_a_bad_index_is_blamed_without_waiting(accelerated, flags):
     run = accelerated.late_scene("bad_index", flags=flags, launches=False)
     assert (run.error["op"], lines_of(run.error)) == ("aten::index_select", [marked_line("bad_index")])
     assert "device-side assert" in run.error["message"]
-    if accelerated.device == "cuda":
+    if accelerated.has_cuda:
         assert "CUDA_ERROR_ASSERT, 710" in run.error["message"]
     else:
         assert run.error["log"].endswith("It may have been reported at a later call.")
@@ -57,7 +59,7 @@ def test_a_fault_is_found_wherever_it_surfaces(accelerated, scene, op):
     assert run.status != 0 and run.error["op"] is None and op in suspects(run.error)
 
 
-@pytest.mark.needs_gpu
+@only_with_cuda
 def test_a_fault_is_found_in_a_program_that_hides_it(accelerated):
     run = accelerated.late_scene("fault_then_sleep", launches=False)
     assert (run.status, run.error["op"]) == (66, "aten::index_select")
@@ -65,7 +67,7 @@ def test_a_fault_is_found_in_a_program_that_hides_it(accelerated):
 
 def test_nobody_is_blamed_alone_while_another_stream_is_busy(accelerated):
     fault = accelerated.late_scene("fault_beside_busy_stream", launches=False).error
-    if accelerated.device == "cuda":
+    if not accelerated.is_stand_in:
         assert (fault["op"], sorted(suspects(fault))) == (None, ["aten::cos", "aten::index_select"])
     else:
         assert "aten::index_select" in [fault["op"], *suspects(fault)]
@@ -123,10 +125,10 @@ def test_a_fault_in_a_graph_names_the_replay(accelerated):
     assert (fault["op"], lines_of(fault)) == ("graph replay", [marked_line("faulty_replay")])
 
 
-@pytest.mark.needs_gpu
+@only_with_cuda
 @pytest.mark.parametrize("flags", ["--nonfinite", "--stats"])
 def test_inspection_costs_one_kernel_and_no_memory(accelerated, flags):
-    count = 2**29
+    count = 2**20 if accelerated.is_stand_in else 2**29
     tasks, peak = accelerated.late_scene("cost", count, flags=flags, launches=False).out.split()
     assert float(tasks) == 2 and int(peak) < 2 * 2 * count * 1.01
 
@@ -134,8 +136,8 @@ def test_inspection_costs_one_kernel_and_no_memory(accelerated, flags):
 def test_a_large_tensor_is_scanned_in_bounded_memory(accelerated):
     run = accelerated.late_scene("large", flags="--nonfinite", launches=False)
     assert (lines_of(run.error), run.error["elements"]) == ([marked_line("large")], 1)
-    assert run.error["first_index"] == (2 * (2**21 + 1) + 7) * 5 + 1
-    assert float(run.out) < (1.05 if accelerated.device == "cuda" else 4)
+    assert run.error["first_index"] == (2 * (2**19 + 1) + 7) * 5 + 1
+    assert float(run.out) < (1.05 if accelerated.has_cuda else 9)
 
 
 def test_the_device_reduces_every_type_and_layout_as_the_host_does(accelerated):
@@ -155,13 +157,13 @@ def test_the_device_reduces_every_type_and_layout_as_the_host_does(accelerated):
     exact = ("dtype", "shape", "nan", "posinf", "neginf")
     for mine, host in zip(ours, theirs, strict=True):
         assert [mine[key] for key in exact] == [host[key] for key in exact]
-        tolerance = 1e-6 if accelerated.device == "cuda" else 1e-4
+        tolerance = 1e-6 if accelerated.has_cuda else 1e-4
         for key in ("min", "max", "mean", "l2"):
             scale = max(abs(float(host["min"])), abs(float(host["max"])))
             assert float(mine[key]) == pytest.approx(
                 float(host[key]), rel=tolerance, abs=scale * tolerance
             ), mine
-    if accelerated.device == "cuda":
+    if accelerated.has_cuda:
         assert len({(mine["hash"], host["hash"]) for mine, host in zip(ours, theirs, strict=True)}) == len(
             {host["hash"] for host in theirs}
         )

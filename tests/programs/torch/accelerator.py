@@ -1,20 +1,22 @@
-"""The device that $DEVICE names, `cuda` or the `late` one of late_device.cpp, behind one set of functions."""
+"""The device that $DEVICE names, a GPU or the stand-in of late_device.cpp, behind one set of functions."""
 
 import contextlib
 import ctypes
 import os
+import sys
 import types
 
 import torch
 
 NAME = os.environ.get("DEVICE", "cpu")
+IS_STAND_IN = "LATE_DEVICE" in os.environ
 
 
 def with_storage_at(address):
     """Eight floats."""
     storage = torch._C._construct_storage_from_data_pointer(address, torch.device(NAME, 0), 32)
     metadata = {"nbytes": 32, "size": (8,), "stride": (1,), "dtype": torch.float, "storage_offset": 0}
-    if NAME == "cuda":
+    if not IS_STAND_IN:
         metadata |= {"device": torch.device(NAME, 0), "data_ptr": address}
         return torch._C._construct_CUDA_Tensor_From_Storage_And_Metadata(metadata, storage)
     return torch.empty(0, device=NAME).set_(storage, 0, (8,), (1,))
@@ -64,7 +66,7 @@ class Cuda:
 
 class Late:
     def __init__(self):
-        self.library = library = ctypes.CDLL(os.environ["LATE_DEVICE"])
+        self.library = library = [ctypes.CDLL(path) for path in os.environ["LATE_DEVICE"].split(":")][0]
         library.late_synchronize.restype = ctypes.c_char_p
         for function in (library.late_unmapped, library.late_take_peak):
             function.restype = ctypes.c_int64
@@ -90,8 +92,13 @@ class Late:
         module.get_rng_state = lambda *_: torch.zeros(1, dtype=torch.uint8, device="cpu")
         module.get_amp_supported_dtype = lambda: [torch.half, torch.bfloat16]
         module.device = lambda _: contextlib.nullcontext()
-        torch.utils.rename_privateuse1_backend("late")
-        torch._register_device_module("late", module)
+        if NAME == "late":
+            torch.utils.rename_privateuse1_backend(NAME)
+        else:
+            module.is_available = lambda: False
+            vars(module).update(vars(torch.cuda) | vars(module))
+            del torch.cuda, sys.modules["torch.cuda"]
+        torch._register_device_module(NAME, module)
 
     def synchronize(self):
         if problem := self.library.late_synchronize():
@@ -119,6 +126,6 @@ class Late:
         return graph, result
 
 
-device = {"cuda": Cuda, "late": Late, "cpu": lambda: None}[NAME]()
-if device is not None:
+if NAME != "cpu":
+    device = Late() if IS_STAND_IN else Cuda()
     torch.set_default_device(NAME)

@@ -1,6 +1,6 @@
 // A device that is late as a GPU is. Its numbers are computed at once, on the CPU, but all that the host can
-// see of them comes in the order of a stream, from a thread: copies, faults, hangs. late.py is its Python
-// side.
+// see of them comes in the order of a stream, from a thread: copies, faults, hangs. accelerator.py is its
+// Python side.
 #include <ATen/ATen.h>
 #include <ATen/EmptyTensor.h>
 #include <ATen/autocast_mode.h>
@@ -22,9 +22,13 @@
 #include <mutex>
 #include <thread>
 
+#ifndef BACKEND
+#define BACKEND PrivateUse1
+#endif
+
 namespace {
 
-constexpr auto type = c10::DeviceType::PrivateUse1;
+constexpr auto type = c10::DeviceType::BACKEND;
 const c10::Device device(type, 0);
 constexpr size_t stream_count = 4;
 
@@ -170,14 +174,14 @@ struct Guard : c10::impl::NoOpDeviceGuardImpl<type> {
   }
   void synchronizeStream(const c10::Stream& stream) const override { wait_for(stream.id()); }
 };
-C10_REGISTER_GUARD_IMPL(PrivateUse1, Guard);
+const c10::impl::DeviceGuardImplRegistrar guard(type, new Guard);
 
 struct Hooks : at::PrivateUse1HooksInterface {
   bool hasPrimaryContext(c10::DeviceIndex /*index*/) const override { return true; }
   at::Allocator* getPinnedMemoryAllocator() const override { return c10::GetDefaultCPUAllocator(); }
   bool isPinnedPtr(const void* /*data*/) const override { return true; }
 };
-const bool has_hooks = (at::RegisterPrivateUse1HooksInterface(new Hooks), true);
+const bool has_hooks = type == at::kPrivateUse1 && (at::RegisterPrivateUse1HooksInterface(new Hooks), true);
 
 // GradScaler needs a single number of that type.
 at::ScalarType supported(std::optional<at::ScalarType> dtype, at::IntArrayRef sizes) {
@@ -185,7 +189,7 @@ at::ScalarType supported(std::optional<at::ScalarType> dtype, at::IntArrayRef si
   return c10::dtype_or_default(dtype);
 }
 
-const c10::DispatchKeySet keys(c10::DispatchKey::PrivateUse1);
+const c10::DispatchKeySet keys(c10::DispatchKey::BACKEND);
 
 at::Tensor empty(at::IntArrayRef sizes, std::optional<at::ScalarType> dtype,
                  std::optional<at::Layout> /*layout*/, std::optional<at::Device> /*device*/,
@@ -239,6 +243,11 @@ at::Tensor copy(const at::Tensor& from, const at::Tensor& to, bool non_blocking)
   return to;
 }
 
+at::Tensor& copy_into(at::Tensor& to, const at::Tensor& from, bool non_blocking) {
+  ::copy(from, to, non_blocking);
+  return to;
+}
+
 at::Tensor copy_and_resize(const at::Tensor& from, const at::Tensor& to) {
   return ::copy(from, to.is_cpu() ? to : ::resize(to, from.sizes(), {}), false);
 }
@@ -286,7 +295,8 @@ void run_kernel(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
 
 }  // namespace
 
-TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
+TORCH_LIBRARY_IMPL(aten, BACKEND, library) {
+  library.impl("copy_", copy_into);
   library.impl("empty.memory_format", empty).impl("empty_strided", empty_strided).impl("resize_", resize);
   library.impl("set_.source_Storage_storage_offset", set_storage);
   library.impl("_copy_from", copy)
@@ -297,7 +307,7 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   library.impl("view_as_real", at::native::view_as_real);
 }
 
-TORCH_LIBRARY_IMPL(_, PrivateUse1, library) {
+TORCH_LIBRARY_IMPL(_, BACKEND, library) {
   library.fallback(torch::CppFunction::makeFromBoxedFunction<&run_kernel>());
 }
 

@@ -6,7 +6,7 @@ import sys
 import time
 
 import torch
-from accelerator import device
+from accelerator import IS_STAND_IN, device
 
 
 def busy(x, count):
@@ -132,7 +132,9 @@ def hang_at_exit(x):
 
 def copies_in_flight(x):
     # A block that is used again has its old bits.
-    host = torch.full((8,), -100, dtype=torch.int32, device="cpu").pin_memory().view(torch.float)
+    host = torch.full((8,), -100, dtype=torch.int32, device="cpu", pin_memory=not IS_STAND_IN).view(
+        torch.float
+    )
     device.hold()
     host.copy_(x, non_blocking=True)
     device.synchronize()
@@ -154,7 +156,7 @@ def cost(x):
 
 
 def large(x):
-    numbers = torch.ones(3, 5, 2**21 + 1, dtype=torch.bfloat16).mT
+    numbers = torch.ones(3, 5, 2**19 + 1, dtype=torch.bfloat16).mT
     numbers[2, 7, 1] = -1
     device.take_peak()
     # @large

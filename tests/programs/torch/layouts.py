@@ -1,7 +1,7 @@
 """Copies numbers of every type into tensors of every layout."""
 
 import torch
-from accelerator import NAME
+from accelerator import IS_STAND_IN, NAME
 
 LAYOUTS = [
     lambda x: x,
@@ -12,7 +12,7 @@ LAYOUTS = [
 ]
 FLOATS = [torch.float, torch.half, torch.bfloat16, torch.complex64]
 INTEGERS = [torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
-if NAME == "cuda":
+if not IS_STAND_IN:
     FLOATS += [torch.double, torch.complex128, torch.float8_e4m3fn, torch.float8_e5m2, torch.float8_e4m3fnuz]
 
 torch.manual_seed(0)
