@@ -66,7 +66,8 @@ class Cuda:
 
 class Late:
     def __init__(self):
-        self.library = library = [ctypes.CDLL(path) for path in os.environ["LATE_DEVICE"].split(":")][0]
+        library, *_ = map(ctypes.CDLL, os.environ["LATE_DEVICE"].split(":"))
+        self.library = library
         library.late_synchronize.restype = ctypes.c_char_p
         for function in (library.late_unmapped, library.late_take_peak):
             function.restype = ctypes.c_int64

@@ -250,6 +250,9 @@ void kautopsy_bridge_start(const abi::Adapter* adapter, void* module_call) {
                                      at::RecordScope::USER_SCOPE}));
 }
 
+// Nothing is recorded meanwhile, as in a capture.
+void kautopsy_bridge_suspend(int change) { bridge::captures().count += change; }
+
 void* kautopsy_bridge_begin_capture() {
   bridge::Captures& captures = bridge::captures();
   const std::lock_guard lock(captures.mutex);
