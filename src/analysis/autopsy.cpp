@@ -9,6 +9,7 @@
 #include "analysis/collectives.h"
 #include "analysis/violations.h"
 #include "analysis/watched.h"
+#include "core/imported.h"
 #include "core/job.h"
 
 namespace kautopsy::analysis {
@@ -52,7 +53,8 @@ void add_losses(const Recording& recording, Autopsy& autopsy) {
                                                  recording.process->pid, errors)});
   }
   const uint64_t lost = recording.counter(Counter::lost_records);
-  if (lost == 0 && recording.process->pid == 0 && recording.damage.empty() && !recording.is_alive() &&
+  const bool is_nameless = recording.process->pid == 0 && !is_imported(*recording.process);
+  if (lost == 0 && is_nameless && recording.damage.empty() && !recording.is_alive() &&
       recording.counter(Counter::findings_end) != 0)
     autopsy.unchecked.push_back({"", fmt::format("NOTHING WAS RECORDED in {}, which is empty",
                                                  recording.folder.findings().string())});
