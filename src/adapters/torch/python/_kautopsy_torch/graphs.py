@@ -18,7 +18,6 @@ class Capture:
     def __init__(self, bridge: ctypes.CDLL) -> None:
         self.bridge, self.is_open = bridge, True
         self.handle = ctypes.c_void_p(bridge.kautopsy_bridge_begin_capture())
-        weakref.finalize(self, bridge.kautopsy_bridge_release_graph, self.handle).atexit = False
 
     def close(self) -> None:
         if self.is_open:
@@ -27,6 +26,7 @@ class Capture:
 
     def __del__(self) -> None:
         self.close()
+        self.bridge.kautopsy_bridge_release_graph(self.handle)
 
 
 def watch_class(graph_class: Any, bridge: ctypes.CDLL, unchecked: Callable[[str], None]) -> None:
