@@ -48,7 +48,7 @@ void drop_launch_stubs(std::vector<Location>& stack) {
   const auto is_stub = [](const Location& frame) {
     return frame.function.find("__device_stub_") != std::string::npos;
   };
-  const auto stub = std::find_if(stack.rbegin(), stack.rend(), is_stub);
+  const auto stub = std::ranges::find_if(stack.rbegin(), stack.rend(), is_stub);
   if (stub == stack.rend()) return;
   auto caller = stub.base();
   if (caller != stack.end()) {

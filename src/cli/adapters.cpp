@@ -57,13 +57,15 @@ std::string with_folder_first(const char* variable, const std::string& name) {
 }
 
 void require_cuda() {
-  if (!std::filesystem::exists(private_folder() / "cuda/libcuda.so.1"))
+  if (!is_built_with_cuda())
     throw InputError("CUDA is not available: this kautopsy was built without NVIDIA's cuda.h");
 }
 
 }  // namespace
 
 store::Path python_folder() { return installed("python"); }
+
+bool is_built_with_cuda() { return std::filesystem::exists(private_folder() / "cuda/libcuda.so.1"); }
 
 store::Path cuda_replayer() {
   require_cuda();

@@ -28,7 +28,8 @@ std::span<const Adapter> adapters();
 // Throws if the installation lacks it.
 store::Path python_folder();
 
-// Throws InputError if it was built without CUDA.
+bool is_built_with_cuda();
+// Throws InputError if it is not.
 store::Path cuda_replayer();
 
 // What makes a program record into `run`.

@@ -52,6 +52,14 @@ class Doctor {
     }
   }
 
+  // No fault is planted, since one can reset a GPU.
+  void describe_cuda() {
+    out_.add("CUDA: {}",
+             is_built_with_cuda()
+                 ? "`run --cuda` is installed. It has been tested only on a stand-in driver, and on no GPU"
+                 : "`run --cuda` is not installed, since the build had no cuda.h");
+  }
+
   int conclude() {
     out_.add("{}",
              problems_ == 0 ? "Recording works." : "Found " + report::counted(problems_, "problem") + ".");
@@ -196,6 +204,7 @@ int doctor() {
   forget_inherited_settings();
   Doctor examiner;
   for (const Adapter& adapter : adapters()) examiner.examine(adapter);
+  examiner.describe_cuda();
   return examiner.conclude();
 }
 

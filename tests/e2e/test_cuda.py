@@ -260,6 +260,10 @@ def test_without_the_flag_the_user_is_told_of_it(cuda):
     assert "--cuda" in reasons(run)
 
 
+def test_doctor_says_how_far_cuda_has_been_tested(cuda):
+    assert "only on a stand-in driver" in cuda.tool("doctor").stdout
+
+
 def test_a_driver_without_marks_gets_nothing_blamed(cuda):
     run = cuda.scene("deep", env={"STAND_IN_WITHOUT_STREAM_WRITES": "1"})
     assert (run.error["culprit"], run.error["suspects"]) == (None, [])
@@ -289,3 +293,17 @@ def test_tinygrad_runs_unchanged(cuda):
     (launch,) = run.report["launches"]
     assert (run.out, launch["op"]) == ("CUDA\n", "E_4")
     assert [argument["memory"]["size"] for argument in launch["arguments"]] == [16, 16]
+
+
+@pytest.mark.foreign
+def test_triton_runs_unchanged(cuda, tmp_path):
+    need((TOOLS / "cuda/triton").is_dir(), "Triton")
+    env = {
+        "PYTHONPATH": str(TOOLS / "cuda"),
+        "TRITON_HOME": str(tmp_path),
+        "TRITON_LIBCUDA_PATH": str(cuda.tool.build / "lib/kautopsy/cuda"),
+    }
+    run = cuda.run(sys.executable, PROGRAMS / "triton_alone.py", env=env)
+    assert run.out == "CUDA_ERROR_ILLEGAL_ADDRESS\n"
+    assert (run.error["op"], run.error["launch"]) == ("triton_store", 1)
+    assert run.error["culprit"]["arguments"][0]["memory"]["size"] == 1024

@@ -1,5 +1,6 @@
 #include "cuda/faults.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <mutex>
 
@@ -52,16 +53,20 @@ CUresult error_of(const Context& context) {
 
 std::vector<ContextRef> failed_contexts(CUresult& error) {
   std::vector<ContextRef> failed;
-  const std::unique_lock no_destruction(context_lives(), std::try_to_lock);
-  CUcontext current = nullptr;
-  const bool is_told = error != CUDA_SUCCESS && driver().cuCtxGetCurrent(&current) == CUDA_SUCCESS;
-  for (const ContextRef& context : healthy_contexts()) {
-    if (!no_destruction) {
-      if (is_told && context->handle == current) failed.push_back(context);
-    } else if (const CUresult own = error_of(*context); is_sticky(own)) {
+  const std::vector<ContextRef> healthy = healthy_contexts();
+  if (const std::unique_lock no_destruction(context_lives(), std::try_to_lock); no_destruction) {
+    for (const ContextRef& context : healthy) {
+      const CUresult own = context->health == Health::well ? error_of(*context) : CUDA_SUCCESS;
+      if (!is_sticky(own)) continue;
       if (error == CUDA_SUCCESS) error = own;
       failed.push_back(context);
     }
+  }
+  // The call that failed was most likely about the current one.
+  CUcontext current = nullptr;
+  if (failed.empty() && error != CUDA_SUCCESS && driver().cuCtxGetCurrent(&current) == CUDA_SUCCESS) {
+    std::ranges::copy_if(healthy, std::back_inserter(failed),
+                         [&](const ContextRef& context) { return context->handle == current; });
   }
   return failed;
 }

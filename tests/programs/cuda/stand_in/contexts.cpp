@@ -65,6 +65,10 @@ CUresult cuDeviceGetName(char* name, int size, CUdevice /*device*/) {
   return std::snprintf(name, size, "stand-in") > 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute /*attribute*/, CUdevice /*device*/) {
+  return answer(value, 1);
+}
+
 CUresult cuDeviceComputeCapability(int* major, int* minor, CUdevice /*device*/) {
   *major = 8;
   return answer(minor, 0);

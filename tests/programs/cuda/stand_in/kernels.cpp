@@ -72,6 +72,12 @@ void add_slot(const std::string& declaration, CUfunc_st& function) {
 // Only the entry's declaration is read. No code of a module is ever run.
 CUresult find_function(CUfunction* found, const std::string& text, const std::string& name,
                        bool is_of_library) {
+  // A cubin is not read at all. The one kernel that comes in one has Triton's two scratch pointers at its
+  // end.
+  if (text.starts_with("\177ELF") && name == "triton_store") {
+    *found = new CUfunc_st{name, {{0, 8}, {8, 8}, {16, 4}, {24, 8}, {32, 8}}, run_store};
+    return CUDA_SUCCESS;
+  }
   const size_t entry = text.find(".entry " + name);
   if (entry == std::string::npos) return CUDA_ERROR_NOT_FOUND;
   const std::map<std::string, void (*)(const char*)> bodies{{"_Z4fillPiii", run_fill},
@@ -173,6 +179,11 @@ CUresult cuKernelGetLibrary(CUlibrary* library, CUkernel kernel) {
   const auto* function = reinterpret_cast<CUfunction>(kernel);
   *library = static_cast<CUlibrary>(function->owner);
   return function->is_of_library ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+}
+
+CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction /*function*/) {
+  *value = attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? 1024 : 0;
+  return CUDA_SUCCESS;
 }
 
 CUresult cuFuncGetName(const char** name, CUfunction function) { return name_of(function, false, name); }
