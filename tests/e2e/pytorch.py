@@ -86,3 +86,5 @@ def accelerated(request, torch):
 only_with_cuda = pytest.mark.parametrize(
     "accelerated", ["gpu"] if HAS_GPU else [] if OWN_PYTHON else ["late_cuda"], indirect=True
 )
+# A torch without CUDA has no backward pass for a device of that name.
+with_autograd = pytest.mark.parametrize("accelerated", ["gpu" if HAS_GPU else "late"], indirect=True)

@@ -3,9 +3,8 @@
 import json
 
 import pytest
-from hardware import HAS_GPU
 from harness import marked_line, place_of
-from pytorch import PROGRAMS, only_with_cuda
+from pytorch import PROGRAMS, only_with_cuda, with_autograd
 from test_torch import STORIES, lines_of, told_stories
 
 pytestmark = [pytest.mark.foreign, pytest.mark.on_device]
@@ -15,14 +14,37 @@ def suspects(finding):
     return [one["op"] for one in finding["suspects"]]
 
 
+@with_autograd
 def test_each_story_names_its_line_and_its_fix_is_silent(accelerated):
-    beyond_stand_ins = ("sparse_gradient", "running_statistics", "autocast" if accelerated.has_cuda else "")
-    names = [name for name in STORIES if not accelerated.is_stand_in or name not in beyond_stand_ins]
+    beyond_stand_in = ("sparse_gradient", "running_statistics")
+    names = [name for name in STORIES if not accelerated.is_stand_in or name not in beyond_stand_in]
     told_stories(accelerated, "--nonfinite", names)
     accelerated.stories("fixed", "healthy", *names, flags="--nonfinite", launches=False).assert_clean()
 
 
-@pytest.mark.parametrize("accelerated", ["gpu" if HAS_GPU else "late"], indirect=True)
+@only_with_cuda
+def test_the_scan_kernel_gives_what_an_error_needs(accelerated):
+    names = [
+        "entropy",
+        "zero_vector",
+        "log_variance",
+        "missing_value",
+        "multiplied_mask",
+        "cross_entropy_by_hand",
+    ]
+    run = accelerated.stories(*names, flags="--nonfinite", launches=False)
+    assert [(lines_of(one)[0], one["op"]) for one in run.errors] == [
+        (marked_line(name), STORIES[name][0]) for name in names
+    ]
+    assert lines_of(run.errors[0])[1] == marked_line("log_of_zero")
+    assert [(one["name"], one["max"]) for one in run.errors[2]["tensors"]] == [
+        ("self", 120),
+        ("out", pytest.approx(2.718282)),
+    ]
+    accelerated.stories("fixed", *names, flags="--nonfinite", launches=False).assert_clean()
+
+
+@with_autograd
 def test_loss_scaling_excuses_overflows_while_the_scale_can_shrink(accelerated):
     run = accelerated.scene("scaled", flags="--nonfinite", launches=False)
     assert (lines_of(run.error)[0], run.error["step"]) == (marked_line("hopeless"), 8 + 3)
@@ -51,6 +73,7 @@ def test_a_bad_index_is_blamed_without_waiting(accelerated, flags):
         assert run.error["log"].endswith("It may have been reported at a later call.")
 
 
+@with_autograd
 @pytest.mark.parametrize(
     ("scene", "op"), [("fault_at_exit", "aten::mul"), ("fault_in_backward", "aten::cos")]
 )

@@ -43,9 +43,7 @@ def bad_index(x):
 
 
 def fault_at_exit(x):
-    wild = device.unmapped()
-    device.hold()
-    wild * 2
+    device.unmapped() * 2
 
 
 def fault_then_sleep(x):
