@@ -189,7 +189,10 @@ void Recorder::end(const abi::Call& call) {
   const probe::OwnWork own_work;
   const auto snapshot = std::move(snapshot_);
   // An operator that makes a tensor from nothing shows its device only now.
-  if (stream_ == nullptr && (stream_ = stream_for(call)) != nullptr) is_fenced_ = stream_->open(false);
+  if (stream_ == nullptr) {
+    stream_ = stream_for(call);
+    if (stream_ != nullptr) is_fenced_ = stream_->open(false);
+  }
   const bool wants_mark = call.facts->may_fault || probe::process_config().timeout;
   const auto close = [&](DeviceStream* stream) { stream->close(wants_mark); };
   std::unique_ptr<DeviceStream, decltype(close)> open_stream(stream_, close);

@@ -40,7 +40,8 @@ class Graph {
     for (const Part& part : parts_) {
       auto storage = part.use == use && item < most ? part.storage.lock() : nullptr;
       if (!storage) continue;
-      at::Tensor tensor = at::detail::make_tensor<c10::TensorImpl>(std::move(storage), part.keys, part.dtype);
+      const at::Tensor tensor =
+          at::detail::make_tensor<c10::TensorImpl>(std::move(storage), part.keys, part.dtype);
       tensor.unsafeGetTensorImpl()->set_sizes_and_strides(part.sizes, part.strides, part.offset);
       values.add_tensor(tensor, use == Use::updated ? 1 : 0, use == Use::made, item++);
     }

@@ -162,10 +162,9 @@ void start(const at::RecordFunction& event) {
     enter(event);
   } else if (captures().count > 0) {
     if (known->facts == nullptr || !begin_captured(thread, &event)) return;
-    size_t slot = 0;
-    for (const c10::IValue& input : event.inputs())
-      thread.graph->note(
-          input, slot < known->is_written.size() && known->is_written[slot++] ? Use::updated : Use::read);
+    const auto inputs = event.inputs();
+    for (size_t slot = 0; slot < std::min(inputs.size(), known->is_written.size()); ++slot)
+      thread.graph->note(inputs[slot], known->is_written[slot] ? Use::updated : Use::read);
   } else if (known->facts != nullptr) {
     uint16_t slot = 0;
     for (const c10::IValue& input : event.inputs()) thread.values.add(input, slot++, false);

@@ -106,7 +106,7 @@ class CudaDriver : public PortableDriver {
 
   // Any stream tells of a fault, and this one cannot have been destroyed.
   std::optional<Failure> poll() const override {
-    const auto stream_of_this_thread = reinterpret_cast<Handle>(2);  // NOLINT(performance-no-int-to-ptr)
+    auto* const stream_of_this_thread = reinterpret_cast<Handle>(2);  // NOLINT(performance-no-int-to-ptr)
     Polling& polling = probe::PerProcess<Polling>::get();
     Status status = success;
     ++polling.under_way;

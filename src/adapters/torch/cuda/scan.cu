@@ -8,6 +8,8 @@ struct alignas(16) Vector {
   Word low, high;
 };
 
+__device__ inline double as_real(Word bits) { return __longlong_as_double(static_cast<long long>(bits)); }
+
 // Classes and extremes come from the bits, so that one routine serves every type.
 struct Format {
   __device__ explicit Format(const Item& item)
@@ -27,7 +29,7 @@ struct Format {
       special = sign;
       ++bias;
     }
-    scale = is_floating ? __longlong_as_double(static_cast<long long>((2046 - bias) << 52)) : 1;
+    scale = is_floating ? as_real((2046 - bias) << 52) : 1;
   }
 
   __device__ bool is_special(Word number) const { return is_floating && (number & special_mask) == special; }
@@ -39,9 +41,8 @@ struct Format {
 
   __device__ double value_of(Word number) const {
     const bool is_negative = (number & sign) != 0;
-    const double size = is_floating
-                            ? __longlong_as_double(static_cast<long long>((number & ~sign) << shift)) * scale
-                            : static_cast<double>(is_negative ? (0 - number) & all : number);
+    const Word whole = is_negative ? (0 - number) & all : number;
+    const double size = is_floating ? as_real((number & ~sign) << shift) * scale : static_cast<double>(whole);
     return is_negative ? -size : size;
   }
 
@@ -135,8 +136,6 @@ __device__ inline Word mixed(Word x) {
 }
 
 __device__ inline Word greater(Word one, Word other) { return one > other ? one : other; }
-
-__device__ inline double as_real(Word bits) { return __longlong_as_double(static_cast<long long>(bits)); }
 
 __device__ inline Word as_word(double real) { return static_cast<Word>(__double_as_longlong(real)); }
 
