@@ -137,8 +137,10 @@ uint64_t DeviceStream::reached() {
   std::atomic_thread_fence(std::memory_order_acquire);
   const size_t ahead = marks_between(arrived_mark_, arrived);
   // A mark can arrive before it is noted.
-  if (ahead > 0 && ahead <= max_marks_under_way && !marks_.empty())
+  if (ahead > 0 && ahead <= max_marks_under_way && !marks_.empty()) {
+    has_seen_mark_ = true;
     advance(marks_[std::min(ahead, marks_.size()) - 1].position);
+  }
   return reached_;
 }
 
@@ -167,7 +169,9 @@ bool DeviceStream::is_awaited() {
 Stretch DeviceStream::stretch() {
   reached();
   const std::lock_guard lock(state_);
-  const auto end = std::ranges::find(marks_, true, &Mark::is_sharp);
+  // An unknown device may hold its copies back until the next wait, and then a missing mark proves nothing.
+  const bool trusts_marks = has_seen_mark_ || driver_->can_poll();
+  const auto end = trusts_marks ? std::ranges::find(marks_, true, &Mark::is_sharp) : marks_.end();
   Stretch stretch{{}, 0, {finished_.begin(), finished_.end()}, end != marks_.end()};
   for (const QueuedLaunch& launch : launches_) {
     if (!stretch.is_closed || launch.position < end->position) stretch.launches.push_back(launch);

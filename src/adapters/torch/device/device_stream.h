@@ -109,6 +109,7 @@ class DeviceStream {
 
   probe::Mutex state_;
   uint32_t arrived_mark_ = 0;
+  bool has_seen_mark_ = false;
   std::deque<Mark> marks_;
   std::deque<QueuedLaunch> launches_;
   uint64_t forgotten_ = 0;
