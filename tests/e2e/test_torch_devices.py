@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from hardware import HAS_GPU
 from harness import marked_line, place_of
 from pytorch import PROGRAMS, only_with_cuda, with_autograd
 from test_torch import STORIES, lines_of, told_stories
@@ -86,6 +87,17 @@ def test_a_fault_is_found_wherever_it_surfaces(accelerated, scene, op):
 def test_a_fault_is_found_in_a_program_that_hides_it(accelerated):
     run = accelerated.late_scene("fault_then_sleep", launches=False)
     assert (run.status, run.error["op"]) == (66, "aten::index_select")
+
+
+@pytest.mark.parametrize("accelerated", [] if HAS_GPU else ["late"], indirect=True)
+def test_marks_clear_nobody_on_a_device_that_runs_on_after_a_fault(accelerated):
+    fault = accelerated.late_scene("device_runs_on", launches=False).error
+    assert fault["op"] is None and "aten::index_select" in suspects(fault)
+    assert "aten::cos" not in suspects(fault)
+    assert (
+        accelerated.late_scene("device_runs_on", flags="--sync", launches=False).error["op"]
+        == "aten::index_select"
+    )
 
 
 def test_nobody_is_blamed_alone_while_another_stream_is_busy(accelerated):

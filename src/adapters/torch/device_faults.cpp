@@ -45,7 +45,7 @@ void accuse_devices(probe::IncidentDraft& draft, const DeviceHealth* device) {
   size_t busy_streams = 0;
   for (DeviceStream* stream : all_streams()) {
     if (device != nullptr && &stream->health() != device) continue;
-    Stretch stretch = stream->stretch();
+    Stretch stretch = stream->stretch(is_hang);
     for (const RunningCall& call : running) {
       if (call.stream == stream && !stretch.is_closed)
         stretch.launches.push_back({call.launch, call.is_fenced});

@@ -145,12 +145,9 @@ void Recorder::returned() {
 
 void Recorder::queue_on_stream(const abi::Call& call, const SavedCall* snapshot) {
   const Launch& launch = current();
-  const bool is_synchronous = probe::process_config().sync;
-  // An unknown device may have run on after a fault, and this operator may only have met that.
-  const bool may_be_witness = call.has_thrown && !stream_->can_poll() && !is_synchronous;
   if (gives_device_work(call))
-    stream_->add(lasting_copy(launch.task, *launch.known, launch.progress), is_fenced_ && !may_be_witness);
-  if (is_synchronous) {
+    stream_->add(lasting_copy(launch.task, *launch.known, launch.progress), is_fenced_);
+  if (probe::process_config().sync) {
     stream_->synchronize();
   } else if (call.has_thrown) {
     stream_->check();

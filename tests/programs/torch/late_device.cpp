@@ -50,6 +50,7 @@ struct Machine {
   std::array<Stream, stream_count> streams;
   bool is_held = false;  // nothing runs until the host next waits
   std::string fault;
+  bool runs_on = false;  // after a fault, which then shows only when a wait has ended
   int64_t kernels = 0;
   int64_t copies = 0;
 
@@ -68,13 +69,14 @@ Machine& machine = *new Machine;
 thread_local int64_t current_stream;
 thread_local bool is_in_kernel;
 
+bool has_stopped() { return !machine.fault.empty() && !machine.runs_on; }
+
 void work() {
   std::unique_lock lock(machine.mutex);
   for (;;) {
     bool has_moved = false;
     for (Stream& stream : machine.streams) {
-      if (machine.is_held || !machine.fault.empty() || stream.tasks.empty() || !stream.tasks.front()())
-        continue;
+      if (machine.is_held || has_stopped() || stream.tasks.empty() || !stream.tasks.front()()) continue;
       stream.tasks.pop_front();
       ++stream.ended;
       has_moved = true;
@@ -96,7 +98,7 @@ void enqueue(int64_t stream, std::function<bool()> task) {
 void launch(int64_t& counter, std::function<bool()> task) {
   {
     const std::lock_guard lock(machine.mutex);
-    check_health();
+    if (has_stopped()) check_health();
     ++counter;
   }
   enqueue(current_stream, std::move(task));
@@ -115,8 +117,7 @@ void wait_for(int64_t stream) {
   machine.is_held = false;
   machine.changed.notify_all();
   const uint64_t queued = machine.streams.at(stream).queued;
-  machine.changed.wait(lock,
-                       [&] { return !machine.fault.empty() || machine.streams.at(stream).ended >= queued; });
+  machine.changed.wait(lock, [&] { return has_stopped() || machine.streams.at(stream).ended >= queued; });
   check_health();
 }
 
@@ -334,6 +335,8 @@ void late_hold() {
   const std::lock_guard lock(machine.mutex);
   machine.is_held = true;
 }
+
+void late_run_on_after_faults() { machine.runs_on = true; }
 
 void late_launch_faulting() { launch_faulting("an illegal memory access"); }
 

@@ -33,13 +33,19 @@ def fault_in_queue(x):
     device.synchronize()
 
 
-def bad_index(x):
+def bad_index(x, others=21):
     index = torch.tensor([100])
     device.hold()
-    x = busy(x, 21)
+    x = busy(x, others)
     # @bad_index
     x.index_select(0, index)
-    busy(x, 21).sum().item()
+    busy(x, others).sum().item()
+
+
+def device_runs_on(x):
+    device.library.late_run_on_after_faults()
+    x.sum().item()
+    bad_index(x[:4] + 1, others=10)
 
 
 def fault_at_exit(x):
@@ -180,6 +186,7 @@ def fault_in_graph(x):
     captured, _ = device.capture(lambda: x.index_select(0, index))
     captured.replay()
     index.fill_(100)
+    device.hold()
     # @faulty_replay
     captured.replay()
     busy(x, 20).sum().item()

@@ -10,6 +10,7 @@ namespace {
 constexpr uint32_t launches_between_marks = 8;
 constexpr size_t max_queued_launches = 4096;
 constexpr size_t remembered_launches = 5;
+constexpr size_t max_unproven = 32;
 // A mark that seems further ahead is an old one.
 constexpr uint32_t max_marks_under_way = mark_period / 2;
 
@@ -147,6 +148,8 @@ uint64_t DeviceStream::reached() {
 void DeviceStream::confirm(uint64_t position) {
   const std::lock_guard lock(state_);
   advance(position);
+  std::erase_if(unproven_, [&](const QueuedLaunch& launch) { return launch.position <= position; });
+  if (unproven_.size() < max_unproven) forgotten_unproven_ = 0;
 }
 
 void DeviceStream::advance(uint64_t position) {
@@ -156,6 +159,11 @@ void DeviceStream::advance(uint64_t position) {
   for (; !marks_.empty() && marks_.front().position <= position; marks_.pop_front())
     arrived_mark_ = marks_.front().value;
   for (; !launches_.empty() && launches_.front().position <= position; launches_.pop_front()) {
+    if (!driver_->can_poll()) unproven_.push_back(launches_.front());
+    if (unproven_.size() > max_unproven) {
+      unproven_.pop_front();
+      ++forgotten_unproven_;
+    }
     finished_.push_back(std::move(launches_.front().launch));
     if (finished_.size() > remembered_launches) finished_.pop_front();
   }
@@ -166,7 +174,18 @@ bool DeviceStream::is_awaited() {
   return !health_.has_failed() && (!marks_.empty() || waiters_ > 0);
 }
 
-Stretch DeviceStream::stretch() {
+void DeviceStream::add_unproven(Stretch& stretch) const {
+  std::vector<QueuedLaunch>& launches = stretch.launches;
+  launches.insert(launches.begin(), unproven_.begin(), unproven_.end());
+  stretch.before.resize(stretch.before.size() - std::min(stretch.before.size(), unproven_.size()));
+  const size_t excess = launches.size() - std::min(launches.size(), max_unproven);
+  launches.erase(launches.begin(), launches.begin() + static_cast<ptrdiff_t>(excess));
+  stretch.forgotten += forgotten_unproven_ + excess;
+  // Only waits are fences then.
+  for (QueuedLaunch& launch : launches) launch.is_fenced = launch.is_fenced && probe::process_config().sync;
+}
+
+Stretch DeviceStream::stretch(bool is_hang) {
   reached();
   const std::lock_guard lock(state_);
   // An unknown device may hold its copies back until the next wait, and then a missing mark proves nothing.
@@ -177,6 +196,8 @@ Stretch DeviceStream::stretch() {
     if (!stretch.is_closed || launch.position < end->position) stretch.launches.push_back(launch);
   }
   if (!stretch.is_closed || first_forgotten_ < end->position) stretch.forgotten = forgotten_;
+  // Unless a mark is missing, an unknown device may have run on after its fault.
+  if (!is_hang && !stretch.is_closed && !driver_->can_poll()) add_unproven(stretch);
   return stretch;
 }
 

@@ -70,7 +70,7 @@ class DeviceStream {
   void confirm(uint64_t position);
   // Whether anyone expects the device to move on.
   bool is_awaited();
-  Stretch stretch();
+  Stretch stretch(bool is_hang);
 
   // These four tell health() of a fault. The first is only for the current stream.
   void synchronize();
@@ -92,7 +92,9 @@ class DeviceStream {
   bool can_take_mark();
   uint32_t next_mark() const { return (last_mark_ + 1) % mark_period; }
   bool note_mark();
+  // These two need `state_`.
   void advance(uint64_t position);
+  void add_unproven(Stretch& stretch) const;
 
   abi::Stream stream_;
   std::unique_ptr<Driver> driver_;
@@ -116,6 +118,9 @@ class DeviceStream {
   uint64_t first_forgotten_ = 0;
   uint64_t last_forgotten_ = 0;
   std::deque<probe::TaskRef> finished_;
+  // On an unknown device, those that marks have passed and no wait has vouched for.
+  std::deque<QueuedLaunch> unproven_;
+  uint64_t forgotten_unproven_ = 0;
 };
 
 }  // namespace kautopsy::pytorch
