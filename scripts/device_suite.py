@@ -72,7 +72,12 @@ def lay_out_as_build(command: Path, folder: Path) -> None:
 
 
 def describe_machine(suite: Suite, command: Path, scratch: Path) -> dict[str, Any]:
-    has_torch = importlib.util.find_spec("torch") is not None
+    torch = None
+    if importlib.util.find_spec("torch") is not None:
+        # This also builds the adapter, once for all tests.
+        _, torch = suite.run(
+            [command, "run", "-o", scratch / "first", "--", sys.executable, "-c", TORCH_FACTS]
+        )
     gpus = suite.answer("nvidia-smi", "--query-gpu=name,memory.total,driver_version", "--format=csv,noheader")
     return {
         "kautopsy": suite.answer(command, "--version"),
@@ -80,12 +85,7 @@ def describe_machine(suite: Suite, command: Path, scratch: Path) -> dict[str, An
         "cores": os.cpu_count(),
         "python": platform.python_version(),
         "gpus": gpus.splitlines() if gpus else [],
-        # This also builds the adapter, once for all tests.
-        "torch": suite.answer(
-            command, "run", "-o", scratch / "first", "--", sys.executable, "-c", TORCH_FACTS
-        )
-        if has_torch
-        else None,
+        "torch": torch,
         "nvcc": suite.answer("nvcc", "--version"),
         "doctor": suite.run([command, "doctor"])[1],
     }

@@ -83,8 +83,11 @@ def accelerated(request, torch):
     return torch
 
 
-only_with_cuda = pytest.mark.parametrize(
-    "accelerated", ["gpu"] if HAS_GPU else [] if OWN_PYTHON else ["late_cuda"], indirect=True
+# The stand-in for CUDA is built from kautopsy's source, which the device suite does not have.
+only_with_cuda = (
+    pytest.mark.needs_gpu
+    if OWN_PYTHON
+    else pytest.mark.parametrize("accelerated", ["late_cuda"], indirect=True)
 )
 # A torch without CUDA has no backward pass for a device of that name.
 with_autograd = pytest.mark.parametrize("accelerated", ["gpu" if HAS_GPU else "late"], indirect=True)

@@ -275,7 +275,7 @@ def test_a_driver_without_marks_gets_nothing_blamed(cuda):
 def test_cuda_python_runs_unchanged(cuda):
     env = {"PYTHONPATH": str(TOOLS / "cuda")}
     need(
-        cuda.tool.execute(sys.executable, "-c", "import cuda.bindings", env=env).returncode == 0,
+        cuda.tool.execute(sys.executable, "-c", "import cuda.bindings.driver", env=env).returncode == 0,
         "cuda-python",
     )
     run = cuda.run(sys.executable, PROGRAMS / "bindings.py", env=env)

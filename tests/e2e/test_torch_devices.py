@@ -89,7 +89,8 @@ def test_a_fault_is_found_in_a_program_that_hides_it(accelerated):
     assert (run.status, run.error["op"]) == (66, "aten::index_select")
 
 
-@pytest.mark.parametrize("accelerated", [] if HAS_GPU else ["late"], indirect=True)
+@pytest.mark.skipif(HAS_GPU, reason="a GPU stops at a fault")
+@pytest.mark.parametrize("accelerated", ["late"], indirect=True)
 def test_marks_clear_nobody_on_a_device_that_runs_on_after_a_fault(accelerated):
     fault = accelerated.late_scene("device_runs_on", launches=False).error
     assert fault["op"] is None and "aten::index_select" in suspects(fault)
