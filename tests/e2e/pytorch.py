@@ -91,3 +91,8 @@ only_with_cuda = (
 )
 # A torch without CUDA has no backward pass for a device of that name.
 with_autograd = pytest.mark.parametrize("accelerated", ["gpu" if HAS_GPU else "late"], indirect=True)
+only_on_stand_in = (
+    pytest.mark.skip(reason="it is about devices that are unlike a GPU")
+    if HAS_GPU
+    else pytest.mark.parametrize("accelerated", ["late"], indirect=True)
+)

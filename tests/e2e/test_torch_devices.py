@@ -3,9 +3,8 @@
 import json
 
 import pytest
-from hardware import HAS_GPU
 from harness import marked_line, place_of
-from pytorch import PROGRAMS, only_with_cuda, with_autograd
+from pytorch import PROGRAMS, only_on_stand_in, only_with_cuda, with_autograd
 from test_torch import STORIES, lines_of, told_stories
 
 pytestmark = [pytest.mark.foreign, pytest.mark.on_device]
@@ -89,8 +88,7 @@ def test_a_fault_is_found_in_a_program_that_hides_it(accelerated):
     assert (run.status, run.error["op"]) == (66, "aten::index_select")
 
 
-@pytest.mark.skipif(HAS_GPU, reason="a GPU stops at a fault")
-@pytest.mark.parametrize("accelerated", ["late"], indirect=True)
+@only_on_stand_in
 def test_marks_clear_nobody_on_a_device_that_runs_on_after_a_fault(accelerated):
     fault = accelerated.late_scene("device_runs_on", launches=False).error
     assert fault["op"] is None and "aten::index_select" in suspects(fault)
@@ -99,6 +97,12 @@ def test_marks_clear_nobody_on_a_device_that_runs_on_after_a_fault(accelerated):
         accelerated.late_scene("device_runs_on", flags="--sync", launches=False).error["op"]
         == "aten::index_select"
     )
+
+
+@pytest.mark.parametrize("scene", ["no_waits_for_streams", "runtime_ends_at_exit"])
+@only_on_stand_in
+def test_a_backend_that_refuses_our_wait_has_not_failed(accelerated, scene):
+    accelerated.late_scene(scene, flags="--nonfinite", launches=False).assert_clean()
 
 
 def test_nobody_is_blamed_alone_while_another_stream_is_busy(accelerated):

@@ -49,6 +49,7 @@ struct Machine {
   std::condition_variable changed;
   std::array<Stream, stream_count> streams;
   bool is_held = false;  // nothing runs until the host next waits
+  bool can_wait_for_streams = true;
   std::string fault;
   bool runs_on = false;  // after a fault, which then shows only when a wait has ended
   int64_t kernels = 0;
@@ -173,7 +174,10 @@ struct Guard : c10::impl::NoOpDeviceGuardImpl<type> {
   void destroyEvent(void* event, c10::DeviceIndex /*index*/) const noexcept override {
     delete static_cast<Event*>(event);
   }
-  void synchronizeStream(const c10::Stream& stream) const override { wait_for(stream.id()); }
+  void synchronizeStream(const c10::Stream& stream) const override {
+    machine.can_wait_for_streams ? wait_for(stream.id())
+                                 : DeviceGuardImplInterface::synchronizeStream(stream);
+  }
 };
 const c10::impl::DeviceGuardImplRegistrar guard(type, new Guard);
 
@@ -337,6 +341,8 @@ void late_hold() {
 }
 
 void late_run_on_after_faults() { machine.runs_on = true; }
+
+void late_refuse_waits_for_streams() { machine.can_wait_for_streams = false; }
 
 void late_launch_faulting() { launch_faulting("an illegal memory access"); }
 

@@ -1,5 +1,6 @@
 """What a device that runs behind the host makes hard: late_scenes.py SCENE"""
 
+import atexit
 import contextlib
 import os
 import sys
@@ -46,6 +47,17 @@ def device_runs_on(x):
     device.library.late_run_on_after_faults()
     x.sum().item()
     bad_index(x[:4] + 1, others=10)
+
+
+def no_waits_for_streams(x):
+    device.library.late_refuse_waits_for_streams()
+    (x * 2).sum().item()
+
+
+def runtime_ends_at_exit(x):
+    """A backend that is imported after torch shuts down at exit, and then refuses all calls."""
+    atexit.register(lambda: (device.launch_faulting(), time.sleep(0.1)))
+    x * 2
 
 
 def fault_at_exit(x):

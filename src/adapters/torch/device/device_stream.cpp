@@ -28,7 +28,7 @@ void scan_on_host(const Scan& scan, probe::Depth depth) {
 }  // namespace
 
 void DeviceHealth::note(std::optional<Failure> failure) {
-  if (!failure) return;
+  if (!failure || !failure->is_fault) return;
   const std::lock_guard lock(mutex_);
   if (!has_failed_) untaken_ = std::move(failure);
   has_failed_ = true;
@@ -205,9 +205,9 @@ void DeviceStream::synchronize() {
   if (health_.has_failed() || driver_->is_capturing()) return;
   const uint64_t awaited = position_;
   ++waiters_;
-  health_.note(driver_->synchronize());
+  std::optional<Failure> failure = driver_->synchronize();
   --waiters_;
-  if (!health_.has_failed()) confirm(awaited);
+  failure ? health_.note(std::move(failure)) : confirm(awaited);
 }
 
 void DeviceStream::catch_up() {

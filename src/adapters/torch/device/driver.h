@@ -14,6 +14,7 @@ namespace kautopsy::pytorch {
 struct Failure {
   std::string text;
   int32_t code = 0;
+  bool is_fault = true;  // else the backend only lacks the call
 };
 
 struct Scan {

@@ -74,7 +74,9 @@ bool PortableDriver::scan(std::span<const Scan> scans, probe::Depth depth, uint3
 
 std::optional<Failure> PortableDriver::synchronize() const {
   const char* problem = services().synchronize(stream_);
-  return problem != nullptr ? std::optional(Failure{problem}) : std::nullopt;
+  if (problem == nullptr) return std::nullopt;
+  // The words of torch's base class for backends.
+  return Failure{problem, 0, !std::string_view(problem).starts_with("Backend doesn't support")};
 }
 
 }  // namespace kautopsy::pytorch

@@ -6,6 +6,8 @@ import atexit
 import ctypes
 import os
 import sys
+import threading
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 
@@ -41,6 +43,18 @@ def connect(torch: ModuleType, adapter: ctypes.CDLL) -> ctypes.CDLL:
     return loaded
 
 
+def finish_first_at_exit(finish: Callable[[], None]) -> None:
+    """Other exit handlers shut devices down. The last one that is registered runs first."""
+
+    def move_to_front() -> None:
+        atexit.unregister(finish)
+        atexit.register(finish)
+
+    atexit.register(finish)
+    # Its handlers run before all of atexit's.
+    threading._register_atexit(move_to_front)  # type: ignore[attr-defined]
+
+
 def attach(torch: ModuleType, finder: Finder) -> None:
     global bridge
     try:
@@ -60,8 +74,7 @@ def attach(torch: ModuleType, finder: Finder) -> None:
         bridge = connect(torch, adapter)
         regions.watch(torch, finder, bridge, unchecked)
         graphs.watch(torch, bridge, unchecked)
-        # The exit handlers of C come after the devices have gone.
-        atexit.register(adapter.kautopsy_torch_finish)
+        finish_first_at_exit(adapter.kautopsy_torch_finish)
     except Exception as error:
         reason = f"NO PYTORCH OPERATOR IS RECORDED: the adapter for torch {version} cannot be used: {error}"
         print(f"kautopsy: {reason}", file=sys.stderr)
