@@ -199,9 +199,13 @@ void for_own_indices(Builder& builder, llvm::CallBase& call,
   };
   llvm::Value* rank = number("KAUTOPSY_RANK");
   llvm::Value* count = wide(2);
-  count_up(builder, rank, count, number("KAUTOPSY_MEMBERS"), [&](llvm::Value* index) {
-    llvm::Value* source = in_side(1, index);
-    body(source, in_side(0, index));
+  // PoCL 3.1 crashes in a loop that starts at the work-item's rank and ends at 1, so all go round together.
+  count_up(builder, builder.getInt64(0), count, number("KAUTOPSY_MEMBERS"), [&](llvm::Value* first) {
+    llvm::Value* index = builder.CreateAdd(first, rank);
+    only_if(builder, builder.CreateICmpULT(index, count), [&] {
+      llvm::Value* source = in_side(1, index);
+      body(source, in_side(0, index));
+    });
   });
 }
 
