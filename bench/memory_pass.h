@@ -12,7 +12,7 @@
 #include <random>
 #include <span>
 
-#include "core/sizes.h"
+#include "base/sizes.h"
 #include "numeric/parallel.h"
 
 namespace kautopsy::bench {

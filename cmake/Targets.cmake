@@ -37,6 +37,16 @@ function(kautopsy_part target)
   kautopsy_sanitize(${target})
 endfunction()
 
+# kautopsy_folder(TARGET KIND [SUBFOLDER...]) makes the current folder a library of that kind, and a part.
+function(kautopsy_folder target kind)
+  set(patterns . ${ARGN})
+  list(TRANSFORM patterns APPEND /*.cpp)
+  list(TRANSFORM patterns REPLACE "^\\./" "")
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+  add_library(${target} ${kind} ${sources})
+  kautopsy_part(${target})
+endfunction()
+
 function(kautopsy_install_private target)
   set_target_properties(${target} PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${KAUTOPSY_PRIVATE_DIR}

@@ -40,14 +40,13 @@ add_library(read_everything STATIC fuzz/read_everything.cpp)
 kautopsy_sanitize(read_everything)
 target_link_libraries(read_everything PUBLIC kautopsy_report)
 
-add_executable(unit_tests
-  unit/config_test.cpp unit/damage_test.cpp unit/journal_test.cpp unit/selection_test.cpp unit/text_test.cpp
-  unit/numeric_export_test.cpp unit/numeric_test.cpp unit/suppressions_test.cpp)
-target_sources(unit_tests PRIVATE unit/distance_test.cpp)
+# Those of the instrumenter are apart, so that the others need not load LLVM.
+file(GLOB unit_sources CONFIGURE_DEPENDS unit/*_test.cpp)
+list(FILTER unit_sources EXCLUDE REGEX "/(proof|signature|twin)_test.cpp$")
+add_executable(unit_tests ${unit_sources})
 kautopsy_sanitize(unit_tests)
 target_compile_definitions(unit_tests PRIVATE SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/samples")
 target_link_libraries(unit_tests PRIVATE read_everything kautopsy_numeric kautopsy_opencl_terms GTest::gtest_main rapidcheck)
-target_sources(unit_tests PRIVATE unit/cuda_scan_test.cpp)
 target_link_libraries(unit_tests PRIVATE kautopsy_scan_plan)
 # The kernel reads numbers of any type as words, and has a namespace full of short names.
 set_source_files_properties(unit/cuda_scan_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
@@ -55,7 +54,6 @@ set_source_files_properties(unit/cuda_scan_test.cpp PROPERTIES SKIP_UNITY_BUILD_
 add_test(NAME unit COMMAND unit_tests)
 set_tests_properties(unit PROPERTIES ENVIRONMENT "RC_PARAMS=seed=20261225 max_success=200")
 
-# Apart, so that the other tests need not load LLVM.
 add_executable(signature_tests unit/proof_test.cpp unit/signature_test.cpp unit/twin_test.cpp)
 kautopsy_sanitize(signature_tests)
 target_link_libraries(signature_tests PRIVATE kautopsy_instrument GTest::gtest_main)

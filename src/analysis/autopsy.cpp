@@ -9,8 +9,8 @@
 #include "analysis/collectives.h"
 #include "analysis/violations.h"
 #include "analysis/watched.h"
-#include "core/imported.h"
-#include "core/job.h"
+#include "config/job.h"
+#include "model/imported.h"
 
 namespace kautopsy::analysis {
 namespace {
@@ -125,7 +125,7 @@ void add_unseen_crash(const Supervision& supervision, Autopsy& autopsy) {
                    .time_ns = supervision.end_ns,
                    .signal = static_cast<int32_t>(supervision.signal)},
       .process = std::make_shared<Process>(Process{.pid = supervision.pid, .supervisor = supervision.name}),
-      .origin = std::make_shared<Origin>()};
+      .origin = std::make_shared<CallSite>()};
   for (const ProcessSummary& summary : autopsy.processes) {
     if (summary.process->supervisor != supervision.name || summary.process->pid != supervision.pid ||
         !summary.activity)

@@ -7,7 +7,7 @@
 
 #include "analysis/activity.h"
 #include "analysis/findings.h"
-#include "core/tools.h"
+#include "config/tools.h"
 
 namespace kautopsy::analysis {
 

@@ -17,7 +17,7 @@ using Calls = std::map<uint64_t, TaskView>;  // by sequence
 struct Member {
   std::shared_ptr<const Process> process;
   std::map<std::string, Calls> groups;
-  OriginRef place;
+  CallSiteRef place;
   bool has_ended = false;
 
   void add(TaskView task) {
@@ -54,9 +54,10 @@ std::string signature_of(const TaskView& call) {
   return call.op + " " + call.task.collective.value_or(Collective{}).payload;
 }
 
-Standoff standoff_at(const std::vector<Member>& members, const std::string& group, uint64_t sequence) {
+CollectiveMismatch mismatch_at(const std::vector<Member>& members, const std::string& group,
+                               uint64_t sequence) {
   std::map<std::string, std::vector<const TaskView*>> votes;
-  Standoff standoff;
+  CollectiveMismatch mismatch;
   uint32_t known = 0;
   for (const Member& member : members) {
     const auto calls = member.groups.find(group);
@@ -65,33 +66,33 @@ Standoff standoff_at(const std::vector<Member>& members, const std::string& grou
     if (const auto call = calls->second.find(sequence); call != calls->second.end()) {
       votes[signature_of(call->second)].push_back(&call->second);
     } else if (calls->second.rbegin()->first < sequence) {
-      standoff.strays.push_back({member.process, std::nullopt, member.place, member.has_ended});
+      mismatch.strays.push_back({member.process, std::nullopt, member.place, member.has_ended});
     }
   }
   const auto count_of = [](const auto& vote) { return vote.second.size(); };
   const auto most = std::ranges::max_element(votes, {}, count_of);
-  if (most == votes.end()) return standoff;
-  standoff.expected = *most->second.front();
-  standoff.is_tie = std::ranges::count(votes, most->second.size(), count_of) > 1;
+  if (most == votes.end()) return mismatch;
+  mismatch.expected = *most->second.front();
+  mismatch.is_tie = std::ranges::count(votes, most->second.size(), count_of) > 1;
   for (const auto& [signature, calls] : votes) {
     for (const TaskView* call : calls) {
-      if (signature == most->first) standoff.waiting.push_back(call->process);
-      if (signature != most->first) standoff.strays.push_back({call->process, *call, call->origin});
+      if (signature == most->first) mismatch.waiting.push_back(call->process);
+      if (signature != most->first) mismatch.strays.push_back({call->process, *call, call->origin});
     }
   }
-  const uint32_t size = standoff.expected.task.collective.value_or(Collective{}).size;
-  standoff.unknown = size - std::min(size, known);
+  const uint32_t size = mismatch.expected.task.collective.value_or(Collective{}).size;
+  mismatch.unknown = size - std::min(size, known);
   // A group of everybody has those too who have never called it.
   for (const Member& member : size == members.size() ? std::span(members) : std::span<const Member>()) {
     if (member.groups.contains(group)) continue;
-    standoff.strays.push_back({member.process, std::nullopt, member.place, member.has_ended});
-    standoff.unknown = 0;
+    mismatch.strays.push_back({member.process, std::nullopt, member.place, member.has_ended});
+    mismatch.unknown = 0;
   }
-  std::ranges::sort(standoff.waiting, {}, &Process::rank);
-  return standoff;
+  std::ranges::sort(mismatch.waiting, {}, &Process::rank);
+  return mismatch;
 }
 
-std::optional<Standoff> first_mismatch(const std::vector<Member>& members) {
+std::optional<CollectiveMismatch> first_mismatch(const std::vector<Member>& members) {
   std::map<std::pair<std::string, uint64_t>, std::set<std::string>> signatures;
   for (const Member& member : members) {
     for (const auto& [group, calls] : member.groups) {
@@ -101,7 +102,7 @@ std::optional<Standoff> first_mismatch(const std::vector<Member>& members) {
   const auto split =
       std::ranges::find_if(signatures, [](const auto& entry) { return entry.second.size() > 1; });
   if (split == signatures.end()) return std::nullopt;
-  return standoff_at(members, split->first.first, split->first.second);
+  return mismatch_at(members, split->first.first, split->first.second);
 }
 
 // The ranks of one job; a process that was started twice under a rank counts by its last.
@@ -126,18 +127,18 @@ std::vector<Member> read_members(const store::RunDirectory& run, Symbols& symbol
   return members;
 }
 
-void blame_stray(Standoff standoff, Finding& finding) {
+void blame_stray(CollectiveMismatch mismatch, Finding& finding) {
   finding.culprit.reset();
   finding.incident.culprit = 0;
   finding.incident.thread = 0;
   finding.before.clear();
-  finding.origin = standoff.expected.origin;
-  if (standoff.blames_one()) {
-    const Stray& stray = standoff.strays.front();
+  finding.origin = mismatch.expected.origin;
+  if (mismatch.blames_one()) {
+    const Stray& stray = mismatch.strays.front();
     finding.process = stray.process;
-    finding.origin = stray.place ? stray.place : std::make_shared<Origin>();
+    finding.origin = stray.place ? stray.place : std::make_shared<CallSite>();
   }
-  finding.standoff = std::make_shared<Standoff>(std::move(standoff));
+  finding.mismatch = std::make_shared<CollectiveMismatch>(std::move(mismatch));
 }
 
 bool has_failed(const Autopsy& autopsy) {
@@ -158,25 +159,25 @@ void explain_collectives(const store::RunDirectory& run, Symbols& symbols, Autop
   std::ranges::copy_if(autopsy.findings, std::back_inserter(stuck), is_stuck);
   if (stuck.empty() && !has_failed(autopsy)) return;
   const std::vector<Member> members = read_members(run, symbols);
-  std::optional<Standoff> standoff = first_mismatch(members);
-  if (!standoff && stuck.empty()) return;
+  std::optional<CollectiveMismatch> mismatch = first_mismatch(members);
+  if (!mismatch && stuck.empty()) return;
   std::ranges::sort(stuck, {}, [](const Finding& finding) { return finding.incident.time_ns; });
-  for (const Finding& finding : standoff ? std::span<Finding>() : stuck) {
+  for (const Finding& finding : mismatch ? std::span<Finding>() : stuck) {
     const auto place = finding.culprit ? finding.culprit->task.collective : std::nullopt;
     if (!place) continue;
-    Standoff candidate = standoff_at(members, place->group, place->sequence);
-    if (!candidate.waiting.empty() && (!standoff || standoff->strays.empty()))
-      standoff = std::move(candidate);
+    CollectiveMismatch candidate = mismatch_at(members, place->group, place->sequence);
+    if (!candidate.waiting.empty() && (!mismatch || mismatch->strays.empty()))
+      mismatch = std::move(candidate);
   }
-  if (!standoff) return;
-  const TaskView& expected = standoff->expected;
+  if (!mismatch) return;
+  const TaskView& expected = mismatch->expected;
   Finding finding = !stuck.empty()
                         ? stuck.front()
                         : Finding{.incident = {.cause = Cause::mismatched_collective,
                                                .time_ns = expected.process->start_ns + expected.task.time_ns,
                                                .api = expected.api},
                                   .process = expected.process};
-  blame_stray(std::move(*standoff), finding);
+  blame_stray(std::move(*mismatch), finding);
   std::erase_if(autopsy.findings, is_stuck);
   autopsy.findings.push_back(std::move(finding));
 }

@@ -9,11 +9,11 @@ namespace kautopsy::analysis {
 struct Stray {
   std::shared_ptr<const Process> process;
   std::optional<TaskView> instead;  // what it called in that place
-  OriginRef place;                  // of that call, or else where it was last seen; may be null
+  CallSiteRef place;                // of that call, or else where it was last seen; may be null
   bool has_ended = false;           // before the others gave up
 };
 
-struct Standoff {
+struct CollectiveMismatch {
   TaskView expected;  // what most have called
   std::vector<std::shared_ptr<const Process>> waiting;
   std::vector<Stray> strays;

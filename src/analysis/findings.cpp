@@ -5,7 +5,7 @@
 
 #include "analysis/resolver.h"
 #include "analysis/violations.h"
-#include "core/kinds.h"
+#include "model/kinds.h"
 #include "store/blobs.h"
 #include "store/capture_file.h"
 

@@ -6,7 +6,7 @@
 #include "analysis/recording.h"
 #include "analysis/symbols.h"
 #include "analysis/views.h"
-#include "core/kinds.h"
+#include "model/kinds.h"
 
 namespace kautopsy::analysis {
 
@@ -45,19 +45,19 @@ struct ConsequenceView {
 struct ViolationView {
   Violation facts;
   std::shared_ptr<const AllocationView> memory;
-  OriginRef since;
+  CallSiteRef since;
   std::optional<TaskView> other_task;
 
   std::vector<SourceLine> lines() const { return lines_of(facts); }
 };
 
-struct Standoff;
+struct CollectiveMismatch;
 
 struct Finding {
   Incident incident;
   std::shared_ptr<const Process> process;
   uint64_t count = 1;
-  OriginRef origin;  // of the incident itself: where it crashed, or the call that failed
+  CallSiteRef origin;  // of the incident itself: where it crashed, or the call that failed
   std::optional<TaskView> culprit;
   std::vector<TaskView> suspects;
   std::vector<TaskView> before;
@@ -69,10 +69,10 @@ struct Finding {
   uint64_t consequence_count = 0;
   Evidence evidence;
   std::filesystem::path capture;
-  std::shared_ptr<const ReportedFault> report;     // if a runtime made one through the C API
-  std::filesystem::path binary;                    // of that report's kernel
-  std::shared_ptr<const ViolationView> violation;  // if a check found it
-  std::shared_ptr<const Standoff> standoff;        // if it is about a collective
+  std::shared_ptr<const ReportedFault> report;         // if a runtime made one through the C API
+  std::filesystem::path binary;                        // of that report's kernel
+  std::shared_ptr<const ViolationView> violation;      // if a check found it
+  std::shared_ptr<const CollectiveMismatch> mismatch;  // if it is about a collective
 
   // The culprit, if it is a launch.
   const TaskView* launch() const { return culprit && culprit->task.launch ? &*culprit : nullptr; }

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <fstream>
 
-#include "core/environment.h"
+#include "base/environment.h"
 #include "store/call_schema.h"
 #include "store/description_schema.h"
 #include "store/journal.h"

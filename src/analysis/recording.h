@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "core/suppressions.h"
-#include "core/violation.h"
+#include "config/suppressions.h"
+#include "model/violation.h"
 #include "store/catalog.h"
 #include "store/counters.h"
 #include "store/run_directory.h"

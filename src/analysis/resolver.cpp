@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <fstream>
 
-#include "core/error.h"
-#include "core/imported.h"
+#include "base/error.h"
+#include "model/imported.h"
 
 namespace kautopsy::analysis {
 namespace {
@@ -97,10 +97,10 @@ void Resolver::add_locations(const Frame& frame, std::vector<Location>& stack) {
   if (sources.empty()) stack.push_back({.binary = module->path, .offset = frame.offset});
 }
 
-OriginRef Resolver::origin(Id stack) {
-  OriginRef& known = origins_[stack];
+CallSiteRef Resolver::origin(Id stack) {
+  CallSiteRef& known = origins_[stack];
   if (known) return known;
-  auto origin = std::make_shared<Origin>();
+  auto origin = std::make_shared<CallSite>();
   if (const auto* recorded = catalog_.find<Stack>(stack)) {
     origin->module = recorded->module;
     for (const Frame& frame : recorded->frames) {
@@ -199,7 +199,7 @@ ProgramView program_view(Program program, const store::BlobFolder& blobs,
   };
   ProgramView view{.log = text(program.log_blob)};
   for (const Unit& unit : program.units)
-    view.sources.push_back(unit.form == CodeForm::source ? text(unit.blob) : "");
+    view.sources.push_back(unit.form == CodeFormat::source ? text(unit.blob) : "");
   view.program = std::move(program);
   return view;
 }

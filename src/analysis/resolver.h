@@ -18,7 +18,7 @@ class Resolver {
   TaskView task(Task task, Progress progress);
   std::optional<TaskView> task(const TaskState& state);
   // Never null.
-  OriginRef origin(Id stack);
+  CallSiteRef origin(Id stack);
   std::shared_ptr<const AllocationView> allocation(Id id);
 
  private:
@@ -27,7 +27,7 @@ class Resolver {
   const store::Catalog& catalog_;
   std::shared_ptr<const Process> process_;
   Symbols& symbols_;
-  std::unordered_map<Id, OriginRef> origins_;
+  std::unordered_map<Id, CallSiteRef> origins_;
   std::unordered_map<Id, std::shared_ptr<const AllocationView>> allocations_;
 };
 

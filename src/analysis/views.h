@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
-#include "core/call.h"
-#include "core/description.h"
-#include "core/incident.h"
-#include "core/process.h"
+#include "model/call.h"
+#include "model/description.h"
+#include "model/incident.h"
+#include "model/process.h"
 
 namespace kautopsy::analysis {
 
@@ -22,18 +22,18 @@ struct Location {
   std::optional<uint64_t> offset;
 };
 
-struct Origin {
+struct CallSite {
   std::vector<Location> stack;
   std::optional<Location> own_line;  // the innermost that is the user's own, rather than a library's
   std::string source_text;           // of that line, if its file has not changed since
   std::optional<std::string> module;
 };
-using OriginRef = std::shared_ptr<const Origin>;
+using CallSiteRef = std::shared_ptr<const CallSite>;
 
 struct AllocationView {
   Allocation allocation;
   std::optional<uint64_t> parent_number;
-  OriginRef origin;
+  CallSiteRef origin;
 };
 
 struct PointerView {
@@ -57,13 +57,13 @@ struct TaskView {
   std::optional<uint64_t> stream;
   Id program = 0;
   Progress progress = Progress::unknown;
-  OriginRef origin;
+  CallSiteRef origin;
   std::vector<ArgumentView> arguments;
   std::vector<Tensor> tensors;                     // if it was inspected
   std::shared_ptr<const Description> description;  // if it came through the C API
   std::shared_ptr<const Call> call;                // if it is a framework's operator
-  OriginRef forward;                               // of a backward one, where that is known
-  OriginRef replayed;                              // of a node in a graph
+  CallSiteRef forward;                             // of a backward one, where that is known
+  CallSiteRef replayed;                            // of a node in a graph
   std::string symbol;
 
   // Its runtime speaks of streams, grids and blocks, and its launches have no captures.

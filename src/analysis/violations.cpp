@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "core/error.h"
+#include "base/error.h"
 
 namespace kautopsy::analysis {
 namespace {
@@ -12,13 +12,13 @@ namespace {
 // The kernel's lines, and every frame of the host's that the finding shows, by file and by binary.
 std::vector<FileLine> places_of(const Finding& finding) {
   std::vector<FileLine> places;
-  std::vector<OriginRef> origins{finding.origin, finding.culprit ? finding.culprit->origin : nullptr};
+  std::vector<CallSiteRef> origins{finding.origin, finding.culprit ? finding.culprit->origin : nullptr};
   if (const auto& violation = finding.violation) {
     for (const SourceLine& line : violation->lines()) places.push_back({line.file, line.line});
     if (violation->memory) origins.push_back(violation->memory->origin);
   }
   std::erase(origins, nullptr);
-  for (const OriginRef& origin : origins) {
+  for (const CallSiteRef& origin : origins) {
     for (const Location& frame : origin->stack) {
       if (!frame.file.empty()) places.push_back({frame.file, frame.line});
       if (!frame.binary.empty()) places.push_back({frame.binary, 0});

@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
-#include "core/config.h"
-#include "core/environment.h"
-#include "core/job.h"
-#include "core/selection.h"
-#include "core/values.h"
+#include "base/environment.h"
+#include "config/config.h"
+#include "config/job.h"
+#include "config/selection.h"
+#include "config/values.h"
 #include "store/journal.h"
 #include "store/watch_schema.h"
 

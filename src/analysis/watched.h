@@ -4,7 +4,7 @@
 #include <set>
 
 #include "analysis/autopsy.h"
-#include "core/control.h"
+#include "config/control.h"
 
 namespace kautopsy::analysis {
 

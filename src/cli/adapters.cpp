@@ -5,9 +5,9 @@
 #include <array>
 #include <sstream>
 
+#include "base/environment.h"
+#include "base/error.h"
 #include "cli/opencl_loader.h"
-#include "core/environment.h"
-#include "core/error.h"
 
 namespace kautopsy::cli {
 namespace {

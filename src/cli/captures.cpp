@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include "analysis/autopsy.h"
+#include "base/error.h"
 #include "cli/places.h"
-#include "core/error.h"
-#include "report/phrases.h"
+#include "report/text/phrases.h"
 #include "store/capture_file.h"
 
 namespace kautopsy::cli {

@@ -11,8 +11,8 @@
 #include <system_error>
 #include <thread>
 
-#include "core/environment.h"
-#include "core/error.h"
+#include "base/environment.h"
+#include "base/error.h"
 
 namespace kautopsy::cli {
 namespace {

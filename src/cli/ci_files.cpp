@@ -8,11 +8,11 @@
 #include <fstream>
 #include <system_error>
 
-#include "core/error.h"
-#include "report/baseline.h"
-#include "report/lines.h"
-#include "report/phrases.h"
-#include "report/sarif.h"
+#include "base/error.h"
+#include "report/export/baseline.h"
+#include "report/export/sarif.h"
+#include "report/text/lines.h"
+#include "report/text/phrases.h"
 
 namespace kautopsy::cli {
 namespace {

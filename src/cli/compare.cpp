@@ -2,13 +2,13 @@
 
 #include <iostream>
 
+#include "base/error.h"
 #include "cli/compared_runs.h"
 #include "cli/export_target.h"
 #include "cli/verbs.h"
-#include "core/error.h"
-#include "report/compare_data.h"
-#include "report/compare_text.h"
-#include "report/export_csv.h"
+#include "report/export/csv.h"
+#include "report/text/compare_data.h"
+#include "report/text/compare_text.h"
 
 namespace kautopsy::cli {
 namespace {

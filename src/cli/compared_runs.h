@@ -1,9 +1,9 @@
 // What `compare` and `report A B` share.
 #pragma once
 
-#include "analysis/compare/comparison.h"
 #include "cli/opened_run.h"
 #include "cli/verbs.h"
+#include "compare/comparison.h"
 
 namespace kautopsy::cli {
 

@@ -5,15 +5,15 @@
 #include <thread>
 
 #include "analysis/recording.h"
+#include "base/environment.h"
+#include "base/error.h"
 #include "cli/places.h"
 #include "cli/verbs.h"
-#include "core/config_file.h"
-#include "core/environment.h"
-#include "core/error.h"
-#include "core/values.h"
-#include "report/lines.h"
-#include "report/phrases.h"
-#include "report/watched.h"
+#include "config/config_file.h"
+#include "config/values.h"
+#include "report/text/lines.h"
+#include "report/text/phrases.h"
+#include "report/text/watched.h"
 #include "store/control_channel.h"
 
 namespace kautopsy::cli {

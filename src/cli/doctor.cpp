@@ -3,15 +3,15 @@
 #include <algorithm>
 #include <sstream>
 
+#include "base/error.h"
 #include "cli/adapters.h"
 #include "cli/child.h"
 #include "cli/opencl_loader.h"
 #include "cli/supervisor.h"
 #include "cli/verbs.h"
-#include "core/error.h"
-#include "report/phrases.h"
-#include "report/text.h"
-#include "report/verdict.h"
+#include "report/text/phrases.h"
+#include "report/text/text.h"
+#include "report/text/verdict.h"
 
 namespace kautopsy::cli {
 namespace {

@@ -1,9 +1,9 @@
+#include "base/error.h"
 #include "cli/adapters.h"
 #include "cli/places.h"
 #include "cli/verbs.h"
-#include "core/error.h"
-#include "report/lines.h"
-#include "report/phrases.h"
+#include "report/text/lines.h"
+#include "report/text/phrases.h"
 
 namespace kautopsy::cli {
 

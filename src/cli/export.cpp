@@ -2,17 +2,17 @@
 
 #include <iostream>
 
+#include "base/error.h"
+#include "base/progress_line.h"
 #include "cli/export_target.h"
 #include "cli/exports.h"
 #include "cli/opened_run.h"
 #include "cli/places.h"
 #include "cli/verbs.h"
-#include "core/error.h"
-#include "core/progress_line.h"
-#include "core/values.h"
-#include "report/export_arrays.h"
-#include "report/export_csv.h"
-#include "report/lines.h"
+#include "config/values.h"
+#include "report/export/arrays.h"
+#include "report/export/csv.h"
+#include "report/text/lines.h"
 #include "store/capture_file.h"
 
 namespace kautopsy::cli {

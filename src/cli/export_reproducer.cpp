@@ -1,16 +1,16 @@
 #include <sys/wait.h>
 
 #include "analysis/autopsy.h"
+#include "base/error.h"
+#include "base/progress_line.h"
 #include "cli/adapters.h"
 #include "cli/captures.h"
 #include "cli/child.h"
 #include "cli/export_target.h"
 #include "cli/exports.h"
-#include "core/error.h"
-#include "core/progress_line.h"
-#include "report/lines.h"
-#include "report/phrases.h"
-#include "report/verdict.h"
+#include "report/text/lines.h"
+#include "report/text/phrases.h"
+#include "report/text/verdict.h"
 #include "store/capture_file.h"
 
 namespace kautopsy::cli {

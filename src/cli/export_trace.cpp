@@ -2,13 +2,13 @@
 
 #include <iostream>
 
+#include "base/error.h"
 #include "cli/export_target.h"
 #include "cli/exports.h"
 #include "cli/opened_run.h"
-#include "core/error.h"
-#include "report/lines.h"
-#include "report/phrases.h"
-#include "report/trace.h"
+#include "report/export/trace.h"
+#include "report/text/lines.h"
+#include "report/text/phrases.h"
 
 namespace kautopsy::cli {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/verbs.h"
-#include "core/watch.h"
+#include "config/watch.h"
 
 namespace kautopsy::cli {
 

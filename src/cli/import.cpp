@@ -4,7 +4,7 @@
 
 #include "cli/export_target.h"
 #include "cli/verbs.h"
-#include "report/text.h"
+#include "report/text/text.h"
 
 namespace kautopsy::cli {
 

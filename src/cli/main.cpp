@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <iostream>
 
+#include "base/error.h"
 #include "cli/verbs.h"
-#include "core/error.h"
-#include "report/lines.h"
+#include "report/text/lines.h"
 
 namespace kautopsy::cli {
 namespace {

@@ -8,8 +8,8 @@
 #include <fstream>
 #include <system_error>
 
-#include "core/environment.h"
-#include "core/sizes.h"
+#include "base/environment.h"
+#include "base/sizes.h"
 
 namespace kautopsy::cli {
 namespace {

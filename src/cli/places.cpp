@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <system_error>
 
-#include "core/error.h"
-#include "core/job.h"
+#include "base/error.h"
+#include "config/job.h"
 #include "store/capture_file.h"
 
 namespace kautopsy::cli {

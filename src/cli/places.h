@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/incident.h"
+#include "model/incident.h"
 #include "store/run_directory.h"
 
 namespace kautopsy::cli {

@@ -1,13 +1,13 @@
 #include <algorithm>
 
 #include "analysis/capture_view.h"
+#include "base/error.h"
 #include "cli/adapters.h"
 #include "cli/captures.h"
 #include "cli/supervisor.h"
 #include "cli/verbs.h"
-#include "core/error.h"
-#include "report/lines.h"
-#include "report/phrases.h"
+#include "report/text/lines.h"
+#include "report/text/phrases.h"
 
 namespace kautopsy::cli {
 namespace {

@@ -2,13 +2,13 @@
 
 #include <iostream>
 
+#include "base/error.h"
 #include "cli/compared_runs.h"
 #include "cli/export_target.h"
 #include "cli/opened_run.h"
 #include "cli/verbs.h"
-#include "core/error.h"
-#include "report/lines.h"
 #include "report/page/page.h"
+#include "report/text/lines.h"
 #include "store/capture_file.h"
 
 namespace kautopsy::cli {

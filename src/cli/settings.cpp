@@ -3,23 +3,23 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "core/config_file.h"
-#include "core/environment.h"
-#include "core/error.h"
-#include "core/values.h"
-#include "report/lines.h"
+#include "base/environment.h"
+#include "base/error.h"
+#include "config/config_file.h"
+#include "config/values.h"
+#include "report/text/lines.h"
 
 namespace kautopsy::cli {
 namespace {
 
 std::string joined(const Option& option, const std::string& kept, const std::string& value) {
   if (option.value_name.empty()) return parse_switch(value) ? "1" : "0";
-  if (option.form == Option::Form::patterns) {
+  if (option.syntax == Option::Syntax::patterns) {
     std::vector<std::string> patterns = parse_patterns(kept);
     for (std::string& pattern : parse_patterns(value)) patterns.push_back(std::move(pattern));
     return patterns_text(patterns);
   }
-  return option.form == Option::Form::numbers && !kept.empty() ? kept + "," + value : value;
+  return option.syntax == Option::Syntax::numbers && !kept.empty() ? kept + "," + value : value;
 }
 
 }  // namespace
@@ -67,7 +67,7 @@ Environment Settings::as_variables() const {
   // The program may change its folder before it reads a file.
   for (const Option& option : options()) {
     const auto path = has(option) ? values_.at(&option) : environment_variable(option.variable);
-    if (option.form == Option::Form::path && path)
+    if (option.syntax == Option::Syntax::path && path)
       variables[option.variable] = std::filesystem::absolute(*path);
   }
   if (!config_path.empty()) variables[config_variable] = "";

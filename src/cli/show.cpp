@@ -1,12 +1,12 @@
 #include <iostream>
 
+#include "base/error.h"
 #include "cli/opened_run.h"
 #include "cli/verbs.h"
-#include "core/error.h"
-#include "report/json.h"
-#include "report/sarif.h"
-#include "report/text.h"
-#include "report/watched.h"
+#include "report/export/sarif.h"
+#include "report/json/json.h"
+#include "report/text/text.h"
+#include "report/text/watched.h"
 
 namespace kautopsy::cli {
 namespace {

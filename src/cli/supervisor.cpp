@@ -8,15 +8,15 @@
 #include <system_error>
 #include <utility>
 
+#include "base/environment.h"
+#include "base/error.h"
 #include "cli/adapters.h"
 #include "cli/child.h"
 #include "cli/opencl_loader.h"
 #include "cli/places.h"
-#include "core/environment.h"
-#include "core/error.h"
-#include "core/job.h"
-#include "report/phrases.h"
-#include "report/text.h"
+#include "config/job.h"
+#include "report/text/phrases.h"
+#include "report/text/text.h"
 
 namespace kautopsy::cli {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "importers/words.h"
+#include "importers/formats/words.h"
 
 namespace kautopsy::importers {
 namespace {

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <deque>
 
-#include "core/imported.h"
 #include "importers/rank_search.h"
 #include "importers/readers.h"
+#include "model/imported.h"
 #include "store/import_schema.h"
 
 namespace kautopsy::importers {

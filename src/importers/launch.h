@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "core/call.h"
-#include "importers/stored_tensor.h"
+#include "importers/formats/stored_tensor.h"
+#include "model/call.h"
 #include "store/definition.h"
 
 namespace kautopsy::importers {

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "core/imported.h"
 #include "importers/habits.h"
+#include "model/imported.h"
 
 namespace kautopsy::importers {
 namespace {

@@ -7,8 +7,8 @@
 #include <memory>
 #include <tuple>
 
-#include "core/incident.h"
 #include "importers/launch.h"
+#include "model/incident.h"
 
 namespace kautopsy::importers {
 

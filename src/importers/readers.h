@@ -1,7 +1,7 @@
 // Each reads all folders of one process. What cannot be read goes to the writer's problems.
 #pragma once
 
-#include "importers/msprobe_context.h"
+#include "importers/msprobe/context.h"
 #include "importers/process_writer.h"
 
 namespace kautopsy::importers {

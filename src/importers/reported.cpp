@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/imported.h"
+#include "model/imported.h"
 
 namespace kautopsy::importers {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "core/tensor.h"
+#include "model/tensor.h"
 
 namespace kautopsy::importers {
 
@@ -22,7 +22,7 @@ struct Reported {
   std::optional<uint64_t> neginf;
 };
 
-// Without statistics if nothing was reported. core/imported.h says how gaps are marked.
+// Without statistics if nothing was reported. model/imported.h says how gaps are marked.
 Contents contents_from(const Reported& reported, DType dtype, uint64_t elements);
 
 }  // namespace kautopsy::importers

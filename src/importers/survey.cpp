@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <map>
 
-#include "core/imported.h"
-#include "core/progress_line.h"
-#include "core/values.h"
-#include "importers/ascend_names.h"
-#include "importers/bounds.h"
-#include "importers/words.h"
+#include "base/progress_line.h"
+#include "config/values.h"
+#include "importers/ascend/names.h"
+#include "importers/formats/bounds.h"
+#include "importers/formats/words.h"
+#include "model/imported.h"
 
 namespace kautopsy::importers {
 namespace {

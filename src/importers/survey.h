@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "importers/dump_files.h"
+#include "importers/formats/dump_files.h"
 
 namespace kautopsy::importers {
 

@@ -8,8 +8,8 @@
 #include <sstream>
 #include <thread>
 
-#include "core/error.h"
-#include "instrument/signatures.h"
+#include "base/error.h"
+#include "instrument/signature/signatures.h"
 #include "instrument/twin_maker.h"
 #include "store/codec.h"
 

@@ -3,16 +3,16 @@
 #include <llvm/IR/DebugInfo.h>
 #include <llvm/IR/Verifier.h>
 
-#include "instrument/check/loop_versions.h"
-#include "instrument/check/memcheck.h"
+#include "instrument/checks/loop_versions.h"
+#include "instrument/checks/memcheck.h"
+#include "instrument/checks/shadow_tools.h"
+#include "instrument/checks/synccheck.h"
 #include "instrument/emit/opencl_emitter.h"
-#include "instrument/isolate.h"
-#include "instrument/opencl_front_end.h"
+#include "instrument/front/opencl_front_end.h"
+#include "instrument/front/source_names.h"
+#include "instrument/ir/isolate.h"
+#include "instrument/ir/unsupported.h"
 #include "instrument/prove/prover.h"
-#include "instrument/source_names.h"
-#include "instrument/tools/shadow_tools.h"
-#include "instrument/tools/synccheck.h"
-#include "instrument/unsupported.h"
 
 namespace kautopsy::instrument {
 namespace {
@@ -74,7 +74,7 @@ void add_body(llvm::Function& kernel, const Sites& all, std::span<const Site> gu
   std::optional<ShadowTools> tools;
   if (twin.shadows.exist) tools.emplace(kernel, all, request);
   TwinFrame frame(kernel, request, all.largest_alignment, twin);
-  Origins origins(frame);
+  PointerSources origins(frame);
   for (const Site& site : tools ? all.list : guarded) origins.of(site.pointer);
   for (llvm::Value* pointer : all.given_away) origins.of(pointer);
   origins.finish();

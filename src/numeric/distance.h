@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "core/dtype.h"
+#include "model/dtype.h"
 
 namespace kautopsy::numeric {
 

@@ -4,7 +4,7 @@
 #include <array>
 #include <cstdint>
 
-#include "core/dtype.h"
+#include "model/dtype.h"
 
 namespace kautopsy::numeric {
 

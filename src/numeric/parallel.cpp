@@ -7,7 +7,7 @@
 #include <array>
 #include <csignal>
 
-#include "core/sizes.h"
+#include "base/sizes.h"
 
 namespace kautopsy::numeric {
 namespace {

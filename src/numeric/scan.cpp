@@ -7,7 +7,7 @@
 #include <mutex>
 #include <string>
 
-#include "core/sizes.h"
+#include "base/sizes.h"
 #include "numeric/default_arithmetic.h"
 #include "numeric/kernels.h"
 #include "numeric/layout.h"

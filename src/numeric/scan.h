@@ -6,7 +6,7 @@
 #include <span>
 #include <string_view>
 
-#include "core/tensor.h"
+#include "model/tensor.h"
 #include "numeric/marks.h"
 #include "numeric/totals.h"
 

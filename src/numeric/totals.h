@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "core/tensor.h"
+#include "model/tensor.h"
 #include "numeric/exact_sum.h"
 
 namespace kautopsy::numeric {

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "core/dtype.h"
+#include "model/dtype.h"
 
 namespace kautopsy::numeric {
 

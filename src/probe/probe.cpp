@@ -2,16 +2,16 @@
 
 #include <fmt/core.h>
 
-#include "core/printable.h"
+#include "base/printable.h"
 #include "probe/check/definedness.h"
 #include "probe/check/task_order.h"
-#include "probe/crashes.h"
-#include "probe/device_errors.h"
-#include "probe/inspector.h"
-#include "probe/monitor.h"
-#include "probe/recorder.h"
-#include "probe/signals.h"
-#include "probe/threads.h"
+#include "probe/faults/crashes.h"
+#include "probe/faults/device_errors.h"
+#include "probe/faults/signals.h"
+#include "probe/inspect/inspector.h"
+#include "probe/process/threads.h"
+#include "probe/record/monitor.h"
+#include "probe/record/recorder.h"
 
 namespace kautopsy::probe {
 namespace {

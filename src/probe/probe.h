@@ -12,8 +12,8 @@
 #include <string_view>
 #include <vector>
 
-#include "core/tools.h"
-#include "probe/program_sources.h"
+#include "config/tools.h"
+#include "probe/record/program_sources.h"
 #include "probe/runtime.h"
 #include "probe/task.h"
 
@@ -61,7 +61,7 @@ class Submission {
   // The copies that the adapter must order before the launch, for a snapshot.
   const std::vector<Copy>& copies() const { return copies_; }
 
-  // The looks that the adapter must order around the launch, or null.
+  // The readouts that the adapter must order around the launch, or null.
   LaunchInspection* inspection() const { return inspection_.get(); }
   // The tools that the adapter must check the launch with, through a LaunchCheck.
   ToolSet tools() const { return tools_; }

@@ -12,7 +12,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/signature.h"
+#include "model/signature.h"
 #include "store/definition.h"
 
 namespace kautopsy::probe {
@@ -171,7 +171,7 @@ class Runtime {
   // Blames the launch, if any, that the draft's thread was running when the signal stopped it.
   virtual void explain_signal(std::span<const uint64_t> /*stack*/, IncidentDraft& /*draft*/) const {}
   // Several times a second, on a thread of the probe's. `elapsed` leaves out the time spent suspended.
-  virtual void look(std::chrono::nanoseconds /*elapsed*/) const {}
+  virtual void tick(std::chrono::nanoseconds /*elapsed*/) const {}
   // False if the launch is not of that sort.
   virtual bool capture(const LiveTask& /*launch*/, CaptureReason /*reason*/, Evidence& /*evidence*/) const {
     return false;

@@ -7,7 +7,7 @@
 #include <memory>
 #include <vector>
 
-#include "probe/pool.h"
+#include "probe/process/pool.h"
 #include "probe/runtime.h"
 
 namespace kautopsy::probe {
@@ -30,7 +30,7 @@ struct Predecessor {
 using Predecessors = std::vector<Predecessor>;
 
 // Of a launch's inspection.
-enum class Stage : uint8_t { uninspected, awaits_first_look, may_run, concluded };
+enum class Stage : uint8_t { uninspected, awaits_first_readout, may_run, concluded };
 
 // What a transfer does.
 enum class Effect : uint8_t { move, fill, map, unmap };

@@ -7,7 +7,7 @@
 #include <system_error>
 #include <vector>
 
-#include "core/environment.h"
+#include "base/environment.h"
 #include "store/blobs.h"
 
 namespace kautopsy::store {

@@ -7,8 +7,8 @@
 #include <fstream>
 #include <system_error>
 
-#include "core/error.h"
-#include "core/sizes.h"
+#include "base/error.h"
+#include "base/sizes.h"
 #include "store/wide_hash.h"
 
 namespace kautopsy::store {

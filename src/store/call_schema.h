@@ -1,7 +1,7 @@
 // The stored form of a framework's operators, under the rules of schema.h. Types 60 to 69 are theirs.
 #pragma once
 
-#include "core/call.h"
+#include "model/call.h"
 #include "store/schema.h"
 
 namespace kautopsy::store {

@@ -3,8 +3,8 @@
 #include <tuple>
 #include <unordered_map>
 
-#include "core/call.h"
-#include "core/description.h"
+#include "model/call.h"
+#include "model/description.h"
 #include "store/segment.h"
 
 namespace kautopsy::store {

@@ -6,7 +6,7 @@
 
 #include <system_error>
 
-#include "core/error.h"
+#include "base/error.h"
 #include "store/segment.h"
 #include "store/watch_schema.h"
 

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "core/control.h"
+#include "config/control.h"
 #include "store/run_directory.h"
 
 namespace kautopsy::store {

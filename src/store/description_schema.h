@@ -1,7 +1,7 @@
 // The stored form of the C API's records, under the rules of schema.h. Types 35 to 49 are theirs.
 #pragma once
 
-#include "core/description.h"
+#include "model/description.h"
 #include "store/schema.h"
 
 namespace kautopsy::store {

@@ -11,7 +11,7 @@
 #include <cerrno>
 #include <system_error>
 
-#include "core/environment.h"
+#include "base/environment.h"
 
 namespace kautopsy::store {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <system_error>
 
-#include "core/environment.h"
+#include "base/environment.h"
 #include "store/answer_cache.h"
 #include "store/blobs.h"
 #include "store/segment.h"

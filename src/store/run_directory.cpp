@@ -10,7 +10,7 @@
 #include <nlohmann/json.hpp>
 #include <system_error>
 
-#include "core/error.h"
+#include "base/error.h"
 #include "store/blobs.h"
 #include "store/segment.h"
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/process.h"
+#include "model/process.h"
 #include "store/files.h"
 
 namespace kautopsy::store {

@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <tuple>
 
-#include "core/capture.h"
-#include "core/incident.h"
-#include "core/process.h"
+#include "model/capture.h"
+#include "model/incident.h"
+#include "model/process.h"
 
 namespace kautopsy::store {
 

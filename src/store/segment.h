@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/sizes.h"
+#include "base/sizes.h"
 #include "store/codec.h"
 #include "store/files.h"
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/signature.h"
+#include "model/signature.h"
 #include "store/schema.h"
 
 namespace kautopsy::store {

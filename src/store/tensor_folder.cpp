@@ -4,7 +4,7 @@
 #include <fmt/core.h>
 #include <zstd.h>
 
-#include "core/error.h"
+#include "base/error.h"
 #include "store/tensor_reader.h"
 
 namespace kautopsy::store {

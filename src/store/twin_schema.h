@@ -1,9 +1,9 @@
 // What `kautopsy-instrument twin` reads, and its answer. As in signature_schema.h, these may change freely.
 #pragma once
 
-#include "core/tools.h"
-#include "core/twin.h"
+#include "config/tools.h"
 #include "store/signature_schema.h"
+#include "twin/twin.h"
 
 namespace kautopsy::store {
 
@@ -55,11 +55,11 @@ template <> struct Schema<Step> : Fields<0, &Step::kind, &Step::bits, &Step::is_
 template <> struct Schema<Claim> : Fields<0, &Claim::site, &Claim::reached, &Claim::offset, &Claim::size,
     &Claim::limit_kind, &Claim::limit, &Claim::axis> {};
 template <> struct Schema<Proof> : Fields<0, &Proof::steps, &Proof::claims> {};
-template <> struct Schema<Spot> : Fields<0, &Spot::kind, &Spot::site> {};
+template <> struct Schema<Detector> : Fields<0, &Detector::kind, &Detector::site> {};
 template <> struct Schema<UndefinedSource> : Fields<0, &UndefinedSource::object, &UndefinedSource::read_at> {};
 template <> struct Schema<ObjectUse> : Fields<0, &ObjectUse::touches, &ObjectUse::grain, &ObjectUse::arena_share,
     &ObjectUse::is_written, &ObjectUse::may_get_undefined, &ObjectUse::is_out_of_sight, &ObjectUse::by_touch> {};
-template <> struct Schema<Shadows> : Fields<0, &Shadows::exist, &Shadows::uses, &Shadows::spots,
+template <> struct Schema<Shadows> : Fields<0, &Shadows::exist, &Shadows::uses, &Shadows::detectors,
     &Shadows::undefined_sources, &Shadows::votes> {};
 template <> struct Schema<Twin> : Fields<0, &Twin::body, &Twin::entry, &Twin::options, &Twin::obstacle,
     &Twin::parameter_count, &Twin::bounded, &Twin::takes_ranges, &Twin::sites, &Twin::objects,

@@ -1,8 +1,8 @@
 // The stored form of what checks find, under the rules of schema.h. Types 50 to 59 are theirs.
 #pragma once
 
-#include "core/suppressions.h"
-#include "core/violation.h"
+#include "config/suppressions.h"
+#include "model/violation.h"
 #include "store/schema.h"
 
 namespace kautopsy::store {

@@ -1,7 +1,7 @@
-// The stored form of core/control.h, under the rules of schema.h. It has the type numbers 24 to 29.
+// The stored form of config/control.h, under the rules of schema.h. It has the type numbers 24 to 29.
 #pragma once
 
-#include "core/control.h"
+#include "config/control.h"
 #include "store/schema.h"
 
 namespace kautopsy::store {

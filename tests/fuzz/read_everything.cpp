@@ -3,9 +3,9 @@
 #include <memory>
 #include <sstream>
 
-#include "core/error.h"
-#include "report/json.h"
-#include "report/text.h"
+#include "base/error.h"
+#include "report/json/json.h"
+#include "report/text/text.h"
 
 namespace kautopsy::testing {
 

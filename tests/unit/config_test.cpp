@@ -1,10 +1,10 @@
-#include "core/config.h"
+#include "config/config.h"
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
 
-#include "core/error.h"
+#include "base/error.h"
 #include "opencl/build_options.h"
 #include "opencl/terms.h"
 

@@ -2,9 +2,9 @@
 #include <fcntl.h>
 #include <gtest/gtest.h>
 
-#include "core/error.h"
-#include "report/export_arrays.h"
-#include "report/export_csv.h"
+#include "base/error.h"
+#include "report/export/arrays.h"
+#include "report/export/csv.h"
 #include "scratch.h"
 #include "store/tensor_folder.h"
 

@@ -14,7 +14,7 @@
 #include <numeric>
 #include <random>
 
-#include "core/sizes.h"
+#include "base/sizes.h"
 #include "numeric/kernels.h"
 #include "numeric/parallel.h"
 #include "numeric/scan.h"

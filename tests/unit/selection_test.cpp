@@ -1,13 +1,13 @@
-#include "core/selection.h"
+#include "config/selection.h"
 
 #include <gtest/gtest.h>
 
 #include <thread>
 
-#include "core/control.h"
-#include "core/error.h"
-#include "core/values.h"
-#include "report/watched.h"
+#include "base/error.h"
+#include "config/control.h"
+#include "config/values.h"
+#include "report/text/watched.h"
 #include "scratch.h"
 #include "store/control_channel.h"
 #include "store/journal.h"

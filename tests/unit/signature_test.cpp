@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
-#include "instrument/signatures.h"
+#include "instrument/signature/signatures.h"
 #include "scratch.h"
 #include "store/codec.h"
 #include "store/files.h"

@@ -1,8 +1,8 @@
-#include "core/suppressions.h"
+#include "config/suppressions.h"
 
 #include <gtest/gtest.h>
 
-#include "core/error.h"
+#include "base/error.h"
 #include "scratch.h"
 #include "store/files.h"
 

@@ -1,9 +1,9 @@
 #include <gtest/gtest.h>
 
-#include "core/printable.h"
-#include "report/phrases.h"
-#include "report/values.h"
-#include "report/verdict.h"
+#include "base/printable.h"
+#include "report/text/phrases.h"
+#include "report/text/values.h"
+#include "report/text/verdict.h"
 
 namespace kautopsy::report {
 namespace {

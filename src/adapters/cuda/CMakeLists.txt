@@ -28,11 +28,7 @@ target_include_directories(kautopsy_cuda_helper SYSTEM PRIVATE ${CUDA_HEADERS})
 set_target_properties(kautopsy_cuda_helper PROPERTIES OUTPUT_NAME kautopsy-cuda-replay)
 target_link_libraries(kautopsy_cuda_helper PRIVATE kautopsy_store ${CMAKE_DL_LIBS})
 
-add_library(kautopsy_cuda SHARED
-  captures.cpp code_images.cpp
-  allocations.cpp command.cpp contexts.cpp driver.cpp faults.cpp forwarding.cpp graph_nodes.cpp graphs.cpp
-  kernel_names.cpp launches.cpp node_marks.cpp runtime.cpp streams.cpp tasks.cpp transfers.cpp waits.cpp)
-kautopsy_part(kautopsy_cuda)
+kautopsy_folder(kautopsy_cuda SHARED)
 target_include_directories(kautopsy_cuda SYSTEM PRIVATE ${CUDA_HEADERS} ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_compile_definitions(kautopsy_cuda PRIVATE KAUTOPSY_PRIVATE_DIR="${KAUTOPSY_PRIVATE_DIR}")
 target_link_libraries(kautopsy_cuda PRIVATE kautopsy_probe ${CMAKE_DL_LIBS})

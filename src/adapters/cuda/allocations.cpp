@@ -5,8 +5,8 @@
 
 #include "cuda/hooks.h"
 #include "cuda/streams.h"
-#include "probe/parent.h"
-#include "probe/untyped_launches.h"
+#include "probe/record/parent.h"
+#include "probe/record/untyped_launches.h"
 
 namespace kautopsy::cuda {
 namespace {

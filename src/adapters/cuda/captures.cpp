@@ -6,8 +6,8 @@
 #include "cuda/allocations.h"
 #include "cuda/code_images.h"
 #include "cuda/hooks.h"
-#include "probe/captures.h"
-#include "probe/recorder.h"
+#include "probe/memory/captures.h"
+#include "probe/record/recorder.h"
 #include "store/capture_file.h"
 
 namespace kautopsy::cuda {
@@ -51,7 +51,7 @@ probe::Ref<Kernel> kernel_with_code(const Kernel& kernel, const CodeImage& image
       Program{.id = probe::next_id(), .has_variables = image.has_variables});
   program->blobs.push_back(std::make_shared<const store::Blob>(std::string(image.bytes)));
   Unit& unit =
-      program->units.emplace_back(Unit{.form = CodeForm::binary, .blob = program->blobs.back()->hash});
+      program->units.emplace_back(Unit{.form = CodeFormat::binary, .blob = program->blobs.back()->hash});
   // The other attributes are hints, or name events and memory that a replay does not have.
   for (const CUlaunchAttribute& attribute : setup.attributes) {
     if (attribute.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE ||

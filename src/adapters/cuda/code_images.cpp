@@ -9,7 +9,7 @@
 #include <unordered_map>
 
 #include "cuda/hooks.h"
-#include "probe/recorder.h"
+#include "probe/record/recorder.h"
 
 namespace kautopsy::cuda {
 namespace {

@@ -1,11 +1,11 @@
 #include "cuda/command.h"
 
-#include "core/environment.h"
+#include "base/environment.h"
 #include "cuda/tasks.h"
-#include "probe/parent.h"
-#include "probe/recorder.h"
-#include "probe/threads.h"
-#include "probe/untyped_launches.h"
+#include "probe/process/threads.h"
+#include "probe/record/parent.h"
+#include "probe/record/recorder.h"
+#include "probe/record/untyped_launches.h"
 
 namespace kautopsy::cuda {
 namespace {

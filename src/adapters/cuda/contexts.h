@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "cuda/driver.h"
-#include "probe/mutex.h"
+#include "probe/process/mutex.h"
 #include "probe/runtime.h"
 
 namespace kautopsy::cuda {

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "core/environment.h"
+#include "base/environment.h"
 
 namespace kautopsy::cuda {
 namespace {

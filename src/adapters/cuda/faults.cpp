@@ -7,9 +7,9 @@
 #include "cuda/contexts.h"
 #include "cuda/hooks.h"
 #include "cuda/streams.h"
-#include "probe/device_errors.h"
-#include "probe/per_process.h"
-#include "probe/threads.h"
+#include "probe/faults/device_errors.h"
+#include "probe/process/per_process.h"
+#include "probe/process/threads.h"
 
 namespace kautopsy::cuda {
 namespace {

@@ -5,7 +5,7 @@
 #include "cuda/hooks.h"
 #include "cuda/tasks.h"
 #include "probe/check/violations.h"
-#include "probe/recorder.h"
+#include "probe/record/recorder.h"
 
 namespace kautopsy::cuda {
 namespace {

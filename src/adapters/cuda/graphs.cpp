@@ -4,7 +4,7 @@
 #include "cuda/command.h"
 #include "cuda/node_marks.h"
 #include "cuda/tasks.h"
-#include "probe/recorder.h"
+#include "probe/record/recorder.h"
 
 namespace kautopsy::cuda {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "core/definitions.h"
+#include "model/definitions.h"
 
 namespace kautopsy::cuda {
 

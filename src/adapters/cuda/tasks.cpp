@@ -5,9 +5,9 @@
 
 #include "cuda/hooks.h"
 #include "cuda/kernel_names.h"
-#include "probe/parent.h"
-#include "probe/per_process.h"
-#include "probe/untyped_launches.h"
+#include "probe/process/per_process.h"
+#include "probe/record/parent.h"
+#include "probe/record/untyped_launches.h"
 
 namespace kautopsy::cuda {
 namespace {

@@ -2,7 +2,7 @@
 add_library(kautopsy_opencl_terms STATIC build_options.cpp error_names.cpp terms.cpp)
 kautopsy_part(kautopsy_opencl_terms)
 target_include_directories(kautopsy_opencl_terms SYSTEM PUBLIC ${OpenCL_INCLUDE_DIRS})
-target_link_libraries(kautopsy_opencl_terms PUBLIC kautopsy_core)
+target_link_libraries(kautopsy_opencl_terms PUBLIC kautopsy_model)
 
 # The layer builds this kernel with the user's driver.
 file(READ reduce.cl reduce_source)
@@ -11,7 +11,7 @@ file(CONFIGURE OUTPUT reduce_source.h @ONLY
      CONTENT "#pragma once\nconstexpr const char* reduce_source = R\"cl(@reduce_source@)cl\";\n")
 
 add_library(kautopsy_opencl_layer MODULE
-  looks.cpp reducer.cpp reducer_programs.cpp stand_ins.cpp
+  readouts.cpp reducer.cpp reducer_programs.cpp stand_ins.cpp
   callbacks.cpp command.cpp event_work.cpp events.cpp extensions.cpp includes.cpp kernels.cpp launches.cpp layer.cpp
   memory.cpp memory_hooks.cpp programs.cpp queues.cpp runtime.cpp signatures.cpp transfers.cpp
   checked_launch.cpp driver_macros.cpp misuse.cpp twin_programs.cpp twin_reports.cpp shadow_commands.cpp)

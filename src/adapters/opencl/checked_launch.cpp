@@ -6,8 +6,8 @@
 #include "opencl/memory.h"
 #include "opencl/shadow_commands.h"
 #include "opencl/twin_programs.h"
-#include "probe/address_space.h"
 #include "probe/check/launch_check.h"
+#include "probe/process/address_space.h"
 
 namespace kautopsy::opencl {
 namespace {

@@ -1,8 +1,8 @@
 #include "opencl/command.h"
 
-#include "opencl/looks.h"
 #include "opencl/memory.h"
 #include "opencl/queues.h"
+#include "opencl/readouts.h"
 #include "opencl/stand_ins.h"
 
 namespace kautopsy::opencl {
@@ -62,16 +62,16 @@ void Command::prepare_launch(const probe::Submission& submission, std::span<cons
       if (cl_event event = as_cl(*memory).prepare_for_faults(queue_)) own_waits_.push_back(event);
     }
   }
-  if (cl_event event = look(probe::LaunchInspection::Moment::before, waits)) {
+  if (cl_event event = read_out(probe::LaunchInspection::Moment::before, waits)) {
     own_waits_.push_back(event);
     next.clRetainEvent(event);
   }
 }
 
-cl_event Command::look(probe::LaunchInspection::Moment moment, std::span<const cl_event> waits) {
+cl_event Command::read_out(probe::LaunchInspection::Moment moment, std::span<const cl_event> waits) {
   probe::LaunchInspection* inspection = submission_ ? submission_->inspection() : nullptr;
   if (inspection == nullptr) return nullptr;
-  return enqueue_looks(*inspection, moment, queue_, waits);
+  return enqueue_readouts(*inspection, moment, queue_, waits);
 }
 
 void Command::come_after(cl_event own) {
@@ -100,7 +100,8 @@ void Command::conclude(cl_int status) {
   });
   cl_event stand_in = nullptr;
   guarded([&] {
-    cl_event last = event != nullptr ? look(probe::LaunchInspection::Moment::after, {&event, 1}) : nullptr;
+    cl_event last =
+        event != nullptr ? read_out(probe::LaunchInspection::Moment::after, {&event, 1}) : nullptr;
     if (last == nullptr || given_.event == nullptr) return;
     add_stand_in(last, event);
     stand_in = last;

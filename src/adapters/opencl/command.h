@@ -7,7 +7,7 @@
 
 #include "opencl/event_work.h"
 #include "opencl/handle_table.h"
-#include "probe/launch_inspection.h"
+#include "probe/inspect/launch_inspection.h"
 
 namespace kautopsy::opencl {
 
@@ -56,7 +56,7 @@ class Command {
   bool create_flight();
   bool submit();
   void prepare_launch(const probe::Submission& submission, std::span<const cl_event> waits);
-  cl_event look(probe::LaunchInspection::Moment moment, std::span<const cl_event> waits);
+  cl_event read_out(probe::LaunchInspection::Moment moment, std::span<const cl_event> waits);
   void conclude(cl_int status);
   void judge_error(cl_int status);
 

@@ -7,10 +7,10 @@
 
 #include "opencl/event_work.h"
 #include "opencl/twin_programs.h"
-#include "probe/instrumenter.h"
-#include "probe/recorder.h"
-#include "probe/snapshot.h"
-#include "probe/threads.h"
+#include "probe/inspect/instrumenter.h"
+#include "probe/memory/snapshot.h"
+#include "probe/process/threads.h"
+#include "probe/record/recorder.h"
 #include "store/codec.h"
 
 namespace kautopsy::opencl {

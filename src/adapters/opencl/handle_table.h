@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "opencl/layer.h"
-#include "probe/per_process.h"
+#include "probe/process/per_process.h"
 
 namespace kautopsy::opencl {
 

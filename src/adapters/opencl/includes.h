@@ -1,6 +1,6 @@
 #pragma once
 
-#include "probe/program_sources.h"
+#include "probe/record/program_sources.h"
 
 namespace kautopsy::opencl {
 

@@ -6,7 +6,7 @@
 #include "opencl/memory.h"
 #include "opencl/terms.h"
 #include "probe/check/lifetimes.h"
-#include "probe/switches.h"
+#include "probe/record/switches.h"
 
 namespace kautopsy::opencl {
 namespace {

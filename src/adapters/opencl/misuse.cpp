@@ -5,11 +5,11 @@
 #include "opencl/handle_table.h"
 #include "opencl/memory.h"
 #include "opencl/terms.h"
-#include "probe/address_space.h"
 #include "probe/check/lifetimes.h"
-#include "probe/python_frames.h"
-#include "probe/switches.h"
-#include "probe/threads.h"
+#include "probe/process/address_space.h"
+#include "probe/process/python_frames.h"
+#include "probe/process/threads.h"
+#include "probe/record/switches.h"
 
 namespace kautopsy::opencl {
 namespace {

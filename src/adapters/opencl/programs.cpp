@@ -51,7 +51,7 @@ std::shared_ptr<ProgramState> add(cl_program program, Build build) {
   return state;
 }
 
-Build build_of(CodeForm form, std::string contents) {
+Build build_of(CodeFormat form, std::string contents) {
   Build build;
   if (!contents.empty())
     build.sources.program.units.push_back({.form = form, .blob = build.sources.keep(std::move(contents))});
@@ -60,9 +60,9 @@ Build build_of(CodeForm form, std::string contents) {
 
 std::shared_ptr<ProgramState> adopt_program(cl_program program) {
   std::string source = info_text(next.clGetProgramInfo, program, CL_PROGRAM_SOURCE);
-  if (!source.empty()) return add(program, build_of(CodeForm::source, std::move(source)));
+  if (!source.empty()) return add(program, build_of(CodeFormat::source, std::move(source)));
   const auto code = info_list<char>(next.clGetProgramInfo, program, CL_PROGRAM_IL);
-  return add(program, build_of(CodeForm::intermediate, {code.begin(), code.end()}));
+  return add(program, build_of(CodeFormat::intermediate, {code.begin(), code.end()}));
 }
 
 std::string build_log_of(cl_program program) {
@@ -128,7 +128,7 @@ std::optional<Build> begin_build(cl_program program, DriverOptions& options, std
   Program& description = build.sources.program;
   const bool is_own_unit =
       !description.from_cached_binary && !description.linked && description.units.size() == 1;
-  const bool is_source = is_own_unit && description.units.front().form == CodeForm::source;
+  const bool is_source = is_own_unit && description.units.front().form == CodeFormat::source;
   if (is_own_unit) {
     Unit& unit = description.units.front();
     unit.options = options.given();
@@ -232,7 +232,7 @@ cl_program CL_API_CALL create_from_binary(cl_context context, cl_uint count, con
     const std::string_view binary(reinterpret_cast<const char*>(binaries[0]), sizes[0]);
     auto recalled = probe::recall_binary(binary);
     add(program, recalled ? Build{std::move(recalled->sources), std::move(recalled->kernels)}
-                          : build_of(CodeForm::binary, std::string(binary)));
+                          : build_of(CodeFormat::binary, std::string(binary)));
   });
   return program;
 }
@@ -240,14 +240,15 @@ cl_program CL_API_CALL create_from_binary(cl_context context, cl_uint count, con
 cl_program CL_API_CALL create_from_il(cl_context context, const void* code, size_t size, cl_int* status) {
   cl_program program = next.clCreateProgramWithIL(context, code, size, status);
   if (program != nullptr)
-    guarded([&] { add(program, build_of(CodeForm::intermediate, {static_cast<const char*>(code), size})); });
+    guarded(
+        [&] { add(program, build_of(CodeFormat::intermediate, {static_cast<const char*>(code), size})); });
   return program;
 }
 
 cl_program CL_API_CALL create_built_in(cl_context context, cl_uint count, const cl_device_id* devices,
                                        const char* names, cl_int* status) {
   cl_program program = next.clCreateProgramWithBuiltInKernels(context, count, devices, names, status);
-  if (program != nullptr) guarded([&] { add(program, build_of(CodeForm::built_in, names)); });
+  if (program != nullptr) guarded([&] { add(program, build_of(CodeFormat::built_in, names)); });
   return program;
 }
 
@@ -295,7 +296,7 @@ void remember_binaries(cl_program program, const unsigned char* const* binaries)
   if (!state) return;
   const Build build = state->current();
   const std::vector<Unit>& units = build.sources.program.units;
-  if (std::ranges::all_of(units, [](const Unit& unit) { return unit.form == CodeForm::binary; })) return;
+  if (std::ranges::all_of(units, [](const Unit& unit) { return unit.form == CodeFormat::binary; })) return;
   const auto kernels = build.recalled_kernels.empty() ? describe_kernels(program) : build.recalled_kernels;
   const auto sizes = info_list<size_t>(next.clGetProgramInfo, program, CL_PROGRAM_BINARY_SIZES);
   for (size_t i = 0; i < sizes.size(); ++i) {

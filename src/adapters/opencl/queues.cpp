@@ -7,7 +7,7 @@
 #include "opencl/misuse.h"
 #include "opencl/reducer_programs.h"
 #include "opencl/terms.h"
-#include "probe/threads.h"
+#include "probe/process/threads.h"
 
 namespace kautopsy::opencl {
 namespace {

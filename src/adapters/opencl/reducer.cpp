@@ -9,8 +9,8 @@
 #include "opencl/event_work.h"
 #include "opencl/memory.h"
 #include "opencl/reducer_programs.h"
-#include "probe/address_space.h"
-#include "probe/threads.h"
+#include "probe/process/address_space.h"
+#include "probe/process/threads.h"
 
 namespace kautopsy::opencl {
 namespace {
@@ -47,12 +47,12 @@ bool needs_copy(const Allocation& memory) {
 
 class Reducer : public probe::DeviceReading {
  public:
-  Reducer(const probe::Look& look, cl_command_queue queue)
+  Reducer(const probe::Readout& readout, cl_command_queue queue)
       : context_(info<cl_context>(next.clGetCommandQueueInfo, queue, CL_QUEUE_CONTEXT)),
         device_(info<cl_device_id>(next.clGetCommandQueueInfo, queue, CL_QUEUE_DEVICE)),
-        dtype_(look.extent.dtype),
-        depth_(look.reading->depth),
-        count_(look.extent.rows * look.extent.lanes),
+        dtype_(readout.extent.dtype),
+        depth_(readout.reading->depth),
+        count_(readout.extent.rows * readout.extent.lanes),
         groups_(std::clamp<uint64_t>((count_ + per_group - 1) / per_group, 1, max_groups)),
         partials_(groups_ * sizeof(Partial)) {}
 
@@ -61,20 +61,21 @@ class Reducer : public probe::DeviceReading {
   }
   const std::shared_ptr<probe::Work>& work() { return partials_.work(); }
 
-  cl_event enqueue(const probe::Look& look, cl_command_queue queue, std::span<const cl_event> waits) {
+  cl_event enqueue(const probe::Readout& readout, cl_command_queue queue, std::span<const cl_event> waits) {
     const Owned<cl_program> program = reducer_program(context_, device_, dtype_);
     const auto kernel =
         program ? owned(next.clCreateKernel(program.get(), "reduce", nullptr), next.clReleaseKernel)
                 : nullptr;
     const Owned<cl_mem> partials = new_buffer(groups_ * sizeof(Partial));
     if (marks_size() != 0) marks_ = new_buffer(marks_size());
-    const Allocation& memory = *look.region->memory->allocation();
+    const Allocation& memory = *readout.region->memory->allocation();
     const Owned<cl_mem> readable = needs_copy(memory) ? new_buffer(memory.size) : nullptr;
     if (!kernel || !partials || (marks_size() != 0 && !marks_) || partials_.destination() == nullptr ||
-        !set_arguments(kernel.get(), look, readable.get(), partials.get()))
+        !set_arguments(kernel.get(), readout, readable.get(), partials.get()))
       return nullptr;
     const EventWork copied(
-        queue, readable ? as_cl(*look.region->memory).enqueue_copy(queue, waits, readable.get()) : nullptr);
+        queue,
+        readable ? as_cl(*readout.region->memory).enqueue_copy(queue, waits, readable.get()) : nullptr);
     if (readable && copied.event() == nullptr) return nullptr;
     if (readable) waits = {&copied.event(), 1};
     const size_t local = reducer_group_size;
@@ -121,13 +122,14 @@ class Reducer : public probe::DeviceReading {
                  next.clReleaseMemObject);
   }
 
-  bool set_arguments(cl_kernel kernel, const probe::Look& look, cl_mem readable, cl_mem partials) const {
+  bool set_arguments(cl_kernel kernel, const probe::Readout& readout, cl_mem readable,
+                     cl_mem partials) const {
     cl_uint index = 0;
     const auto set = [&](auto value) {
       return next.clSetKernelArg(kernel, index++, sizeof value, static_cast<const void*>(&value)) ==
              CL_SUCCESS;
     };
-    const ClMemory& memory = as_cl(*look.region->memory);
+    const ClMemory& memory = as_cl(*readout.region->memory);
     const Allocation& allocation = *memory.allocation();
     if ((needs_copy(allocation) && readable == nullptr) || allocation.kind == AllocationKind::pipe ||
         memory.is_freed())
@@ -137,9 +139,9 @@ class Reducer : public probe::DeviceReading {
             ? next.clSetKernelArgSVMPointer(kernel, index++, probe::pointer_to<void>(allocation.address)) ==
                   CL_SUCCESS
             : set(readable != nullptr ? readable : memory.handle());
-    return has_memory && set(cl_ulong{look.extent.offset - look.region->start}) && set(cl_ulong{count_}) &&
-           set(cl_ulong{look.extent.lanes}) && set(cl_ulong{look.extent.row_stride}) && set(partials) &&
-           set(marks_.get());
+    return has_memory && set(cl_ulong{readout.extent.offset - readout.region->start}) &&
+           set(cl_ulong{count_}) && set(cl_ulong{readout.extent.lanes}) &&
+           set(cl_ulong{readout.extent.row_stride}) && set(partials) && set(marks_.get());
   }
 
   uint64_t count_in(uint64_t group) const {
@@ -201,13 +203,13 @@ class Reducer : public probe::DeviceReading {
 
 }  // namespace
 
-EnqueuedReduction enqueue_reduction(const probe::Look& look, cl_command_queue queue,
+EnqueuedReduction enqueue_reduction(const probe::Readout& readout, cl_command_queue queue,
                                     std::span<const cl_event> waits) {
-  auto reducer = std::make_unique<Reducer>(look, queue);
-  cl_event event = reducer->enqueue(look, queue, waits);
+  auto reducer = std::make_unique<Reducer>(readout, queue);
+  cl_event event = reducer->enqueue(readout, queue, waits);
   if (event == nullptr) return {};
   EnqueuedReduction enqueued{nullptr, reducer->work(), event, reducer->marks_size() + overhead_bytes};
-  if (const Allocation& memory = *look.region->memory->allocation(); needs_copy(memory))
+  if (const Allocation& memory = *readout.region->memory->allocation(); needs_copy(memory))
     enqueued.bytes_held += memory.size;
   enqueued.reading = std::move(reducer);
   return enqueued;

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "opencl/layer.h"
-#include "probe/launch_inspection.h"
+#include "probe/inspect/launch_inspection.h"
 
 namespace kautopsy::opencl {
 
@@ -15,7 +15,7 @@ struct EnqueuedReduction {
   uint64_t bytes_held = 0;
 };
 
-EnqueuedReduction enqueue_reduction(const probe::Look& look, cl_command_queue queue,
+EnqueuedReduction enqueue_reduction(const probe::Readout& readout, cl_command_queue queue,
                                     std::span<const cl_event> waits);
 
 }  // namespace kautopsy::opencl

@@ -3,7 +3,7 @@
 #include <memory>
 #include <type_traits>
 
-#include "core/dtype.h"
+#include "model/dtype.h"
 #include "opencl/layer.h"
 
 namespace kautopsy::opencl {

@@ -10,8 +10,8 @@
 #include "opencl/signatures.h"
 #include "opencl/terms.h"
 #include "opencl/twin_programs.h"
-#include "probe/address_space.h"
-#include "probe/per_process.h"
+#include "probe/process/address_space.h"
+#include "probe/process/per_process.h"
 
 namespace kautopsy::opencl {
 namespace {

@@ -6,7 +6,7 @@
 #include <sstream>
 
 #include "opencl/layer.h"
-#include "probe/instrumenter.h"
+#include "probe/inspect/instrumenter.h"
 
 namespace kautopsy::opencl {
 namespace {

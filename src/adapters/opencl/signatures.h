@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "core/signature.h"
+#include "model/signature.h"
 #include "opencl/cl.h"
 #include "probe/task.h"
 #include "store/signature_schema.h"

@@ -29,7 +29,7 @@ std::shared_ptr<StandIn> find_stand_in(cl_event event) {
   return stand_ins() != nullptr ? stand_ins()->find(event) : nullptr;
 }
 
-// The program is called with what the driver says of the launch; if that is good, only after the look.
+// The program is called with what the driver says of the launch; if that is good, only after the readout.
 struct PendingCallback {
   PendingCallback(EventCallback function, void* user, cl_event event, int awaited)
       : callback(function), data(user), stand_in(event), missing(awaited) {
@@ -52,7 +52,7 @@ struct PendingCallback {
 };
 using SharedCallback = std::shared_ptr<PendingCallback>;
 
-void CL_CALLBACK on_look(cl_event /*event*/, cl_int /*status*/, void* data) {
+void CL_CALLBACK on_readout(cl_event /*event*/, cl_int /*status*/, void* data) {
   const std::unique_ptr<SharedCallback> pending(static_cast<SharedCallback*>(data));
   (*pending)->arrive();
 }
@@ -112,11 +112,11 @@ cl_int event_info(cl_event event, cl_event_info name, size_t capacity, void* val
   const auto stand_in = differs ? find_stand_in(event) : nullptr;
   if (!stand_in) return next.clGetEventInfo(event, name, capacity, value, size);
   // First: once it has ended, the launch's own status is final.
-  const bool look_has_ended = has_ended(stand_in->own.status().progress);
+  const bool readout_has_ended = has_ended(stand_in->own.status().progress);
   const cl_int result = next.clGetEventInfo(stand_in->launch.event(), name, capacity, value, size);
   if (name == CL_EVENT_COMMAND_EXECUTION_STATUS && result == CL_SUCCESS && value != nullptr) {
     cl_int& status = *static_cast<cl_int*>(value);
-    if (status == CL_COMPLETE && !look_has_ended) status = CL_RUNNING;
+    if (status == CL_COMPLETE && !readout_has_ended) status = CL_RUNNING;
   }
   return result;
 }
@@ -133,12 +133,13 @@ cl_int CL_API_CALL event_profiling_info(cl_event event, cl_profiling_info name, 
 cl_int set_event_callback(cl_event event, cl_int status, EventCallback callback, void* data) {
   const auto stand_in = callback != nullptr ? find_stand_in(event) : nullptr;
   SharedCallback pending;
-  const bool awaits_look = status == CL_COMPLETE;
+  const bool awaits_readout = status == CL_COMPLETE;
   if (stand_in)
-    guarded([&] { pending = std::make_shared<PendingCallback>(callback, data, event, awaits_look ? 2 : 1); });
+    guarded(
+        [&] { pending = std::make_shared<PendingCallback>(callback, data, event, awaits_readout ? 2 : 1); });
   if (!pending) return next.clSetEventCallback(event, status, callback, data);
   const cl_int result = listen_to(stand_in->launch.event(), status, on_launch, pending);
-  if (result == CL_SUCCESS && awaits_look && listen_to(event, status, on_look, pending) != CL_SUCCESS)
+  if (result == CL_SUCCESS && awaits_readout && listen_to(event, status, on_readout, pending) != CL_SUCCESS)
     pending->arrive();
   return result;
 }

@@ -1,5 +1,5 @@
-// An inspected launch gives the program the event of our last look, so that whatever the program orders after
-// the launch comes after that look too. Asked about itself, the event answers for the launch.
+// An inspected launch gives the program the event of our last readout, so that whatever the program orders
+// after the launch comes after that readout too. Asked about itself, the event answers for the launch.
 #pragma once
 
 #include <span>
@@ -17,7 +17,7 @@ void retain_stand_in(cl_event event);
 void release_stand_in(cl_event event);
 
 // The launches that some of these stand in for. Whoever waits for a stand-in must wait for its launch too:
-// on some drivers a look completes behind a launch that has failed, and would hide that.
+// on some drivers a readout completes behind a launch that has failed, and would hide that.
 std::vector<cl_event> launches_behind(std::span<const cl_event> events);
 
 // Each is the driver's call for any other event.

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/definitions.h"
+#include "model/definitions.h"
 #include "opencl/cl.h"
 
 namespace kautopsy::opencl {

@@ -7,7 +7,7 @@
 #include "probe/check/lifetimes.h"
 #include "probe/check/task_races.h"
 #include "probe/check/zones.h"
-#include "probe/switches.h"
+#include "probe/record/switches.h"
 
 namespace kautopsy::opencl {
 namespace {

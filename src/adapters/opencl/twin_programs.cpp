@@ -5,7 +5,7 @@
 #include "opencl/driver_macros.h"
 #include "opencl/kernels.h"
 #include "opencl/signatures.h"
-#include "probe/signals.h"
+#include "probe/faults/signals.h"
 
 namespace kautopsy::opencl {
 namespace {

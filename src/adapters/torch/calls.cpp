@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "probe/recorder.h"
+#include "probe/record/recorder.h"
 #include "torch/runtime.h"
 
 namespace kautopsy::pytorch {

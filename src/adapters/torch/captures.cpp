@@ -4,11 +4,11 @@
 
 #include <nlohmann/json.hpp>
 
-#include "probe/captures.h"
-#include "probe/recorder.h"
+#include "probe/memory/captures.h"
+#include "probe/record/recorder.h"
 #include "store/capture_file.h"
 #include "torch/calls.h"
-#include "torch/looks.h"
+#include "torch/readouts.h"
 #include "torch/runtime.h"
 
 namespace kautopsy::pytorch {
@@ -19,16 +19,16 @@ using probe::Defined;
 
 // As texts, since JSON has no infinity.
 Json json_of(const abi::Scalar& scalar, const Slot& slot) {
-  using Form = abi::ScalarKind;
+  using abi::ScalarKind;
   switch (scalar.kind) {
-    case Form::list: return Json::array_t(scalar.integer);
-    case Form::boolean: return scalar.integer != 0;
-    case Form::integer: return scalar.integer;
-    case Form::real: return {{"real", fmt::format("{}", scalar.real)}};
-    case Form::complex:
+    case ScalarKind::list: return Json::array_t(scalar.integer);
+    case ScalarKind::boolean: return scalar.integer != 0;
+    case ScalarKind::integer: return scalar.integer;
+    case ScalarKind::real: return {{"real", fmt::format("{}", scalar.real)}};
+    case ScalarKind::complex:
       return {
           {"complex", Json::array({fmt::format("{}", scalar.real), fmt::format("{}", scalar.imaginary)})}};
-    case Form::text:
+    case ScalarKind::text:
       return slot.type.starts_with("Device") ? Json{{"device", scalar.text}} : Json(scalar.text);
     default: return nullptr;
   }

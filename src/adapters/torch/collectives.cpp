@@ -7,10 +7,10 @@
 #include <map>
 #include <ranges>
 
-#include "core/environment.h"
-#include "probe/hangs.h"
-#include "probe/recorder.h"
-#include "probe/threads.h"
+#include "base/environment.h"
+#include "probe/faults/hangs.h"
+#include "probe/process/threads.h"
+#include "probe/record/recorder.h"
 #include "torch/runtime.h"
 #include "torch/sites.h"
 

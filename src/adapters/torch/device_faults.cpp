@@ -3,9 +3,9 @@
 #include <csignal>
 #include <future>
 
-#include "probe/hangs.h"
-#include "probe/recorder.h"
-#include "probe/threads.h"
+#include "probe/faults/hangs.h"
+#include "probe/process/threads.h"
+#include "probe/record/recorder.h"
 #include "torch/collectives.h"
 #include "torch/device_queue.h"
 #include "torch/recorder.h"

@@ -2,7 +2,7 @@
 // to.
 #pragma once
 
-#include "probe/incidents.h"
+#include "probe/faults/incidents.h"
 #include "torch/device/streams.h"
 #include "torch/sites.h"
 

@@ -1,6 +1,6 @@
 #include "torch/device_queue.h"
 
-#include "probe/per_process.h"
+#include "probe/process/per_process.h"
 #include "torch/device/streams.h"
 #include "torch/runtime.h"
 
@@ -10,10 +10,10 @@ namespace {
 constexpr uint64_t max_waiting = 4096;
 
 template <class Visit>
-void for_each_waiting_look(Operation& operation, const Visit& visit) {
+void for_each_waiting_readout(Operation& operation, const Visit& visit) {
   for (Side& side : operation.sides) {
-    for (Look* look : {&side.before, &side.after}) {
-      if (look->ticket) visit(*look, *look->ticket);
+    for (Readout* readout : {&side.before, &side.after}) {
+      if (readout->ticket) visit(*readout, *readout->ticket);
     }
   }
 }
@@ -21,18 +21,18 @@ void for_each_waiting_look(Operation& operation, const Visit& visit) {
 // Returns whether all of its results are there.
 bool collect(Operation& operation) {
   bool is_whole = true;
-  for_each_waiting_look(operation, [&](Look& look, const Ticket& ticket) {
+  for_each_waiting_readout(operation, [&](Readout& readout, const Ticket& ticket) {
     is_whole = is_whole && ticket.stream->has_reached(ticket.position);
     if (!is_whole) return;
-    ticket.collect(ticket, look);
-    look.ticket.reset();
+    ticket.collect(ticket, readout);
+    readout.ticket.reset();
   });
   return is_whole;
 }
 
 bool has_failed_device(Operation& operation) {
   bool has_failed = false;
-  for_each_waiting_look(operation, [&](Look&, const Ticket& ticket) {
+  for_each_waiting_readout(operation, [&](Readout&, const Ticket& ticket) {
     has_failed = has_failed || ticket.stream->health().has_failed();
   });
   return has_failed;
@@ -46,7 +46,7 @@ bool may_be_error(const Side& side) {
 
 void DeviceQueue::add(Operation operation, bool is_urgent) {
   if (is_urgent) {
-    for_each_waiting_look(operation, [](Look&, const Ticket& ticket) {
+    for_each_waiting_readout(operation, [](Readout&, const Ticket& ticket) {
       if (!ticket.stream->has_reached(ticket.position)) ticket.stream->synchronize();
     });
   }

@@ -1,9 +1,9 @@
 // What the bridge and the Python side call. Nothing may be thrown at them.
 #include <fmt/core.h>
 
-#include "probe/log.h"
-#include "probe/phase.h"
-#include "probe/recorder.h"
+#include "probe/process/phase.h"
+#include "probe/record/log.h"
+#include "probe/record/recorder.h"
 #include "torch/device_faults.h"
 #include "torch/device_queue.h"
 #include "torch/recorder.h"

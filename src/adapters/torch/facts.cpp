@@ -6,7 +6,7 @@
 #include <map>
 #include <mutex>
 
-#include "probe/per_process.h"
+#include "probe/process/per_process.h"
 
 namespace kautopsy::pytorch {
 namespace {

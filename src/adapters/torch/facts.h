@@ -1,7 +1,7 @@
 // What an operator's schema and name say of it.
 #pragma once
 
-#include "core/tensor.h"
+#include "model/tensor.h"
 #include "torch/bridge/abi.h"
 
 namespace kautopsy::pytorch {

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "probe/per_process.h"
-#include "probe/recorder.h"
+#include "probe/process/per_process.h"
+#include "probe/record/recorder.h"
 #include "torch/runtime.h"
 
 namespace kautopsy::pytorch {
@@ -281,12 +281,12 @@ class Judge {
           operation_.sides[tainted_sides_[index]].before.firsts.at(static_cast<size_t>(taint.value));
     }
     const Side& side = operation_.sides[made.index];
-    const Look& look = side.after.contents ? side.after : side.before;
+    const Readout& readout = side.after.contents ? side.after : side.before;
     return {.value = made.value,
             .source = source,
             .tensor = tensors_[made.index].name,
-            .first_index = look.firsts.at(static_cast<size_t>(made.value)),
-            .count = look.count(made.value),
+            .first_index = readout.firsts.at(static_cast<size_t>(made.value)),
+            .count = readout.count(made.value),
             .was_in_input = source == Source::upload};
   }
 

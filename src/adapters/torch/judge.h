@@ -1,7 +1,7 @@
 // Decides what the values that are not finite in an operator's outputs mean.
 #pragma once
 
-#include "probe/nonfinite_findings.h"
+#include "probe/inspect/nonfinite_findings.h"
 #include "torch/calls.h"
 #include "torch/captures.h"
 #include "torch/lineage.h"
@@ -10,8 +10,8 @@ namespace kautopsy::pytorch {
 
 // One of the Call's tensors.
 struct Side {
-  Look before;
-  Look after;
+  Readout before;
+  Readout after;
   StorageRef storage;  // null if it is not inspected
   probe::Range span;
   uint64_t storage_size = 0;

@@ -1,6 +1,6 @@
 #include "torch/lineage.h"
 
-#include "probe/per_process.h"
+#include "probe/process/per_process.h"
 #include "torch/runtime.h"
 
 namespace kautopsy::pytorch {
@@ -10,7 +10,7 @@ std::vector<TraceRef> Lineage::origins(void* storage, probe::Range span, Special
   std::vector<TraceRef> found;
   const auto record = records_.find(storage);
   if (record == records_.end()) return found;
-  record->second.provenance.for_each(span, value, [&](probe::Range, const probe::OriginRef& origin) {
+  record->second.provenance.for_each(span, value, [&](probe::Range, const probe::ValueOriginRef& origin) {
     const auto trace = std::static_pointer_cast<const Trace>(origin);
     if (trace && (found.size() < most || trace->is_followed()) && std::ranges::count(found, trace) == 0)
       found.push_back(trace);

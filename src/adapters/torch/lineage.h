@@ -3,12 +3,12 @@
 
 #include <unordered_map>
 
-#include "torch/looks.h"
+#include "torch/readouts.h"
 
 namespace kautopsy::pytorch {
 
 // Every origin here is one of these.
-struct Trace : probe::Origin {
+struct Trace : probe::ValueOrigin {
   bool is_expected = false;  // by the program's loss scaling
   bool is_pending = false;   // it is an error unless the rest of its derivative masks it
 

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "probe/recorder.h"
+#include "probe/record/recorder.h"
 #include "torch/device/streams.h"
 #include "torch/device_queue.h"
 #include "torch/runtime.h"
@@ -76,14 +76,14 @@ void deepen(const abi::Call& call, const KnownCall& known, Operation& operation)
     const abi::Tensor& tensor = call.tensors[known.listed[index]];
     const Role role = call.facts->role_of(tensor);
     Side& side = operation.sides[index];
-    Look& look = side.after.contents ? side.after : side.before;
+    Readout& readout = side.after.contents ? side.after : side.before;
     if (role == Role::workspace || tensor.data == nullptr || !is_readable(tensor) ||
         is_remote(tensor.device) || (role != Role::input && !side.after.contents))
       continue;
-    const std::optional<Contents> kept = look.contents;
-    look_at(tensor, {.marks = true}, look);
-    if (kept && !kept->hash.empty()) look.contents = kept;
-    if (const auto first = look.firsts.at(static_cast<size_t>(Special::nan)))
+    const std::optional<Contents> kept = readout.contents;
+    look_at(tensor, {.marks = true}, readout);
+    if (kept && !kept->hash.empty()) readout.contents = kept;
+    if (const auto first = readout.firsts.at(static_cast<size_t>(Special::nan)))
       side.is_poison = is_poison(tensor, *first);
   }
 }
@@ -119,12 +119,12 @@ probe::Depth OperatorInspection::depth(bool needs_moments) const {
   return {.hash = wants_.stats, .save = wants_.tensors, .moments = wants_.stats || needs_moments};
 }
 
-void OperatorInspection::look(const abi::Tensor& tensor, bool needs_moments, Look& look,
-                              bool is_conditional) {
+void OperatorInspection::readout(const abi::Tensor& tensor, bool needs_moments, Readout& readout,
+                                 bool is_conditional) {
   if (is_scanned_there(tensor, depth(needs_moments))) {
-    scans_.push_back({&tensor, &look, is_conditional});
+    scans_.push_back({&tensor, &readout, is_conditional});
   } else {
-    look_at(tensor, depth(needs_moments), look);
+    look_at(tensor, depth(needs_moments), readout);
   }
 }
 
@@ -154,7 +154,7 @@ void OperatorInspection::begin(const abi::Call& call, const Task& task, const Co
     if (!facts.lets_inputs_go && role != Role::inout &&
         std::none_of(call.tensors, call.tensors + call.tensor_count, is_overwriting))
       continue;
-    look(tensor, facts.kind == Kind::region && !is_remote(tensor.device), sides_[index].before);
+    readout(tensor, facts.kind == Kind::region && !is_remote(tensor.device), sides_[index].before);
     if (facts.kind == Kind::region) sides_[index].storage = refer_to_storage(tensor);
   }
   start_scans(scans_, depth(false));
@@ -175,7 +175,7 @@ bool OperatorInspection::look_at_outputs(const abi::Call& call, const KnownCall&
     const abi::Tensor* source = source_in_flight(call, tensor);
     if (source == nullptr ||
         (source->dtype == tensor.dtype && source->count == tensor.count && is_readable(*source))) {
-      look(source != nullptr ? *source : tensor, needs_moments, sides_[index].after);
+      readout(source != nullptr ? *source : tensor, needs_moments, sides_[index].after);
     } else {
       sides_[index].after.contents = Contents{.problem = "it was still on its way to the host"};
     }
@@ -186,10 +186,10 @@ bool OperatorInspection::look_at_outputs(const abi::Call& call, const KnownCall&
 void OperatorInspection::look_at_inputs(const abi::Call& call, const KnownCall& known, bool is_conditional) {
   for (const uint32_t index : known.listed) {
     const abi::Tensor& tensor = call.tensors[index];
-    Look& before = sides_[index].before;
+    Readout& before = sides_[index].before;
     if (call.facts->role_of(tensor) == Role::input && !before.contents && !before.ticket &&
         tensor.data != nullptr && is_wanted(tensor))
-      look(tensor, false, before, is_conditional);
+      readout(tensor, false, before, is_conditional);
   }
 }
 
@@ -199,7 +199,7 @@ void OperatorInspection::pass(const abi::Call& call, const Task& task, const Kno
   double largest = 0;
   for (const uint32_t index : known.listed) {
     const abi::Tensor& tensor = call.tensors[index];
-    const Look& after = sides_[index].after;
+    const Readout& after = sides_[index].after;
     if (is_sampled && is_floating(dtype_of(tensor.dtype))) largest = std::max(largest, after.largest());
     if (!after.contents || !tensor.is_dense || lineage().is_empty()) continue;
     const std::lock_guard lock(probe::provenance_mutex());

@@ -1,4 +1,4 @@
-// The looks around one thread's operators. An operator whose outputs are finite costs one scan of those.
+// The readouts around one thread's operators. An operator whose outputs are finite costs one scan of those.
 #pragma once
 
 #include "torch/device/driver.h"
@@ -17,7 +17,7 @@ class OperatorInspection {
   void choose(const abi::Call& call, const Task& task);
   bool is_wanted(const abi::Tensor& tensor) const;
   probe::Depth depth(bool needs_moments) const;
-  void look(const abi::Tensor& tensor, bool needs_moments, Look& look, bool is_conditional = false);
+  void readout(const abi::Tensor& tensor, bool needs_moments, Readout& readout, bool is_conditional = false);
   bool look_at_outputs(const abi::Call& call, const KnownCall& known, bool needs_moments);
   void look_at_inputs(const abi::Call& call, const KnownCall& known, bool is_conditional);
   void pass(const abi::Call& call, const Task& task, const KnownCall& known, bool is_sampled);

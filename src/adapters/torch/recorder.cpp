@@ -3,8 +3,8 @@
 #include <csignal>
 #include <set>
 
-#include "probe/recorder.h"
-#include "probe/threads.h"
+#include "probe/process/threads.h"
+#include "probe/record/recorder.h"
 #include "torch/collectives.h"
 #include "torch/device_faults.h"
 #include "torch/device_queue.h"

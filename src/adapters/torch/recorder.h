@@ -1,8 +1,8 @@
 // One thread's operators. Each is written to the journal when it has ended, or has run for a while.
 #pragma once
 
-#include "probe/incidents.h"
-#include "probe/mutex.h"
+#include "probe/faults/incidents.h"
+#include "probe/process/mutex.h"
 #include "torch/call_parent.h"
 #include "torch/device/device_stream.h"
 #include "torch/operator_inspection.h"

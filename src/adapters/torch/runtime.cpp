@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "probe/address_space.h"
-#include "probe/recorder.h"
+#include "probe/process/address_space.h"
+#include "probe/record/recorder.h"
 #include "torch/collectives.h"
 #include "torch/device_faults.h"
 #include "torch/recorder.h"
@@ -33,7 +33,7 @@ class TorchRuntime : public probe::Runtime {
     Recorder::explain_signal(is_worker(stack), draft);
   }
 
-  void look(std::chrono::nanoseconds elapsed) const override {
+  void tick(std::chrono::nanoseconds elapsed) const override {
     watch_collectives(elapsed);
     Recorder::watch_all(elapsed, watch_devices(elapsed));
   }

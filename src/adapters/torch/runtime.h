@@ -1,7 +1,7 @@
 // PyTorch as the probe sees it.
 #pragma once
 
-#include "probe/inline_launches.h"
+#include "probe/record/inline_launches.h"
 #include "torch/bridge/abi.h"
 
 namespace kautopsy::pytorch {

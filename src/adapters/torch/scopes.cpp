@@ -4,9 +4,9 @@
 #include <mutex>
 #include <set>
 
-#include "probe/mutex.h"
-#include "probe/per_process.h"
-#include "probe/phase.h"
+#include "probe/process/mutex.h"
+#include "probe/process/per_process.h"
+#include "probe/process/phase.h"
 #include "torch/judge.h"
 
 namespace kautopsy::pytorch {

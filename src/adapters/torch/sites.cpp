@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "probe/recorder.h"
+#include "probe/record/recorder.h"
 #include "torch/runtime.h"
 
 namespace kautopsy::pytorch {

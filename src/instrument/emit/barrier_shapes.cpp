@@ -5,7 +5,7 @@
 #include <llvm/IR/Dominators.h>
 #include <llvm/Transforms/Utils/BasicBlockUtils.h>
 
-#include "instrument/check/support_calls.h"
+#include "instrument/checks/support_calls.h"
 
 namespace kautopsy::instrument {
 namespace {

@@ -4,11 +4,11 @@
 #include <llvm/Demangle/Demangle.h>
 #include <llvm/IR/IntrinsicInst.h>
 
-#include "instrument/builtins.h"
-#include "instrument/check/support_calls.h"
+#include "instrument/checks/support_calls.h"
 #include "instrument/emit/expressions.h"
 #include "instrument/emit/types.h"
-#include "instrument/unsupported.h"
+#include "instrument/ir/builtins.h"
+#include "instrument/ir/unsupported.h"
 
 namespace kautopsy::instrument {
 namespace {

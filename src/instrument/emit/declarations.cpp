@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
-#include "instrument/address_spaces.h"
 #include "instrument/emit/types.h"
-#include "instrument/unsupported.h"
+#include "instrument/ir/address_spaces.h"
+#include "instrument/ir/unsupported.h"
 
 namespace kautopsy::instrument {
 namespace {

@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 #include <llvm/IR/Operator.h>
 
-#include "instrument/builtins.h"
 #include "instrument/emit/types.h"
-#include "instrument/unsupported.h"
+#include "instrument/ir/builtins.h"
+#include "instrument/ir/unsupported.h"
 
 namespace kautopsy::instrument {
 namespace {

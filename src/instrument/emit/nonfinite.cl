@@ -1,4 +1,4 @@
-// Fpcheck's slow paths. They look only at bits, so that no option can optimise them away. A mark is the spot that
+// Fpcheck's slow paths. They look only at bits, so that no option can optimise them away. A mark is the detector that
 // made a value, plus 1.
 #ifdef KAUTOPSY_NONFINITE
 
@@ -21,7 +21,7 @@ KAUTOPSY_QUICK ulong kautopsy_magnitude(ulong bits, uint size) { return bits & (
 
 // The row has the result, then each operand and its marks. `form` has a byte for the result and for each operand:
 // the size in two bits, and the number of lanes. The result is replaced with its marks.
-KAUTOPSY_SLOW void kautopsy_trace(KAUTOPSY_SLOT_PARAMETERS, ulong spot, uint role, uint form, __private uchar* row, ulong pitch,
+KAUTOPSY_SLOW void kautopsy_trace(KAUTOPSY_SLOT_PARAMETERS, ulong detector, uint role, uint form, __private uchar* row, ulong pitch,
                                   __private uchar* newest) {
   const uint size = form & 3;
   for (uint lane = 0; lane < (form >> 2 & 31); ++lane) {
@@ -47,9 +47,9 @@ KAUTOPSY_SLOW void kautopsy_trace(KAUTOPSY_SLOT_PARAMETERS, ulong spot, uint rol
       }
     }
     if (mark == 0 && is_new) {
-      mark = spot + 1;
+      mark = detector + 1;
       __private ulong* details = (__private ulong*)newest;
-      details[0] = spot | sizes << 32;
+      details[0] = detector | sizes << 32;
       for (uint part = 0; part < 4; ++part) details[1 + part] = shown[part];
       KAUTOPSY_ONCE(slot, details[0], shown[0], shown[1], shown[2], shown[3]);
     }

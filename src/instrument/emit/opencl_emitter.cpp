@@ -5,11 +5,11 @@
 #include <llvm/Analysis/LoopInfo.h>
 #include <llvm/IR/Dominators.h>
 
-#include "instrument/address_spaces.h"
 #include "instrument/emit/barrier_shapes.h"
 #include "instrument/emit/expressions.h"
 #include "instrument/emit/types.h"
-#include "instrument/unsupported.h"
+#include "instrument/ir/address_spaces.h"
+#include "instrument/ir/unsupported.h"
 #include "support_source.h"
 
 namespace kautopsy::instrument {

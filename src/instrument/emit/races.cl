@@ -1,5 +1,5 @@
 // Racecheck's cells. From the top, a cell has 20 bits of time, one that says whether other work-items did the
-// same, 31 of the work-item, one that says whether a release may follow the access, and 11 of its spot. In global
+// same, 31 of the work-item, one that says whether a release may follow the access, and 11 of its detector. In global
 // memory, the time's top 5 bits are the generation. Its low KAUTOPSY_SUB_GROUP_BITS count the sub-group's barriers
 // since the group's last.
 #ifdef KAUTOPSY_RACES
@@ -152,7 +152,7 @@ KAUTOPSY_SLOW void kautopsy_leave_footprint(__global uchar* report, ulong at, lo
           kautopsy_count(report, slot, item, shape, object, offset, size, other, rival);                                         \
           return;                                                                                                                \
         }                                                                                                                        \
-        KAUTOPSY_ONCE(slot + lesser * sizeof(kautopsy_spot), object, offset, size, other, rival);                                \
+        KAUTOPSY_ONCE(slot + lesser * sizeof(kautopsy_detector), object, offset, size, other, rival);                                \
         if (is_equal) break;                                                                                                     \
       }                                                                                                                          \
     }                                                                                                                            \

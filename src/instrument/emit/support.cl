@@ -1,4 +1,4 @@
-// The slow paths of a twin's checks. The report and the ranges are as core/twin.h describes them.
+// The slow paths of a twin's checks. The report and the ranges are as twin/twin.h describes them.
 
 enum { KAUTOPSY_OUT_OF_BOUNDS, KAUTOPSY_MISALIGNED, KAUTOPSY_READ_ONLY_WRITE, KAUTOPSY_UNJUDGED };
 

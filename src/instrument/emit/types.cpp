@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 #include <llvm/ADT/StringExtras.h>
 
-#include "instrument/address_spaces.h"
-#include "instrument/builtins.h"
-#include "instrument/unsupported.h"
+#include "instrument/ir/address_spaces.h"
+#include "instrument/ir/builtins.h"
+#include "instrument/ir/unsupported.h"
 
 namespace kautopsy::instrument {
 namespace {

@@ -1,5 +1,5 @@
 // Synccheck's votes. The ballots are the verdict, and then a word for each work-item: its sub-group in the high
-// half, and its point in the low. A point is 0 at the kernel's end, or else a spot plus 1, and two bits for who
+// half, and its point in the low. A point is 0 at the kernel's end, or else a detector plus 1, and two bits for who
 // must meet there.
 #ifdef KAUTOPSY_VOTES
 
@@ -39,7 +39,7 @@ KAUTOPSY_QUICK bool kautopsy_is_unanimous(KAUTOPSY_SLOT_PARAMETERS, volatile KAU
     }
   }
   if (absent == end) return true;
-  kautopsy_count(report, slot + (point / 4 - 1) * sizeof(kautopsy_spot), item + first, shape, arrived, end - begin,
+  kautopsy_count(report, slot + (point / 4 - 1) * sizeof(kautopsy_detector), item + first, shape, arrived, end - begin,
                  (ballots[absent] & 0xffff) / 4, item + absent, 0);
   return false;
 }

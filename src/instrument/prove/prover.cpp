@@ -7,8 +7,8 @@
 #include <llvm/IR/InstIterator.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 
-#include "instrument/check/support_calls.h"
-#include "instrument/isolate.h"
+#include "instrument/checks/support_calls.h"
+#include "instrument/ir/isolate.h"
 #include "instrument/prove/range_builder.h"
 
 namespace kautopsy::instrument {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/proof.h"
-#include "instrument/check/sites.h"
+#include "instrument/checks/sites.h"
+#include "twin/proof.h"
 
 namespace kautopsy::instrument {
 

@@ -1,6 +1,6 @@
 // Ranges forget how values are related. An index that is multiplied out and grouped again shows some of that:
 // `y0 * w + (y - y0) * w` is `y * w`, and `x * w + d * w` is bounded by a test of `x + d`.
-#include "instrument/builtins.h"
+#include "instrument/ir/builtins.h"
 #include "instrument/prove/range_builder.h"
 
 namespace kautopsy::instrument {

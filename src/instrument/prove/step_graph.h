@@ -4,7 +4,7 @@
 #include <map>
 #include <span>
 
-#include "core/proof.h"
+#include "twin/proof.h"
 
 namespace kautopsy::instrument {
 

@@ -7,7 +7,7 @@
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Operator.h>
 
-#include "instrument/builtins.h"
+#include "instrument/ir/builtins.h"
 
 namespace kautopsy::instrument {
 namespace {

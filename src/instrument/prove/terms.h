@@ -5,7 +5,7 @@
 
 #include <optional>
 
-#include "core/proof.h"
+#include "twin/proof.h"
 
 namespace kautopsy::instrument {
 

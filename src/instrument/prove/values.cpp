@@ -1,6 +1,6 @@
 #include <llvm/IR/Module.h>
 
-#include "instrument/builtins.h"
+#include "instrument/ir/builtins.h"
 #include "instrument/prove/range_builder.h"
 
 namespace kautopsy::instrument {

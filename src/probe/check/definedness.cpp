@@ -4,9 +4,9 @@
 #include <map>
 #include <mutex>
 
-#include "probe/mutex.h"
 #include "probe/probe.h"
-#include "probe/switches.h"
+#include "probe/process/mutex.h"
+#include "probe/record/switches.h"
 
 namespace kautopsy::probe {
 

@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "core/shadows.h"
+#include "twin/shadows.h"
 
 namespace kautopsy::probe {
 

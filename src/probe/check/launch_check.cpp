@@ -6,7 +6,7 @@
 
 #include "probe/check/definedness.h"
 #include "probe/check/lifetimes.h"
-#include "probe/snapshot.h"
+#include "probe/memory/snapshot.h"
 
 namespace kautopsy::probe {
 namespace {
@@ -214,9 +214,9 @@ std::shared_ptr<BuiltTwin> LaunchCheck::retreat(const std::string& reason, Kerne
 }
 
 void LaunchCheck::learn_twin(KernelTwins& twins, DriverCompiler& compiler) {
-  TwinForm form{launch_.on_stream->device, tools_, pooled_};
+  TwinVariant variant{launch_.on_stream->device, tools_, pooled_};
   const auto learn = [&] {
-    known_ = twins.find(launch_, form);
+    known_ = twins.find(launch_, variant);
     known_->learn(compiler);
     if (twin().shadows.exist && !twin().obstacle.empty()) throw Uncheckable(twin().obstacle);
   };
@@ -224,11 +224,12 @@ void LaunchCheck::learn_twin(KernelTwins& twins, DriverCompiler& compiler) {
   if (!twin().shadows.exist) return;
   // Votes are costly, and the groups' shape may make them needless.
   for (uint32_t axis = 1; twin().shadows.votes && axis < facts_.dimensions; ++axis)
-    form.flat_axes |= facts_.local_size.at(axis) == 1 ? 1U << axis : 0;
-  if (form.flat_axes != 0) learn();
+    variant.flat_axes |= facts_.local_size.at(axis) == 1 ? 1U << axis : 0;
+  if (variant.flat_axes != 0) learn();
   const DeviceLimits limits = device_.limits();
-  form.has_global_arena = !fits_local_memory(arena_size_of(twin(), facts_, limits), twin(), facts_, limits);
-  if (form.has_global_arena) learn();
+  variant.has_global_arena =
+      !fits_local_memory(arena_size_of(twin(), facts_, limits), twin(), facts_, limits);
+  if (variant.has_global_arena) learn();
   shadows_ = std::make_unique<ShadowPlan>(flight_, known_, facts_, limits);
 }
 

@@ -17,7 +17,7 @@ class LaunchCheck {
   // The same with memcheck alone, whose twin is far smaller. Throws Uncheckable if nothing smaller is left.
   std::shared_ptr<BuiltTwin> retreat(const std::string& reason, KernelTwins& twins, DriverCompiler& compiler);
 
-  // What the twin takes, as core/twin.h describes it.
+  // What the twin takes, as twin/twin.h describes it.
   const Twin& twin() const { return known_->twin(); }
   const std::vector<ArgumentFacts>& arguments() const { return facts_.arguments; }
   std::vector<uint64_t> ranges();

@@ -4,9 +4,9 @@
 #include <memory_resource>
 #include <ranges>
 
-#include "probe/recorder.h"
-#include "probe/switches.h"
-#include "probe/threads.h"
+#include "probe/process/threads.h"
+#include "probe/record/recorder.h"
+#include "probe/record/switches.h"
 #include "store/codec.h"
 
 namespace kautopsy::probe {

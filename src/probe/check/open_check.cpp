@@ -1,8 +1,8 @@
 #include "probe/check/open_check.h"
 
-#include "probe/captures.h"
-#include "probe/recorder.h"
-#include "probe/threads.h"
+#include "probe/memory/captures.h"
+#include "probe/process/threads.h"
+#include "probe/record/recorder.h"
 
 namespace kautopsy::probe {
 namespace {

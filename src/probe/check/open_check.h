@@ -5,7 +5,7 @@
 
 #include "probe/check/shadow_plan.h"
 #include "probe/check/twin_report.h"
-#include "probe/tracker.h"
+#include "probe/record/tracker.h"
 
 namespace kautopsy::probe {
 

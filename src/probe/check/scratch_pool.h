@@ -2,7 +2,7 @@
 #pragma once
 
 #include "probe/check/shadow_device.h"
-#include "probe/mutex.h"
+#include "probe/process/mutex.h"
 #include "probe/task.h"
 
 namespace kautopsy::probe {

@@ -119,14 +119,14 @@ void ShadowPlan::lay_out(Family& family) {
 
 void ShadowPlan::acquire(ShadowDevice& device, ScratchPools& pools, std::vector<std::string>& gaps) {
   pools_ = &pools;
-  if (known_->form().has_global_arena) acquire_arena(device);
-  if ((known_->form().tools & racecheck_tool) != 0) {
+  if (known_->variant().has_global_arena) acquire_arena(device);
+  if ((known_->variant().tools & racecheck_tool) != 0) {
     if (product_of(facts_.global_size) > most_raced_items)
       throw Uncheckable("a launch has more than the limit of 2^31 work-items");
     acquire_cells(device, gaps);
     plan_trails();
   }
-  if ((known_->form().tools & initcheck_tool) != 0) acquire_marks(device, gaps);
+  if ((known_->variant().tools & initcheck_tool) != 0) acquire_marks(device, gaps);
 }
 
 void ShadowPlan::acquire_arena(ShadowDevice& device) {
@@ -244,7 +244,7 @@ std::vector<Trail> ShadowPlan::leave_trails() {
     add_visit(*root, trail.visit);
     trails.push_back(std::move(trail));
   }
-  if ((known_->form().tools & racecheck_tool) == 0) return trails;
+  if ((known_->variant().tools & racecheck_tool) == 0) return trails;
   const LiveTask& launch = *flight_.task;
   for (uint32_t index = 0; index < launch.arguments.size(); ++index) {
     const auto image =

@@ -1,4 +1,4 @@
-// The shadows of one launch, as core/shadows.h describes them.
+// The shadows of one launch, as twin/shadows.h describes them.
 #pragma once
 
 #include "probe/check/scratch_pool.h"

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "probe/program_sources.h"
+#include "probe/record/program_sources.h"
 
 namespace kautopsy::probe {
 namespace {

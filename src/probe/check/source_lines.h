@@ -1,8 +1,8 @@
 #pragma once
 
-#include "core/twin.h"
-#include "core/violation.h"
+#include "model/violation.h"
 #include "probe/runtime.h"
+#include "twin/twin.h"
 
 namespace kautopsy::probe {
 

@@ -4,11 +4,11 @@
 
 #include <map>
 
-#include "probe/mutex.h"
-#include "probe/per_process.h"
 #include "probe/probe.h"
-#include "probe/recorder.h"
-#include "probe/switches.h"
+#include "probe/process/mutex.h"
+#include "probe/process/per_process.h"
+#include "probe/record/recorder.h"
+#include "probe/record/switches.h"
 
 namespace kautopsy::probe {
 

@@ -7,8 +7,8 @@
 #include "probe/check/lifetimes.h"
 #include "probe/check/task_order.h"
 #include "probe/check/twin_report.h"
-#include "probe/per_process.h"
 #include "probe/probe.h"
+#include "probe/process/per_process.h"
 
 namespace kautopsy::probe {
 

@@ -4,8 +4,8 @@
 
 #include <cstring>
 
+#include "probe/check/detector_report.h"
 #include "probe/check/lifetimes.h"
-#include "probe/check/spot_report.h"
 #include "probe/probe.h"
 
 namespace kautopsy::probe {
@@ -164,7 +164,7 @@ std::vector<Offence> faults_in(std::span<const char> report, KnownTwin& known, c
     if (auto offence = SlotReader(slot, index, known, launch, bounds).offence())
       offences.push_back(std::move(*offence));
   }
-  if ((known.form().tools & memcheck_tool) != 0) return offences;
+  if ((known.variant().tools & memcheck_tool) != 0) return offences;
   for (const Offence& offence : offences) {
     const std::vector<SourceLine> lines = lines_of(offence.facts);
     const SourceLine line = lines.empty() ? SourceLine{} : lines.front();
@@ -205,7 +205,7 @@ bool is_clean(std::span<const char> report) {
 std::vector<Offence> offences_in(std::span<const char> report, KnownTwin& known, const TaskRef& launch,
                                  const LaunchBounds& bounds) {
   std::vector<Offence> all = faults_in(report, known, launch, bounds);
-  std::ranges::move(offences_at_spots(report, known, launch, bounds), std::back_inserter(all));
+  std::ranges::move(offences_at_detectors(report, known, launch, bounds), std::back_inserter(all));
   std::vector<Offence> offences;
   std::map<std::string, size_t> by_place;
   for (Offence& offence : all) {

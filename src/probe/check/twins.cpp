@@ -8,12 +8,12 @@
 #include <numeric>
 #include <system_error>
 
-#include "core/printable.h"
-#include "core/values.h"
+#include "base/printable.h"
+#include "config/values.h"
 #include "probe/check/source_lines.h"
-#include "probe/instrumenter.h"
-#include "probe/recorder.h"
-#include "probe/threads.h"
+#include "probe/inspect/instrumenter.h"
+#include "probe/process/threads.h"
+#include "probe/record/recorder.h"
 
 namespace kautopsy::probe {
 namespace {
@@ -123,10 +123,10 @@ void KnownTwin::ask(DriverCompiler& compiler) {
   const auto program = kernel_->needed<Defined<Program>>(kernel_->program);
   store::TwinRequest request{.traits = compiler.traits(),
                              .kernel = kernel_->name,
-                             .tools = form_.tools,
-                             .pooled = form_.pooled,
-                             .has_global_arena = form_.has_global_arena,
-                             .flat_axes = form_.flat_axes};
+                             .tools = variant_.tools,
+                             .pooled = variant_.pooled,
+                             .has_global_arena = variant_.has_global_arena,
+                             .flat_axes = variant_.flat_axes};
   store::TwinReply reply = twin_of(program, request);
   for (int round = 1; correct_macros(reply.assumed, *program, compiler, request.macros); ++round) {
     if (round > max_macro_rounds)
@@ -228,15 +228,15 @@ void KnownTwin::tell_gaps() {
   for (const std::string& gap : twin_.unchecked) unchecked(kernel_->name, gap);
 }
 
-std::shared_ptr<KnownTwin> KernelTwins::find(const LiveTask& launch, const TwinForm& form) {
+std::shared_ptr<KnownTwin> KernelTwins::find(const LiveTask& launch, const TwinVariant& variant) {
   const std::lock_guard lock(mutex_);
   for (const auto& known : known_) {
-    if (known->form() == form) return known;
+    if (known->variant() == variant) return known;
   }
   if (known_.size() == max_twins_of_a_kernel)
     throw Uncheckable(fmt::format("it needs more than the limit of {} checked forms", max_twins_of_a_kernel));
   return known_.emplace_back(
-      std::make_shared<KnownTwin>(launch.needed<Defined<Kernel>>(launch.kernel), form));
+      std::make_shared<KnownTwin>(launch.needed<Defined<Kernel>>(launch.kernel), variant));
 }
 
 }  // namespace kautopsy::probe

@@ -7,8 +7,8 @@
 #include <stdexcept>
 #include <unordered_map>
 
-#include "core/tools.h"
-#include "core/violation.h"
+#include "config/tools.h"
+#include "model/violation.h"
 #include "probe/check/scratch_pool.h"
 #include "store/twin_schema.h"
 
@@ -48,23 +48,24 @@ class DriverCompiler {
 using Sites = std::vector<uint32_t>;
 
 // What the twins of one kernel differ in.
-struct TwinForm {
+struct TwinVariant {
   Id device = 0;
   ToolSet tools = 0;
   std::vector<uint32_t> pooled;
   bool has_global_arena = false;
   uint32_t flat_axes = 0;
 
-  bool operator==(const TwinForm&) const = default;
+  bool operator==(const TwinVariant&) const = default;
 };
 
 // Thread-safe. Threads that need the same slow step wait for one another; a callback never waits, since it
 // may hold a lock of the driver's that the step needs.
 class KnownTwin {
  public:
-  KnownTwin(Ref<Kernel> kernel, TwinForm form) : kernel_(std::move(kernel)), form_(std::move(form)) {}
+  KnownTwin(Ref<Kernel> kernel, TwinVariant variant)
+      : kernel_(std::move(kernel)), variant_(std::move(variant)) {}
 
-  const TwinForm& form() const { return form_; }
+  const TwinVariant& variant() const { return variant_; }
 
   // Call it before the rest. Throws Uncheckable.
   void learn(DriverCompiler& compiler);
@@ -92,7 +93,7 @@ class KnownTwin {
   std::shared_ptr<BuiltTwin> built_already(const Sites& sites, const std::vector<CellLayout>& layouts);
 
   const Ref<Kernel> kernel_;
-  const TwinForm form_;
+  const TwinVariant variant_;
 
   std::mutex slow_step_;
   std::atomic<bool> is_learnt_ = false;  // then these two are fixed
@@ -110,7 +111,7 @@ class KnownTwin {
 // An adapter keeps one for each kernel, as long as the program can launch that.
 class KernelTwins {
  public:
-  std::shared_ptr<KnownTwin> find(const LiveTask& launch, const TwinForm& form);
+  std::shared_ptr<KnownTwin> find(const LiveTask& launch, const TwinVariant& variant);
 
  private:
   Mutex mutex_;

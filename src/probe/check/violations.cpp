@@ -4,12 +4,12 @@
 
 #include <map>
 
-#include "core/environment.h"
-#include "core/kinds.h"
-#include "probe/incidents.h"
-#include "probe/recorder.h"
-#include "probe/switches.h"
-#include "probe/threads.h"
+#include "base/environment.h"
+#include "model/kinds.h"
+#include "probe/faults/incidents.h"
+#include "probe/process/threads.h"
+#include "probe/record/recorder.h"
+#include "probe/record/switches.h"
 #include "store/violation_schema.h"
 
 namespace kautopsy::probe {

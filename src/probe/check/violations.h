@@ -4,9 +4,9 @@
 #include <functional>
 #include <string>
 
-#include "core/incident.h"
-#include "core/tools.h"
-#include "core/violation.h"
+#include "config/tools.h"
+#include "model/incident.h"
+#include "model/violation.h"
 #include "probe/task.h"
 
 namespace kautopsy::probe {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "probe/recorder.h"
+#include "probe/record/recorder.h"
 
 namespace kautopsy::probe {
 

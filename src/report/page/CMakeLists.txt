@@ -1,6 +1,5 @@
-add_library(kautopsy_page STATIC
-  document.cpp excerpts.cpp launch_details.cpp launch_table.cpp packing.cpp run_page.cpp tensor_picture.cpp
-  tensor_rows.cpp comparison_page.cpp difference_picture.cpp divergence_verdict.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(kautopsy_page STATIC ${sources})
 kautopsy_sanitize(kautopsy_page)
 target_link_libraries(kautopsy_page PUBLIC kautopsy_report PRIVATE kautopsy_numeric nlohmann_json::nlohmann_json ZLIB::ZLIB)
 

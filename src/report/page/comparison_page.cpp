@@ -1,12 +1,12 @@
 // The timeline and the tree are those of B, the run under test.
 #include <map>
 
-#include "core/imported.h"
-#include "report/compare_text.h"
+#include "model/imported.h"
 #include "report/page/divergence_verdict.h"
 #include "report/page/launch_table.h"
 #include "report/page/page.h"
-#include "report/phrases.h"
+#include "report/text/compare_text.h"
+#include "report/text/phrases.h"
 
 namespace kautopsy::report {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <cmath>
 
-#include "core/error.h"
+#include "base/error.h"
 #include "numeric/widen.h"
-#include "report/compare_text.h"
 #include "report/page/tensor_picture.h"
+#include "report/text/compare_text.h"
 #include "store/tensor_reader.h"
 
 namespace kautopsy::report {

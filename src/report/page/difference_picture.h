@@ -1,8 +1,8 @@
 #pragma once
 
-#include "analysis/compare/comparison.h"
-#include "core/progress_line.h"
-#include "report/json_parts.h"
+#include "base/progress_line.h"
+#include "compare/comparison.h"
+#include "report/json/json_parts.h"
 
 namespace kautopsy::report {
 

@@ -1,11 +1,11 @@
 #include "report/page/divergence_verdict.h"
 
-#include "report/compare_text.h"
 #include "report/page/difference_picture.h"
 #include "report/page/excerpts.h"
 #include "report/page/tensor_rows.h"
-#include "report/phrases.h"
-#include "report/text.h"
+#include "report/text/compare_text.h"
+#include "report/text/phrases.h"
+#include "report/text/text.h"
 
 namespace kautopsy::report {
 namespace {
@@ -24,7 +24,7 @@ Json marked_in(const Json& excerpt) {
 }
 
 void add_line(const TaskView& launch, std::string_view label, Json& sources) {
-  const analysis::OriginRef& origin =
+  const analysis::CallSiteRef& origin =
       launch.forward && launch.forward->own_line ? launch.forward : launch.origin;
   const auto& line = origin->own_line;
   if (!line) return;

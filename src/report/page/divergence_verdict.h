@@ -1,7 +1,7 @@
 #pragma once
 
-#include "analysis/compare/comparison.h"
-#include "core/progress_line.h"
+#include "base/progress_line.h"
+#include "compare/comparison.h"
 #include "report/page/document.h"
 
 namespace kautopsy::report {

@@ -7,7 +7,7 @@
 #include "embedded/page_licence.h"
 #include "embedded/page_script.h"
 #include "embedded/page_style.h"
-#include "report/call_text.h"
+#include "report/text/call_text.h"
 
 namespace kautopsy::report {
 namespace {

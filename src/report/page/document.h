@@ -3,9 +3,9 @@
 
 #include <functional>
 
-#include "report/json_parts.h"
-#include "report/lines.h"
-#include "report/verdict.h"
+#include "report/json/json_parts.h"
+#include "report/text/lines.h"
+#include "report/text/verdict.h"
 
 namespace kautopsy::report {
 

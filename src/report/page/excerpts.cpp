@@ -1,9 +1,9 @@
 #include "report/page/excerpts.h"
 
 #include "analysis/resolver.h"
-#include "core/error.h"
+#include "base/error.h"
 #include "report/page/document.h"
-#include "report/phrases.h"
+#include "report/text/phrases.h"
 
 namespace kautopsy::report {
 namespace {
@@ -77,7 +77,7 @@ bool declares_kernel(const SourceLines& lines, size_t index, const std::string& 
 }  // namespace
 
 Json host_excerpt(const analysis::Location& location, const Process& process,
-                  std::span<const analysis::OriginRef> origins, uint32_t radius) {
+                  std::span<const analysis::CallSiteRef> origins, uint32_t radius) {
   try {
     const std::string text = analysis::is_source_unchanged(location.file, process.start_ns)
                                  ? store::read_file(location.file, max_excerpted_size)
@@ -88,7 +88,7 @@ Json host_excerpt(const analysis::Location& location, const Process& process,
     return quoted_excerpt(location, "", "The file cannot be read.");
   }
   std::string quoted;
-  for (const analysis::OriginRef& origin : origins) {
+  for (const analysis::CallSiteRef& origin : origins) {
     const auto line = origin ? origin->own_line : std::nullopt;
     if (line && line->file == location.file && line->line == location.line) quoted = origin->source_text;
   }
@@ -117,7 +117,7 @@ void KernelSources::read(const Program& program, const store::Path& journal) {
   const store::BlobFolder blobs(journal);
   try {
     for (const Unit& unit : program.units) {
-      if (unit.form != CodeForm::source) continue;
+      if (unit.form != CodeFormat::source) continue;
       texts_.push_back(blobs.read(unit.blob, max_excerpted_size));
       for (const Header& header : unit.headers) texts_.push_back(blobs.read(header.blob, max_excerpted_size));
     }

@@ -2,13 +2,13 @@
 // A line is marked only in the text that ran.
 #pragma once
 
-#include "report/json_parts.h"
+#include "report/json/json_parts.h"
 
 namespace kautopsy::report {
 
 // From the file, unless that has changed since the run. `origins` may quote the line itself.
 Json host_excerpt(const analysis::Location& location, const Process& process,
-                  std::span<const analysis::OriginRef> origins, uint32_t radius);
+                  std::span<const analysis::CallSiteRef> origins, uint32_t radius);
 
 // For a place that has no line.
 Json binary_excerpt(const analysis::Location& location);

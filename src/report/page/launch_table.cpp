@@ -3,10 +3,10 @@
 #include <cmath>
 #include <map>
 
-#include "report/call_text.h"
 #include "report/page/launch_details.h"
 #include "report/page/packing.h"
-#include "report/phrases.h"
+#include "report/text/call_text.h"
+#include "report/text/phrases.h"
 
 namespace kautopsy::report {
 namespace {

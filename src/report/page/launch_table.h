@@ -12,7 +12,7 @@
 
 #include <limits>
 
-#include "core/progress_line.h"
+#include "base/progress_line.h"
 #include "report/page/document.h"
 
 namespace kautopsy::report {

@@ -4,8 +4,8 @@
 #include <string>
 
 #include "analysis/autopsy.h"
-#include "analysis/compare/comparison.h"
-#include "report/export_arrays.h"
+#include "compare/comparison.h"
+#include "report/export/arrays.h"
 
 namespace kautopsy::report {
 

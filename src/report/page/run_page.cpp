@@ -1,13 +1,13 @@
 #include <numeric>
 
-#include "core/error.h"
+#include "base/error.h"
 #include "report/page/excerpts.h"
 #include "report/page/launch_table.h"
 #include "report/page/page.h"
 #include "report/page/tensor_rows.h"
-#include "report/phrases.h"
-#include "report/text.h"
-#include "report/watched.h"
+#include "report/text/phrases.h"
+#include "report/text/text.h"
+#include "report/text/watched.h"
 
 namespace kautopsy::report {
 namespace {
@@ -44,7 +44,7 @@ class VerdictWriter {
     Verdict verdict{.severity = json.at("severity"),
                     .kind = json.at("kind"),
                     .message = message_of(finding),
-                    .chips = finding.culprit && !finding.standoff ? chips_of(*finding.culprit) : Facts(),
+                    .chips = finding.culprit && !finding.mismatch ? chips_of(*finding.culprit) : Facts(),
                     .text = text.erase(0, text.find('\n') + 1),
                     .next = next_steps(finding, autopsy_),
                     .row = focus.row};
@@ -69,7 +69,7 @@ class VerdictWriter {
     const analysis::TaskView* launch = finding.launch();
     std::optional<KernelSources> kernel;
     if (recording != nullptr) kernel.emplace(*recording, launch != nullptr ? launch->program : 0);
-    std::vector<analysis::OriginRef> origins{finding.origin};
+    std::vector<analysis::CallSiteRef> origins{finding.origin};
     if (launch != nullptr) origins.insert(origins.end(), {launch->origin, launch->forward});
     bool has_kernel_line = false;
     for (const Json& place : json.at("locations")) {
@@ -188,7 +188,7 @@ class ProgressJudge {
   explicit ProgressJudge(const Autopsy& autopsy) {
     for (const Finding& finding : autopsy.findings) {
       // Those who wait in a collective are not to blame.
-      if (finding.launch() != nullptr && gravity_of(finding) == Severity::error && !finding.standoff)
+      if (finding.launch() != nullptr && gravity_of(finding) == Severity::error && !finding.mismatch)
         culprits_.emplace(finding.launch()->task.id, finding.process.get());
     }
   }

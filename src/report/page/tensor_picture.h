@@ -11,8 +11,8 @@
 #include <limits>
 #include <span>
 
-#include "core/progress_line.h"
-#include "report/json_parts.h"
+#include "base/progress_line.h"
+#include "report/json/json_parts.h"
 
 namespace kautopsy::report {
 

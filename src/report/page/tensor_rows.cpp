@@ -1,7 +1,7 @@
 #include "report/page/tensor_rows.h"
 
-#include "core/error.h"
-#include "core/imported.h"
+#include "base/error.h"
+#include "model/imported.h"
 #include "store/tensor_folder.h"
 
 namespace kautopsy::report {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/capture_view.h"
-#include "core/progress_line.h"
+#include "base/progress_line.h"
 #include "report/page/document.h"
 #include "report/page/tensor_picture.h"
 

@@ -6,8 +6,8 @@
 #include <iostream>
 #include <map>
 
-#include "core/error.h"
-#include "core/printable.h"
+#include "base/error.h"
+#include "base/printable.h"
 #include "cuda/driver.h"
 #include "store/capture_file.h"
 

@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "core/error.h"
+#include "base/error.h"
 #include "opencl/build_options.h"
 #include "opencl/helper/helper.h"
 
@@ -48,29 +48,29 @@ class IncludeTree {
   std::string options_;
 };
 
-cl_program create(const Session& session, CodeForm form, const std::string& code) {
+cl_program create(const Session& session, CodeFormat form, const std::string& code) {
   cl_int status = CL_INVALID_VALUE;
   cl_program program = nullptr;
   const char* text = code.c_str();
   const auto* bytes = reinterpret_cast<const unsigned char*>(text);
   const size_t size = code.size();
   switch (form) {
-    case CodeForm::source:
+    case CodeFormat::source:
       program = clCreateProgramWithSource(session.context, 1, &text, &size, &status);
       break;
-    case CodeForm::binary:
+    case CodeFormat::binary:
       program =
           clCreateProgramWithBinary(session.context, 1, &session.device.id, &size, &bytes, nullptr, &status);
       break;
-    case CodeForm::intermediate:
+    case CodeFormat::intermediate:
       program = clCreateProgramWithIL(session.context, bytes, size, &status);
       break;
-    case CodeForm::built_in:
+    case CodeFormat::built_in:
       program = clCreateProgramWithBuiltInKernels(session.context, 1, &session.device.id, text, &status);
       break;
   }
-  require(status, form == CodeForm::source ? "take the captured source"
-                                           : "load the program, which was captured without its source");
+  require(status, form == CodeFormat::source ? "take the captured source"
+                                             : "load the program, which was captured without its source");
   return program;
 }
 
@@ -90,7 +90,7 @@ cl_program build_unit(const Session& session, const Unit& unit, const store::Blo
     require(clSetProgramSpecializationConstant(program, constant, value.size(), value.data()),
             "set a specialization constant");
   }
-  if (unit.form == CodeForm::built_in || (unit.form == CodeForm::binary && compile_only)) return program;
+  if (unit.form == CodeFormat::built_in || (unit.form == CodeFormat::binary && compile_only)) return program;
   const IncludeTree tree(unit, blobs);
   if (!compile_only) {
     require_built(clBuildProgram(program, 0, nullptr, tree.options(), nullptr, nullptr), program, session);
@@ -103,7 +103,7 @@ cl_program build_unit(const Session& session, const Unit& unit, const store::Blo
     // Drivers write these to files under the name that they are given.
     if (fs::path(header.path).lexically_normal().string().starts_with(".."))
       throw InputError("a captured header's name leads out of its folder");
-    headers.push_back(create(session, CodeForm::source, blobs.read(header.blob, max_code_size)));
+    headers.push_back(create(session, CodeFormat::source, blobs.read(header.blob, max_code_size)));
     names.push_back(header.path.c_str());
   }
   const bool any = !headers.empty();

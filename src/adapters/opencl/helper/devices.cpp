@@ -6,9 +6,9 @@
 #include <cstring>
 #include <fstream>
 
-#include "core/environment.h"
-#include "core/error.h"
-#include "core/printable.h"
+#include "base/environment.h"
+#include "base/error.h"
+#include "base/printable.h"
 #include "opencl/helper/helper.h"
 
 namespace kautopsy::opencl {

@@ -1,7 +1,7 @@
 #include <iostream>
 
-#include "core/error.h"
-#include "core/printable.h"
+#include "base/error.h"
+#include "base/printable.h"
 #include "opencl/helper/helper.h"
 #include "opencl/helper/reproducer/reproducer.h"
 

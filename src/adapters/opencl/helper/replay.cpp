@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "core/error.h"
+#include "base/error.h"
 #include "opencl/helper/helper.h"
 #include "opencl/terms.h"
 

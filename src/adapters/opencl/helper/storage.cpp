@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "core/error.h"
+#include "base/error.h"
 #include "opencl/helper/helper.h"
 #include "opencl/terms.h"
 

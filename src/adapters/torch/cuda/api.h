@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string>
 
-#include "probe/parent.h"
+#include "probe/record/parent.h"
 
 namespace kautopsy::pytorch::cuda {
 

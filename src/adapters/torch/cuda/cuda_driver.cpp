@@ -4,8 +4,8 @@
 
 #include <cstdlib>
 
-#include "probe/per_process.h"
-#include "probe/threads.h"
+#include "probe/process/per_process.h"
+#include "probe/process/threads.h"
 #include "torch/cuda/scan_kernels.h"
 #include "torch/cuda/scan_plan.h"
 #include "torch/device/portable_driver.h"
@@ -47,16 +47,16 @@ abi::HostBlock mapped_block(size_t size) {
   return api()->device_pointer(&block.handle, data, 0) == success ? block : abi::HostBlock{};
 }
 
-void collect(const Ticket& ticket, Look& look) {
+void collect(const Ticket& ticket, Readout& readout) {
   const auto& result = *static_cast<const scan::Result*>(ticket.result.get());
   if (result.stamp != ticket.stamp) {
-    if (!ticket.is_conditional) look.contents.emplace().statistics.emplace();
+    if (!ticket.is_conditional) readout.contents.emplace().statistics.emplace();
     return;
   }
   const scan::Measurement measurement = scan::measurement_of(result, ticket.dtype, ticket.count);
-  look.contents.emplace().statistics = measurement.statistics;
-  look.firsts = measurement.firsts;
-  if (ticket.depth.hash) look.contents->hash = probe::device_hash_text(measurement.hash);
+  readout.contents.emplace().statistics = measurement.statistics;
+  readout.firsts = measurement.firsts;
+  if (ticket.depth.hash) readout.contents->hash = probe::device_hash_text(measurement.hash);
 }
 
 class CudaDriver : public PortableDriver {
@@ -92,7 +92,7 @@ class CudaDriver : public PortableDriver {
                            scan.is_conditional});
     }
     if (prepare() && plan_.make(subjects_) && launch_plan(scans, depth, mark)) return true;
-    for (const Scan& scan : scans) scan.look->ticket.reset();
+    for (const Scan& scan : scans) scan.readout->ticket.reset();
     return !poll() && PortableDriver::scan(scans, depth, mark);
   }
 
@@ -150,7 +150,7 @@ class CudaDriver : public PortableDriver {
           std::tie(stamp, mark, depth.moments, depth.hash);
       for (size_t item = 0; item < job.item_count; ++item) {
         const Scan& scan = scans[first + item];
-        Ticket& ticket = scan.look->ticket.emplace(ticket_for(
+        Ticket& ticket = scan.readout->ticket.emplace(ticket_for(
             *scan.tensor, depth, {room.block, room.data() + (item * sizeof(scan::Result))}, collect));
         std::tie(ticket.stamp, ticket.is_conditional) = std::tie(stamp, scan.is_conditional);
       }

@@ -10,8 +10,8 @@
 #include <stdexcept>
 
 #include "embedded/scan_source.h"
-#include "probe/log.h"
-#include "probe/per_process.h"
+#include "probe/process/per_process.h"
+#include "probe/record/log.h"
 #include "torch/cuda/scan_terms.h"
 #include "torch/runtime.h"
 

@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "core/tensor.h"
+#include "model/tensor.h"
 #include "torch/cuda/scan_terms.h"
 
 namespace kautopsy::pytorch::scan {

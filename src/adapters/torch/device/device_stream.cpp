@@ -1,8 +1,8 @@
 #include "torch/device/device_stream.h"
 
-#include "probe/log.h"
-#include "probe/recorder.h"
-#include "probe/threads.h"
+#include "probe/process/threads.h"
+#include "probe/record/log.h"
+#include "probe/record/recorder.h"
 
 namespace kautopsy::pytorch {
 namespace {
@@ -22,7 +22,7 @@ void scan_on_host(const Scan& scan, probe::Depth depth) {
   static std::atomic<bool> was_said;
   if (!was_said.exchange(true))
     probe::say("the device cannot reduce some tensors, so they are copied to the host, which is slow");
-  look_at(*scan.tensor, depth, *scan.look);
+  look_at(*scan.tensor, depth, *scan.readout);
 }
 
 }  // namespace
@@ -115,15 +115,15 @@ void DeviceStream::scan(std::span<const Scan> scans, probe::Depth depth) {
       ++position_;
     }
     for (const Scan& scan : scans) {
-      if (auto& ticket = scan.look->ticket)
+      if (auto& ticket = scan.readout->ticket)
         std::tie(ticket->stream, ticket->position) = std::tuple(this, position());
     }
   }
   for (const Scan& scan : scans) {
-    if (scan.look->ticket) continue;
+    if (scan.readout->ticket) continue;
     if (!is_capturing) check();
     if (is_capturing || health_.has_failed()) {
-      scan.look->contents =
+      scan.readout->contents =
           Contents{.problem = is_capturing ? "it is a part of a graph" : "its device had failed"};
     } else {
       scan_on_host(scan, depth);

@@ -4,7 +4,7 @@
 #include <deque>
 #include <mutex>
 
-#include "probe/mutex.h"
+#include "probe/process/mutex.h"
 #include "probe/task.h"
 #include "torch/device/driver.h"
 
@@ -59,7 +59,7 @@ class DeviceStream {
   void add(probe::TaskRef launch, bool is_fenced);
   void mark_what_is_queued();
 
-  // Gives each look a ticket, or else its contents.
+  // Gives each readout a ticket, or else its contents.
   void scan(std::span<const Scan> scans, probe::Depth depth);
 
   uint64_t position() const { return position_; }

@@ -7,7 +7,7 @@
 #include <span>
 #include <string>
 
-#include "torch/looks.h"
+#include "torch/readouts.h"
 
 namespace kautopsy::pytorch {
 
@@ -19,7 +19,7 @@ struct Failure {
 
 struct Scan {
   const abi::Tensor* tensor;
-  Look* look;
+  Readout* readout;
   bool is_conditional = false;  // it matters only if one of the others is not finite
 };
 
@@ -41,7 +41,7 @@ class Driver {
   virtual bool leave_mark(uint32_t mark) = 0;
   virtual uint32_t last_mark() const = 0;
 
-  // Gives a ticket to each look that it can serve. Returns whether the mark follows them.
+  // Gives a ticket to each readout that it can serve. Returns whether the mark follows them.
   virtual bool scan(std::span<const Scan> scans, probe::Depth depth, uint32_t mark) = 0;
 
   virtual std::optional<Failure> synchronize() const = 0;

@@ -26,17 +26,17 @@ Statistics statistics_of(const abi::Reduced& reduced, bool has_moments) {
   return statistics;
 }
 
-void collect(const Ticket& ticket, Look& look) {
+void collect(const Ticket& ticket, Readout& readout) {
   numeric::Accumulator whole;
   const auto* piece = static_cast<const abi::Reduced*>(ticket.result.get());
   for (uint64_t start = 0; start < ticket.count; start += piece->count, ++piece) {
     whole.add(statistics_of(*piece, ticket.depth.moments));
-    for (size_t value = 0; value < look.firsts.size(); ++value) {
-      if (piece->counts[value] > 0 && !look.firsts.at(value))
-        look.firsts.at(value) = start + piece->firsts[value];
+    for (size_t value = 0; value < readout.firsts.size(); ++value) {
+      if (piece->counts[value] > 0 && !readout.firsts.at(value))
+        readout.firsts.at(value) = start + piece->firsts[value];
     }
   }
-  look.contents.emplace().statistics = whole.result();
+  readout.contents.emplace().statistics = whole.result();
 }
 
 }  // namespace
@@ -67,7 +67,7 @@ bool PortableDriver::scan(std::span<const Scan> scans, probe::Depth depth, uint3
         results_.take(((3 * scan.tensor->count / piece_size) + 1) * sizeof(abi::Reduced), allocate);
     if (room.block &&
         services().reduce(scan.tensor->impl, depth.moments, piece_size, *room.block, room.offset) == nullptr)
-      scan.look->ticket = ticket_for(*scan.tensor, depth, {room.block, room.data()}, collect);
+      scan.readout->ticket = ticket_for(*scan.tensor, depth, {room.block, room.data()}, collect);
   }
   return leave_mark(mark);
 }

@@ -5,8 +5,8 @@
 #include <map>
 #include <ranges>
 
-#include "probe/per_process.h"
-#include "probe/threads.h"
+#include "probe/process/per_process.h"
+#include "probe/process/threads.h"
 #include "torch/cuda/cuda_driver.h"
 #include "torch/device/portable_driver.h"
 #include "torch/runtime.h"
@@ -81,7 +81,7 @@ void start_scans(std::vector<Scan>& scans, probe::Depth depth) {
       stream->scan(group, depth);
     } else {
       for (const Scan& scan : group)
-        scan.look->contents = Contents{.problem = "its device is another process's"};
+        scan.readout->contents = Contents{.problem = "its device is another process's"};
     }
     first += std::ssize(group);
   }

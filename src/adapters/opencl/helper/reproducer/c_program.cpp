@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cctype>
 
-#include "core/error.h"
-#include "core/sizes.h"
+#include "base/error.h"
+#include "base/sizes.h"
 #include "embedded/c_basics.h"
 #include "embedded/c_copies.h"
 #include "embedded/c_files.h"

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "core/error.h"
+#include "base/error.h"
 #include "embedded/c_building.h"
 #include "opencl/build_options.h"
 #include "opencl/helper/reproducer/reproducer.h"
@@ -42,23 +42,23 @@ std::string options_with_includes(const CProgram& out, const Unit& unit, const s
   return options.others;
 }
 
-void write_creation(CProgram& out, const std::string& name, CodeForm form, const std::string& blob) {
-  const bool is_text = form == CodeForm::source || form == CodeForm::built_in;
+void write_creation(CProgram& out, const std::string& name, CodeFormat form, const std::string& blob) {
+  const bool is_text = form == CodeFormat::source || form == CodeFormat::built_in;
   out.add("bytes {}_code = {};", name, out.contents(name + (is_text ? ".cl" : ".bin"), blob, is_text));
   std::string call;
   switch (form) {
-    case CodeForm::source:
+    case CodeFormat::source:
       call = fmt::format("Source(context, 1, (const char**)&{0}_code.data, &{0}_code.size", name);
       break;
-    case CodeForm::binary:
+    case CodeFormat::binary:
       call = fmt::format(
           "Binary(context, 1, &device, &{0}_code.size, (const unsigned char**)&{0}_code.data, NULL", name);
       break;
-    case CodeForm::intermediate:
+    case CodeFormat::intermediate:
       out.require_version(220);
       call = fmt::format("IL(context, {0}_code.data, {0}_code.size", name);
       break;
-    case CodeForm::built_in:
+    case CodeFormat::built_in:
       call = fmt::format("BuiltInKernels(context, 1, &device, {}_code.data", name);
       break;
   }
@@ -78,7 +78,7 @@ std::string write_named_headers(CProgram& out, const Unit& unit, const std::stri
       throw InputError("a captured header's name leads out of its folder");
     programs.push_back(fmt::format("{}_header{}", name, programs.size()));
     names.push_back(c_string(header.path));
-    write_creation(out, programs.back(), CodeForm::source, header.blob);
+    write_creation(out, programs.back(), CodeFormat::source, header.blob);
   }
   if (programs.empty()) return "0, NULL, NULL";
   return fmt::format("{}, (cl_program[]){{{}}}, (const char*[]){{{}}}", programs.size(),
@@ -91,7 +91,7 @@ void write_unit(CProgram& out, const Unit& unit, const std::string& name, bool c
     out.add("CHECK(clSetProgramSpecializationConstant({}, {}, {}, {}));", name, constant, value.size(),
             c_string(value));
   }
-  if (unit.form == CodeForm::built_in || (unit.form == CodeForm::binary && compile_only)) return;
+  if (unit.form == CodeFormat::built_in || (unit.form == CodeFormat::binary && compile_only)) return;
   out.use(embedded::c_building);
   const std::string options = c_string(options_with_includes(out, unit, name + "_includes"));
   if (compile_only) {

@@ -1,7 +1,7 @@
 #include <cmath>
 
-#include "core/error.h"
-#include "core/printable.h"
+#include "base/error.h"
+#include "base/printable.h"
 #include "embedded/c_timeout.h"
 #include "opencl/helper/reproducer/reproducer.h"
 #include "opencl/terms.h"

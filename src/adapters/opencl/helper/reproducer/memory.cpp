@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "core/error.h"
-#include "core/printable.h"
+#include "base/error.h"
+#include "base/printable.h"
 #include "embedded/c_buffers.h"
 #include "embedded/c_comparison.h"
 #include "embedded/c_copies.h"

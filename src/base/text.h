@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kautopsy {
+
+std::string lower_case(std::string_view text);
+// In lower case, and without the space around it.
+std::string normalized(std::string_view text);
+// Each of them normalized.
+std::vector<std::string> comma_separated(std::string_view text);
+// For quoting what may be very long.
+std::string shortened(std::string_view text);
+
+}  // namespace kautopsy

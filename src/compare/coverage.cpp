@@ -1,0 +1,161 @@
+#include "compare/coverage.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+#include <unordered_set>
+
+namespace kautopsy::analysis::comparing {
+namespace {
+
+constexpr Both<char> side_names{'A', 'B'};
+constexpr size_t most_ranges = 24;
+constexpr size_t most_pairs_recorded = 400;
+
+// Workers of one rank start in any order, and are told apart by what they did.
+size_t process_likeness(const LaunchTable& a, const LaunchTable& b) {
+  constexpr size_t sample = 1000;
+  std::unordered_set<uint64_t> keys;
+  for (const LaunchPattern& pattern : a.patterns) keys.insert(pattern.name);
+  for (const Value& value : std::span(a.values).first(std::min(sample, a.values.size())))
+    keys.insert(value.key);
+  size_t likeness = 0;
+  for (const LaunchPattern& pattern : b.patterns) likeness += keys.erase(pattern.name);
+  for (const Value& value : std::span(b.values).first(std::min(sample, b.values.size())))
+    likeness += keys.erase(value.key);
+  return likeness;
+}
+
+void list_lone_steps(const Tables& tables, size_t side, std::vector<Unchecked>& unchecked) {
+  std::set<uint64_t> steps;
+  for (const Entry& entry : tables.at(side)->entries) steps.insert(steps.end(), entry.step);
+  for (const Entry& entry : tables.at(1 - side)->entries) steps.erase(entry.step);
+  steps.erase(no_step);
+  if (steps.empty()) return;
+  const std::string which = steps.size() == 1 ? fmt::format("step {}", *steps.begin())
+                                              : fmt::format("{} steps, from {} to {}", steps.size(),
+                                                            *steps.begin(), *steps.rbegin());
+  unchecked.push_back({"", fmt::format("only {} has {}", side_names.at(side), which)});
+}
+
+void list_lone_end(const LaunchTable& table, const std::vector<Index>& partners, size_t side, bool has_steps,
+                   std::vector<Unchecked>& unchecked) {
+  auto start = static_cast<Index>(partners.size());
+  while (start > 0 && partners[start - 1] == none) --start;
+  const bool has_modules = std::ranges::any_of(table.patterns, &LaunchPattern::is_in_module);
+  uint64_t count = 0;
+  for (Index entry = start; entry < partners.size(); ++entry) {
+    if (has_steps && start > 0 && table.entries[entry].step != table.entries[start - 1].step) break;
+    const LaunchPattern& pattern = table.pattern(entry);
+    const Index result = table.result(entry);
+    // What is outside of the model there mostly prints something.
+    const bool matters = pattern.is_in_module || !has_modules || pattern.phase != Phase::forward;
+    if (matters && pattern.kind != Kind::moves && result != none && !table.values[result].is_shared) ++count;
+  }
+  if (count == 0) return;
+  unchecked.push_back(
+      {"", fmt::format("{} ends with results that {} does not have, in {} launch{} from launch {} on",
+                       side_names.at(side), side_names.at(1 - side), count, count == 1 ? "" : "es",
+                       table.entries[start].launch)});
+}
+
+void add_launch(uint64_t launch, std::vector<NumberRange>& ranges) { ranges.push_back({launch, launch}); }
+
+// Joins the nearest ranges until they are few.
+void tidy(std::vector<NumberRange>& ranges) {
+  std::ranges::sort(ranges, {}, &NumberRange::first);
+  for (uint64_t reach = 8;; reach *= 2) {
+    std::vector<NumberRange> joined;
+    for (const NumberRange& range : ranges) {
+      if (joined.empty() || range.first - std::min(range.first, joined.back().last) > reach)
+        joined.push_back(range);
+      joined.back().last = std::max(joined.back().last, range.last);
+    }
+    ranges = std::move(joined);
+    if (ranges.size() <= most_ranges) return;
+  }
+}
+
+}  // namespace
+
+std::vector<Tables> pair_processes(Both<std::vector<LaunchTable>>& tables) {
+  std::map<uint32_t, Both<std::vector<LaunchTable*>>> ranks;
+  // Two single processes are meant to be compared, whatever their ranks.
+  const bool are_single = tables[0].size() == 1 && tables[1].size() == 1;
+  for (const size_t side : {0, 1}) {
+    std::ranges::stable_sort(tables.at(side), {},
+                             [](const LaunchTable& table) { return table.process->start_ns; });
+    for (LaunchTable& table : tables.at(side))
+      ranks[are_single ? 0 : table.process->rank.value_or(0)].at(side).push_back(&table);
+  }
+  std::vector<Tables> pairs;
+  for (auto& [rank, members] : ranks) {
+    for (LaunchTable* a : members[0]) {
+      const auto best = std::ranges::max_element(
+          members[1], {}, [&](const LaunchTable* b) { return process_likeness(*a, *b); });
+      pairs.push_back({a, best != members[1].end() ? *best : nullptr});
+      if (best != members[1].end()) members[1].erase(best);
+    }
+    for (LaunchTable* b : members[1]) pairs.push_back({nullptr, b});
+  }
+  return pairs;
+}
+
+void list_uncovered(const Tables& tables, const Alignment& alignment, std::vector<Unchecked>& unchecked) {
+  const bool has_steps = share_steps(tables);
+  bool are_mostly_unmatched = true;
+  for (const size_t side : {0, 1}) {
+    const std::vector<Index>& partners = alignment.partners.at(side);
+    if (has_steps) list_lone_steps(tables, side, unchecked);
+    list_lone_end(*tables.at(side), partners, side, has_steps, unchecked);
+    are_mostly_unmatched =
+        are_mostly_unmatched && 2 * static_cast<size_t>(std::ranges::count(partners, none)) > partners.size();
+  }
+  if (are_mostly_unmatched)
+    unchecked.push_back(
+        {"", "most launches of both runs have no partner; --map can name those that correspond"});
+}
+
+std::optional<Rerecording> rerecording_for(const Comparison& comparison) {
+  const std::vector<MatchedPair>& pairs = comparison.pairs;
+  const auto lacks_tensors = [&](size_t pair) {
+    return pairs[pair].basis != Basis::elements && pairs[pair].basis != Basis::hashes;
+  };
+  std::vector<size_t> wanted;
+  if (!comparison.divergences.empty()) {
+    const Divergence& first = comparison.divergences.front();
+    // The error may have hidden in any earlier result that only statistics have cleared.
+    for (size_t pair = first.pair + 1; pair-- > 0 && wanted.size() < most_pairs_recorded;) {
+      if (lacks_tensors(pair)) wanted.push_back(pair);
+      if (first.is_certain) break;
+    }
+  } else {
+    for (const Divergence& doubt : comparison.doubts) {
+      if (lacks_tensors(doubt.pair)) wanted.push_back(doubt.pair);
+    }
+    const bool has_doubts = !wanted.empty();
+    for (size_t pair = 0; pair < pairs.size() && !has_doubts && wanted.size() < most_pairs_recorded; ++pair) {
+      if (lacks_tensors(pair)) wanted.push_back(pair);
+    }
+  }
+  if (wanted.empty()) return std::nullopt;
+  const uint32_t process = pairs[wanted.front()].process;
+  Rerecording rerecording;
+  for (const size_t side : {0, 1}) {
+    rerecording.rank.at(side) = comparison.processes[process].at(side)->rank;
+    std::vector<NumberRange>& ranges = rerecording.launches.at(side);
+    for (const size_t pair : wanted) {
+      if (pairs[pair].process == process) add_launch(pairs[pair].launches.at(side).launch, ranges);
+    }
+    for (const auto* found : {&comparison.divergences, &comparison.doubts}) {
+      const bool is_ours = !found->empty() && found->front().pair == wanted.front();
+      if (const auto& launch = is_ours ? found->front().launches.at(side) : std::nullopt)
+        add_launch(launch->task.launch.value_or(0), ranges);
+    }
+    tidy(ranges);
+  }
+  return rerecording;
+}
+
+}  // namespace kautopsy::analysis::comparing

@@ -1,0 +1,79 @@
+// Whether the inputs of two matched launches agree, and if not, where their difference comes from.
+#pragma once
+
+#include "compare/lineage.h"
+#include "compare/pairing.h"
+#include "compare/tolerance.h"
+
+namespace kautopsy::analysis::comparing {
+
+// Two launches that are being judged.
+struct Case {
+  size_t pair = 0;
+  Both<Index> entries;
+  Both<const LaunchPattern*> patterns;
+  const Pairing& pairing;
+  bool follows_collective = false;
+};
+
+// A difference in an input that no earlier pair has shown.
+struct Arrival {
+  Candidate candidate;
+  Both<Index> values{none, none};
+  bool is_decisive = false;  // it counts even where statistics do not show it in the outputs
+  bool is_changed = false;   // by launches that only one run has, which counts where noise may hide it
+};
+
+struct Inputs {
+  std::vector<Operand> operands;
+  double error = 0;
+  double hidden_noise = 0;
+  Index candidate = none;
+  Index candidate_slot = none;  // B's, where that came in
+  int spoilt_count = 0;         // of the inputs that a candidate has reached
+  std::optional<Arrival> arrival;
+  std::optional<Candidate> doubt;
+  std::string other_weight;         // one whose checksum differs, while its statistics do not
+  std::optional<SidedEntry> lone;   // a slot that only one launch has
+  Both<Index> through{none, none};  // the first unmatched launches on the way to inputs without a partner
+  bool is_cleared = true;           // more than statistics says that they agree
+};
+
+class InputAssessor {
+ public:
+  InputAssessor(const Tables& tables, Lineage& lineage, Candidates& candidates, GapMeter& meter,
+                const CompareOptions& options)
+      : tables_(tables), lineage_(lineage), candidates_(candidates), meter_(meter), options_(options) {}
+
+  Inputs assess(const Case& one);
+  // For two values that agree, though nothing had paired them: the launches that only one run has on their
+  // way have made up for the candidates that had reached them.
+  void heal(Both<Index> values, size_t pair);
+  // Such as a weight that was scaled, or the result of an operator that only one run has.
+  Arrival arrival_of(const Case& one, Both<Index> slots, const Gap& gap) const;
+
+ private:
+  void assess_pair(const Case& one, Both<Index> slots, Inputs& inputs);
+  void assess_strangers(const Case& one, Both<Index> slots, Both<Index> values, Inputs& inputs);
+  void assess_lone(const Case& one, size_t side, Index slot, Inputs& inputs);
+  bool is_viewed_otherwise(const Case& one, Both<Index> slots, Both<Index> values) const;
+  double inserted_change(Both<Index> values);
+  Operand operand_of(Both<Index> values, double noise, Index item) const;
+  Tolerance tolerance_for(const Case& one, Index slot_index, Both<Index> values) const;
+  void take(Index candidate, Index slot, Inputs& inputs);
+
+  const Tables& tables_;
+  Lineage& lineage_;
+  Candidates& candidates_;
+  GapMeter& meter_;
+  const CompareOptions& options_;
+};
+
+// Whether a mistake of a percent would have shown.
+bool is_sharp(const Gap& gap, const Tolerance& tolerance);
+// What to go on with: statistics show only a part of an error.
+double noise_of(const Gap& gap, const Tolerance& tolerance);
+// Whether it is a layer's own tensor, rather than what flows through the layer.
+bool is_like_weight(const LaunchPattern& pattern, Index slot);
+
+}  // namespace kautopsy::analysis::comparing

@@ -1,0 +1,516 @@
+#include "compare/judge.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "compare/ruling.h"
+
+namespace kautopsy::analysis::comparing {
+namespace {
+
+constexpr size_t most_doubts = 64;
+constexpr size_t most_remarks = 64;
+constexpr uint64_t longest_detour = 32;
+
+// What runs that were not recorded from their start may have gathered by then.
+double noise_before(const Tables& tables) {
+  Both<double> units{};
+  bool starts_late = false;
+  for (const size_t side : {0, 1}) {
+    const LaunchTable& table = *tables.at(side);
+    for (const Value& value : table.values) units.at(side) = std::max(units.at(side), unit_of(value.dtype));
+    starts_late =
+        starts_late || table.is_selective || (table.entries[0].step != no_step && table.entries[0].step > 0);
+  }
+  return starts_late ? 2 * std::max(units[0], units[1]) : 0;
+}
+
+bool only_moves(const LaunchPattern& pattern) {
+  return pattern.kind == Kind::moves || pattern.kind == Kind::adopts;
+}
+
+// Libraries pack and send data in an order of their own, which says nothing until something computes with it.
+bool only_carries(const LaunchPattern& pattern) {
+  return pattern.kind == Kind::collective || pattern.own_name == "copy";
+}
+
+double largest_size(const LaunchTable& table, Index entry) {
+  double size = 0;
+  for (Index slot = 0; slot < table.pattern(entry).slots.size(); ++slot) {
+    if (const Index value = table.value(entry, slot); value != none)
+      size = std::fmax(size, table.values[value].rms());
+  }
+  return size;
+}
+
+// For outputs that agree: whether their inputs' error has only shrunk a little, or gone into a weight.
+bool fades(const Evidence& evidence) {
+  const double tolerance = evidence.worst.tolerance.expected;
+  return tolerance < drift_limit &&
+         (evidence.inputs.error < 8 * tolerance || evidence.one.patterns[1]->phase == Phase::optimizer);
+}
+
+// As the division that ends a softmax does with any shift of its input.
+bool cancels(const Evidence& evidence) {
+  const LaunchPattern& pattern = *evidence.one.patterns[1];
+  return (pattern.kind == Kind::divides || pattern.kind == Kind::multiplies) &&
+         evidence.inputs.spoilt_count == 2 && !fades(evidence);
+}
+
+// The terms of a gradient are added up in any grouping, so only the whole sum can be compared.
+bool is_other_partial_sum(const Evidence& evidence) {
+  const LaunchPattern& pattern = *evidence.one.patterns[1];
+  return pattern.phase == Phase::backward && pattern.own_name == "add" && evidence.inputs.arrival &&
+         evidence.inputs.candidate == none && !evidence.worst.agrees();
+}
+
+class Judge {
+ public:
+  Judge(const Tables& tables, const CompareOptions& options, GapMeter& meter, Comparison& comparison);
+
+  // False if the pair does not stand.
+  bool judge_pair(Both<Index> entries, bool is_tentative);
+  void pass_unmatched(uint8_t side, Index entry);
+  // Whether two launches that have changed places with others are at different stages of the computation.
+  bool is_fed_otherwise(Both<Index> entries) const;
+  // For one of B's whose partner comes later.
+  void look_ahead(Index entry) { lineage_.pass_unmatched(1, entry); }
+  Judgement finish();
+
+ private:
+  Case case_of(Both<Index> entries);
+  bool settle_if_judged(const Case& one);
+  void measure_outputs(Evidence& evidence);
+  double scalar_noise(const LaunchPattern& pattern) const;
+  Agreement follow_candidate(const Evidence& evidence);
+  void confirm_use(const Evidence& evidence);
+  Index open_candidate(const Evidence& evidence, Candidate candidate);
+  void record(const Evidence& evidence, Agreement agreement, Index candidate);
+  MatchedPair& add_pair(const Case& one, Agreement agreement, Index candidate);
+  void remark(const Candidate& candidate, uint64_t key);
+  void doubt(const Candidate& candidate);
+
+  const Tables& tables_;
+  const CompareOptions& options_;
+  GapMeter& meter_;
+  Comparison& comparison_;
+  Candidates candidates_;
+  Lineage lineage_;
+  InputAssessor assessor_;
+  std::unordered_map<uint64_t, Pairing> pairings_;
+  std::unordered_map<std::string, uint32_t> names_;
+  std::unordered_map<uint64_t, size_t> remarks_;
+  size_t first_pair_;
+  std::vector<Index> candidates_of_pairs_;
+  Index modules_end_ = 0;  // after the last of B's entries that is in a module
+  uint64_t step_ = no_step;
+  uint64_t collectives_ = 0;
+  double last_gradient_size_ = 0;
+  bool step_has_collective_ = false;
+  Judgement judgement_;
+};
+
+Judge::Judge(const Tables& tables, const CompareOptions& options, GapMeter& meter, Comparison& comparison)
+    : tables_(tables),
+      options_(options),
+      meter_(meter),
+      comparison_(comparison),
+      lineage_(tables, candidates_, noise_before(tables)),
+      assessor_(tables, lineage_, candidates_, meter, options),
+      first_pair_(comparison.pairs.size()) {
+  for (Index entry = 0; entry < tables[1]->entries.size(); ++entry) {
+    if (tables[1]->pattern(entry).is_in_module) modules_end_ = entry + 1;
+  }
+}
+
+Case Judge::case_of(Both<Index> entries) {
+  const Both<const LaunchPattern*> patterns{&tables_[0]->pattern(entries[0]),
+                                            &tables_[1]->pattern(entries[1])};
+  const uint64_t key =
+      (uint64_t{tables_[0]->entries[entries[0]].pattern} << 32) | tables_[1]->entries[entries[1]].pattern;
+  auto found = pairings_.find(key);
+  if (found == pairings_.end()) found = pairings_.emplace(key, pair_slots(*patterns[0], *patterns[1])).first;
+  if (const uint64_t step = tables_[1]->entries[entries[1]].step; std::exchange(step_, step) != step) {
+    lineage_.begin_step();
+    step_has_collective_ = false;
+  }
+  return {comparison_.pairs.size(), entries, patterns, found->second, step_has_collective_};
+}
+
+MatchedPair& Judge::add_pair(const Case& one, Agreement agreement, Index candidate) {
+  candidates_of_pairs_.push_back(candidate);
+  if (one.patterns[1]->kind == Kind::collective) {
+    ++collectives_;
+    step_has_collective_ = true;
+  }
+  if (const auto& dtypes = one.pairing.other_dtypes)
+    remark(candidate_at(one, Reason::dtype),
+           (static_cast<uint64_t>((*dtypes)[0]) << 8) + static_cast<uint64_t>((*dtypes)[1]));
+  MatchedPair& pair = comparison_.pairs.emplace_back();
+  for (const size_t side : {0, 1})
+    pair.launches.at(side) = {tables_.at(side)->entries[one.entries.at(side)].site,
+                              tables_.at(side)->entries[one.entries.at(side)].launch};
+  if (step_ != no_step) pair.step = step_;
+  pair.process = static_cast<uint32_t>(comparison_.processes.size() - 1);
+  pair.agreement = agreement;
+  return pair;
+}
+
+void Judge::remark(const Candidate& candidate, uint64_t key) {
+  key = Key().add(key).add(static_cast<uint64_t>(candidate.reason)).value();
+  if (const auto found = remarks_.find(key); found != remarks_.end()) {
+    ++judgement_.remarks[found->second].count;
+  } else if (remarks_.size() < most_remarks) {
+    remarks_.emplace(key, judgement_.remarks.size());
+    judgement_.remarks.push_back({candidate, key});
+  }
+}
+
+void Judge::doubt(const Candidate& candidate) {
+  if (judgement_.doubts.size() < most_doubts) judgement_.doubts.push_back(candidate);
+}
+
+// For identical outputs, and those of a module that its last part has made.
+bool Judge::settle_if_judged(const Case& one) {
+  std::vector<Both<Index>> outputs;
+  bool are_identical = true;
+  const bool has_outputs = !one.pairing.outputs.empty() && tables_[1]->result(one.entries[1]) != none;
+  for (const auto& [a, b] : has_outputs ? one.pairing.outputs : one.pairing.inputs) {
+    if (a == none || b == none) continue;
+    const Both<Index> values{tables_[0]->value(one.entries[0], a), tables_[1]->value(one.entries[1], b)};
+    if (values[0] == none || values[1] == none) continue;
+    const Value& first = tables_[0]->values[values[0]];
+    const bool is_identical = first.hash_kind != 0 && first.key == tables_[1]->values[values[1]].key;
+    if (!is_identical && (!one.patterns[1]->is_container || lineage_.own(0, values[0]).partner != values[1]))
+      return false;
+    are_identical = are_identical && is_identical;
+    outputs.push_back(values);
+  }
+  if (outputs.empty()) return false;
+  Trace worst;
+  for (const Both<Index>& values : outputs) {
+    if (are_identical) lineage_.set_made(values, one.entries, {});
+    const Trace& trace = lineage_.own(0, values[0]);
+    if (std::pair(trace.candidate != none, trace.error) >= std::pair(worst.candidate != none, worst.error))
+      worst = trace;
+  }
+  if (are_identical && !candidates_.all().empty()) {
+    const bool is_other_work =
+        !one.pairing.is_same_operator || one.pairing.has_other_shapes ||
+        tables_[0]->entries[one.entries[0]].scalars_key != tables_[1]->entries[one.entries[1]].scalars_key;
+    for (const auto& [a, b] : one.pairing.inputs) {
+      if (a == none || b == none) continue;
+      const Both<Index> values{tables_[0]->value(one.entries[0], a), tables_[1]->value(one.entries[1], b)};
+      if (values[0] == none || values[1] == none) continue;
+      if (lineage_.own(0, values[0]).partner != values[1]) assessor_.heal(values, one.pair);
+      const Index candidate = lineage_.own(1, values[1]).candidate;
+      if (candidate != none &&
+          ((is_other_work && !options_.exact) || candidates_[candidate].state == Candidate::State::doubtful))
+        candidates_[candidate].healed_at = one.pair;
+    }
+  }
+  const Agreement agreement = worst.candidate != none ? Agreement::inherited : Agreement::close;
+  MatchedPair& pair = add_pair(one, are_identical ? Agreement::identical : agreement, worst.candidate);
+  pair.basis = worst.is_by_statistics ? Basis::statistics : Basis::elements;
+  if (are_identical) pair.basis = Basis::hashes;
+  pair.error = worst.error;
+  pair.tolerance = worst.candidate == none ? worst.error : worst.noise;
+  return true;
+}
+
+double Judge::scalar_noise(const LaunchPattern& pattern) const {
+  if (options_.exact) return 0;
+  const double noise =
+      pattern.is_call ? 4 * lineage_.noise_on_host() : 2 * std::sqrt(lineage_.largest_noise());
+  // One may have been a float, and the other a double.
+  return std::max(noise, 2 * unit_of(DType::float32));
+}
+
+void Judge::measure_outputs(Evidence& evidence) {
+  const Case& one = evidence.one;
+  std::vector<Operand>& operands = evidence.inputs.operands;
+  std::ranges::stable_sort(operands, {}, &Operand::item);
+  Operation operation{.kind = one.pairing.is_same_operator ? one.patterns[1]->kind : Kind::general,
+                      .is_forward = one.patterns[1]->phase == Phase::forward,
+                      .unit = one.pairing.unit,
+                      .other_noise = std::max(evidence.inputs.hidden_noise, evidence.scalars.noise),
+                      .least = options_.tolerance};
+  if (one.patterns[1]->has_hidden_inputs) {
+    const double size = largest_size(*tables_[1], one.entries[1]);
+    operation.hidden_size = std::max(size, std::exchange(last_gradient_size_, size));
+  }
+  double worst_excess = -1;
+  for (const Both<Index>& slots : one.pairing.outputs) {
+    if (slots[0] == none || slots[1] == none) continue;
+    Output output{slots,
+                  {tables_[0]->value(one.entries[0], slots[0]), tables_[1]->value(one.entries[1], slots[1])}};
+    if (output.values[0] == none || output.values[1] == none) continue;
+    Gap& gap = output.gap = meter_.measure(tables_, output.values);
+    const Index item = one.patterns[1]->slots[slots[1]].item;
+    std::vector<Operand> own;
+    for (const Index wanted : {item, none}) {
+      if (item != none)
+        std::ranges::copy(std::ranges::equal_range(operands, wanted, {}, &Operand::item),
+                          std::back_inserter(own));
+    }
+    operation.operands = item != none ? own : operands;
+    if (options_.exact && gap.has_other_bits) gap.error = std::max(gap.error, least_error);
+    if (!options_.exact)
+      output.tolerance = tolerance_of(
+          operation, gap, {&tables_[0]->values[output.values[0]], &tables_[1]->values[output.values[1]]});
+    // First those beyond any doubt, then those that do not agree.
+    double excess = 1 - (1 / (1 + (gap.error / std::max(output.tolerance.expected, least_error))));
+    if (!gap.is_identical)
+      excess += 1 + (output.agrees() ? 0 : 1) + (output.exceeds(output.tolerance.conceivable) ? 1 : 0);
+    if (excess > worst_excess) std::tie(worst_excess, evidence.worst) = std::pair(excess, output);
+    evidence.outputs.push_back(output);
+  }
+}
+
+// A difference from the set-up is best told where it matters.
+void Judge::confirm_use(const Evidence& evidence) {
+  const Case& one = evidence.one;
+  const Index slot = evidence.inputs.candidate_slot;
+  Candidate& candidate = candidates_[evidence.inputs.candidate];
+  candidates_.confirm(evidence.inputs.candidate, one.pair);
+  candidate.collectives_before = collectives_;
+  const bool is_weight =
+      slot != none && is_like_weight(*one.patterns[1], slot) && one.patterns[1]->is_in_module;
+  const bool is_data = candidate.reason == Reason::input || candidate.reason == Reason::weight ||
+                       candidate.reason == Reason::view;
+  if (slot == none || (!is_data && (!is_weight || candidate.reason == Reason::seed))) {
+    if (candidate.reason == Reason::seed) candidate.related = {1, one.entries[1]};
+    return;
+  }
+  const uint8_t side = candidate.blamed[1] != none ? 1 : 0;
+  if (candidate.related.entry == none) candidate.related = {side, candidate.blamed.at(side)};
+  comparison_.pairs[candidate.pair].agreement = Agreement::inherited;
+  if (is_weight || candidate.reason != Reason::view)
+    candidate.reason = is_weight ? Reason::weight : Reason::input;
+  candidate.pair = one.pair;
+  candidate.entries = candidate.blamed = one.entries;
+  candidate.tensor = one.patterns[1]->slots[slot].name;
+  candidate.arguments.clear();
+  candidate.is_certain = true;
+}
+
+Agreement Judge::follow_candidate(const Evidence& evidence) {
+  const Case& one = evidence.one;
+  const Output& worst = evidence.worst;
+  Candidate& candidate = candidates_[evidence.inputs.candidate];
+  const auto difference = other_difference(evidence);
+  const bool agrees = !evidence.outputs.empty() && worst.agrees();
+  const bool is_other_work = difference || !one.pairing.is_same_operator || one.pairing.has_other_shapes ||
+                             (one.patterns[0]->program != one.patterns[1]->program &&
+                              one.patterns[0]->device != one.patterns[1]->device);
+  if (agrees && is_sharp(worst.gap, worst.tolerance) &&
+      (is_other_work || cancels(evidence) || candidate.state == Candidate::State::doubtful)) {
+    candidate.healed_at = one.pair;
+    return Agreement::close;
+  }
+  const bool is_same_line = one.patterns[1]->place == tables_[1]->pattern(candidate.entries[1]).place;
+  if (difference && !agrees && (difference->reason != candidate.reason || !is_same_line))
+    remark(*difference, one.patterns[1]->place + one.patterns[1]->name);
+  // Statistics also agree by chance: over a few launches, or in gradients, whose tolerances are wide.
+  const bool has_gone_far =
+      candidate.inherited_by > longest_detour && one.patterns[1]->phase != Phase::backward;
+  if (agrees && candidate.state == Candidate::State::confirmed && (worst.is_cleared() || has_gone_far) &&
+      fades(evidence))
+    candidate.has_faded = true;
+  if (agrees && worst.is_cleared()) return Agreement::close;
+  candidate.last_seen_at = one.pair;
+  if (candidate.state == Candidate::State::unused && !only_carries(*one.patterns[1]) &&
+      (one.patterns[1]->is_in_module || (!only_moves(*one.patterns[1]) && one.entries[1] >= modules_end_)))
+    confirm_use(evidence);
+  if (candidate.state == Candidate::State::doubtful && worst.exceeds(worst.tolerance.conceivable) &&
+      !may_leave_garbage(evidence) && (!candidate.may_be_garbage || !only_moves(*one.patterns[1])))
+    candidates_.confirm(evidence.inputs.candidate, candidate.pair);
+  if (candidate.pair == one.pair) return Agreement::diverged;
+  ++candidate.inherited_by;
+  return Agreement::inherited;
+}
+
+Index Judge::open_candidate(const Evidence& evidence, Candidate candidate) {
+  const LaunchPattern& pattern = *evidence.one.patterns[1];
+  const bool is_of_data = candidate.reason == Reason::input || candidate.reason == Reason::weight ||
+                          candidate.reason == Reason::view || candidate.reason == Reason::unmatched;
+  const bool may_be_set_up = pattern.is_call && !pattern.is_in_module && pattern.phase == Phase::forward;
+  if (may_be_set_up && (pattern.kind == Kind::random ||
+                        (is_of_data && (only_moves(pattern) || evidence.one.entries[1] < modules_end_))))
+    candidate.state = Candidate::State::unused;
+  if (only_carries(pattern) && (candidate.reason == Reason::view || candidate.reason == Reason::input))
+    candidate.state = Candidate::State::unused;
+  if (candidate.may_be_garbage && candidate.state == Candidate::State::confirmed)
+    candidate.state = Candidate::State::doubtful;
+  // It starts below the tolerance, so later agreement proves nothing.
+  candidate.has_faded = evidence.scalars.has_other_axis && evidence.worst.is_cleared();
+  candidate.collectives_before = collectives_;
+  const Index index = candidates_.add(std::move(candidate));
+  if (const auto& arrival = evidence.inputs.arrival)
+    lineage_.set_judged(arrival->values,
+                        {.candidate = index, .error = static_cast<float>(evidence.inputs.error)});
+  return index;
+}
+
+void Judge::record(const Evidence& evidence, Agreement agreement, Index candidate) {
+  const bool is_other_work =
+      !evidence.one.pairing.is_same_operator || evidence.inputs.lone || !evidence.scalars.arguments.empty();
+  for (const Output& output : evidence.outputs) {
+    const bool is_reached = candidate != none && !(agreement == Agreement::diverged ? output.gap.is_identical
+                                                                                    : output.is_cleared());
+    const double noise = is_reached ? output.tolerance.carried : noise_of(output.gap, output.tolerance);
+    lineage_.set_made(output.values, evidence.one.entries,
+                      {.candidate = is_reached ? candidate : none,
+                       .noise = static_cast<float>(noise),
+                       .error = static_cast<float>(output.gap.error),
+                       .is_of_other_work = is_other_work && !output.gap.is_identical,
+                       .is_by_statistics = output.gap.basis != Basis::elements && !output.gap.is_identical});
+  }
+  MatchedPair& pair = add_pair(evidence.one, agreement, candidate);
+  const Output& worst = evidence.worst;
+  pair.basis = worst.gap.basis;
+  pair.input_error = static_cast<float>(evidence.inputs.error);
+  pair.error = static_cast<float>(worst.gap.error);
+  pair.tolerance = static_cast<float>(worst.tolerance.expected);
+  if (evidence.outputs.empty()) return;
+  const std::string& name = evidence.one.patterns[1]->slots[worst.slots[1]].name;
+  const auto [known, is_new] = names_.try_emplace(name, comparison_.tensor_names.size());
+  if (is_new) comparison_.tensor_names.push_back(name);
+  pair.tensor = known->second;
+  if (!worst.gap.distance) return;
+  pair.distance = comparison_.distances.size();
+  comparison_.distances.push_back(*worst.gap.distance);
+}
+
+bool Judge::judge_pair(Both<Index> entries, bool is_tentative) {
+  const Case one = case_of(entries);
+  if (settle_if_judged(one)) return true;
+  Evidence evidence{
+      one, {&tables_[0]->entries[entries[0]], &tables_[1]->entries[entries[1]]}, assessor_.assess(one)};
+  const bool may_differ = evidence.entries[0]->scalars_key != evidence.entries[1]->scalars_key ||
+                          one.patterns[1]->kind == Kind::exponentiates;
+  if (may_differ && one.pairing.is_same_operator)
+    evidence.scalars = compare_scalars(tables_, entries, scalar_noise(*one.patterns[1]));
+  measure_outputs(evidence);
+  if (is_tentative && (evidence.outputs.empty() || !evidence.worst.agrees())) return false;
+  if (is_other_partial_sum(evidence)) return false;
+  // Two operators with one result need not start from the same.
+  if (is_tentative && !one.pairing.is_same_operator)
+    std::tie(evidence.inputs.arrival, evidence.inputs.doubt) = std::pair(std::nullopt, std::nullopt);
+  // The host may have computed a scalar from a spoilt result.
+  const bool may_inherit =
+      (!evidence.scalars.arguments.empty() && evidence.scalars.are_all_real) || !evidence.inputs.is_cleared;
+  if (evidence.inputs.candidate == none && may_inherit && !evidence.worst.agrees() &&
+      !evidence.inputs.arrival)
+    evidence.inputs.candidate = candidates_.live();
+  if (evidence.inputs.candidate != none) {
+    const Agreement agreement = follow_candidate(evidence);
+    record(evidence, agreement, agreement == Agreement::close ? none : evidence.inputs.candidate);
+    return true;
+  }
+  Ruling ruling = rule_on(evidence, tables_, options_.exact);
+  Index candidate = none;
+  if (ruling.candidate && ruling.agreement == Agreement::diverged) {
+    candidate = open_candidate(evidence, std::move(*ruling.candidate));
+  } else if (ruling.candidate) {
+    doubt(*ruling.candidate);
+  } else if (const auto difference = other_difference(evidence)) {
+    remark(*difference, one.patterns[1]->place + one.patterns[1]->name);
+  }
+  record(evidence, ruling.agreement, candidate);
+  return true;
+}
+
+bool Judge::is_fed_otherwise(Both<Index> entries) const {
+  for (const size_t side : {0, 1}) {
+    const std::vector<Slot>& slots = tables_.at(side)->pattern(entries.at(side)).slots;
+    if (slots.empty() || slots[0].is_output || tables_.at(side)->value(entries.at(side), 0) == none)
+      return false;
+  }
+  const Index partner = lineage_.own(0, tables_[0]->value(entries[0], 0)).partner;
+  return partner != none && partner != tables_[1]->value(entries[1], 0);
+}
+
+void Judge::pass_unmatched(uint8_t side, Index entry) {
+  lineage_.pass_unmatched(side, entry);
+  comparison_.unmatched.push_back(unmatched_launch(*tables_.at(side), side, entry, comparison_.pairs.size()));
+}
+
+Judgement Judge::finish() {
+  std::vector<Candidate>& candidates = candidates_.all();
+  const Index last_candidate = candidates_of_pairs_.empty() ? none : candidates_of_pairs_.back();
+  std::vector<std::optional<Agreement>> rewrites(candidates.size());
+  for (Index index = 0; index < candidates.size(); ++index) {
+    Candidate& candidate = candidates[index];
+    if (candidate.state == Candidate::State::unused && index == last_candidate) {
+      if (candidate.may_be_garbage) {
+        candidate.state = Candidate::State::doubtful;
+      } else {
+        candidates_.confirm(index, candidate.last_seen_at);
+      }
+    }
+    if (candidate.is_healed() || candidate.state == Candidate::State::unused) {
+      rewrites[index] = Agreement::harmless;
+      const LaunchPattern& pattern = tables_[1]->pattern(candidate.entries[1]);
+      remark(candidate, pattern.name + (candidate.is_healed() ? pattern.place : 0));
+    } else if (candidate.state == Candidate::State::doubtful) {
+      rewrites[index] = Agreement::undecided;
+      doubt(candidate);
+    } else {
+      judgement_.divergences.push_back(std::move(candidate));
+    }
+  }
+  for (size_t pair = 0; pair < candidates_of_pairs_.size(); ++pair) {
+    if (candidates_of_pairs_[pair] == none) continue;
+    Agreement& agreement = comparison_.pairs[first_pair_ + pair].agreement;
+    agreement = rewrites[candidates_of_pairs_[pair]].value_or(agreement);
+  }
+  std::ranges::stable_sort(judgement_.divergences, {}, &Candidate::confirmed_at);
+  std::ranges::stable_sort(judgement_.doubts, {}, &Candidate::pair);
+  return std::move(judgement_);
+}
+
+}  // namespace
+
+UnmatchedLaunch unmatched_launch(const LaunchTable& table, uint8_t side, Index entry, size_t next_pair) {
+  const Entry& launch = table.entries[entry];
+  return {side,
+          {launch.site, launch.launch},
+          launch.step != no_step ? std::optional(launch.step) : std::nullopt,
+          table.process->rank,
+          next_pair};
+}
+
+Judgement judge(const Tables& tables, const Alignment& alignment, const CompareOptions& options,
+                GapMeter& meter, Comparison& comparison, const std::function<void(uint64_t)>& advance) {
+  Judge judge(tables, options, meter, comparison);
+  const std::vector<Index>& partners_in_a = alignment.partners[1];
+  std::vector<bool> is_passed(partners_in_a.size());
+  // B's unmatched launches go with the matched one that follows them.
+  const auto pass_those_before = [&](Index end) {
+    Index start = end;
+    while (start > 0 && !is_passed[start - 1]) --start;
+    for (; start < end; ++start) {
+      is_passed[start] = true;
+      partners_in_a[start] == none ? judge.pass_unmatched(1, start) : judge.look_ahead(start);
+    }
+  };
+  for (Index a = 0; a < tables[0]->entries.size(); ++a) {
+    const Index b = alignment.partners[0][a];
+    bool is_tentative = alignment.is_tentative[a];
+    if (b != none) {
+      pass_those_before(b);
+      is_tentative = is_tentative || (is_passed[b] && judge.is_fed_otherwise({a, b}));
+      is_passed[b] = true;
+    }
+    if (b == none || !judge.judge_pair({a, b}, is_tentative)) {
+      judge.pass_unmatched(0, a);
+      if (b != none) judge.pass_unmatched(1, b);
+    }
+    advance(1);
+  }
+  pass_those_before(static_cast<Index>(partners_in_a.size()));
+  return judge.finish();
+}
+
+}  // namespace kautopsy::analysis::comparing

@@ -1,0 +1,330 @@
+#include "compare/launch_table.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <charconv>
+#include <cstring>
+#include <unordered_map>
+
+#include "analysis/inspections.h"
+#include "analysis/watched.h"
+#include "model/imported.h"
+#include "numeric/widen.h"
+#include "store/blobs.h"
+
+namespace kautopsy::analysis::comparing {
+namespace {
+
+uint64_t key_of(std::string_view text) { return Key().add(text).value(); }
+
+bool is_scalar(const ArgumentView& view, bool is_call) {
+  const bool is_text = view.argument.kind == ArgumentKind::text;
+  if (!is_text && view.argument.kind != ArgumentKind::value) return false;
+  return !is_call ||
+         !is_incidental(view.parameter.name, is_text ? std::string_view(view.argument.bytes) : "");
+}
+
+const CallSite& place_of(const TaskView& view) {
+  return view.forward && view.forward->own_line ? *view.forward : *view.origin;
+}
+
+const std::optional<std::string>& module_around(const TaskView& view) {
+  return view.forward && view.forward->module ? view.forward->module : view.origin->module;
+}
+
+uint64_t line_key(const std::optional<Location>& line) {
+  if (!line || line->line == 0) return 0;
+  return Key().add(std::string_view(line->file).substr(line->file.rfind('/') + 1)).add(line->line).value();
+}
+
+uint64_t pattern_key(const TaskView& view, NameMap& names) {
+  Key key;
+  // Each of msprobe's entries has a number of its own in its name.
+  if (const auto entry = view.api == msprobe_api ? parse_entry_name(view.op) : std::nullopt) {
+    key.add(entry->kind).add(entry->type).add(entry->module).add(static_cast<uint64_t>(entry->phase));
+    key.add(entry->has_parameter_gradients ? 1 : 0).add(names.operator_in_b(view.op).value_or(""));
+  } else {
+    key.add(view.op);
+  }
+  key.add(view.program).add(view.device).add(line_key(place_of(view).own_line));
+  if (const auto& module = module_around(view)) key.add(*module);
+  if (view.call) key.add(static_cast<uint64_t>(view.call->phase));
+  if (view.description) key.add(view.description->op.type).add(view.description->op.originals);
+  for (const Tensor& tensor : view.tensors)
+    key.add(tensor.name)
+        .add(tensor.shape)
+        .add((static_cast<uint64_t>(tensor.dtype) << 8) + static_cast<uint64_t>(tensor.role));
+  for (const ArgumentView& argument : view.arguments) {
+    const Parameter& parameter = argument.parameter;
+    key.add(parameter.name)
+        .add(static_cast<uint64_t>(parameter.dtype))
+        .add(static_cast<uint64_t>(argument.argument.kind));
+    if (argument.argument.kind == ArgumentKind::text) key.add(is_scalar(argument, true) ? 1 : 0);
+  }
+  return key.value();
+}
+
+uint64_t program_key(const Program* program) {
+  if (program == nullptr) return 0;
+  Key key;
+  for (const Unit& unit : program->units) {
+    key.add(unit.blob).add(unit.options);
+    for (const Header& header : unit.headers) key.add(header.blob);
+  }
+  return key.value();
+}
+
+Index item_in(std::string_view name) {
+  Index item = none;
+  if (const size_t bracket = name.rfind('['); bracket != std::string_view::npos)
+    std::from_chars(name.data() + bracket + 1, name.data() + name.size(), item);
+  return item;
+}
+
+void add_slots(const TaskView& view, LaunchPattern& pattern) {
+  const bool has_lists = pattern.own_name.starts_with("foreach_") || pattern.own_name.starts_with("fused_");
+  // A barrier's tensor only names the device, and nothing has written it.
+  if (pattern.kind == Kind::collective && pattern.own_name.ends_with("barrier")) return;
+  Both<Key> shapes;
+  for (const bool is_output : {false, true}) {
+    for (Index index = 0; index < view.tensors.size(); ++index) {
+      const Tensor& tensor = view.tensors[index];
+      const bool is_updated = tensor.role == Role::inout;
+      if (tensor.role == Role::workspace || (!is_updated && is_output != (tensor.role == Role::output)))
+        continue;
+      Slot slot{.name = tensor.name,
+                .tensor = index,
+                .item = has_lists ? item_in(tensor.name) : none,
+                .is_output = is_output,
+                .is_weight = tensor.role == Role::parameter || tensor.name.ends_with("weight") ||
+                             tensor.name.ends_with("bias"),
+                .is_updated = is_updated,
+                .dtype = tensor.dtype,
+                .shape = tensor.shape};
+      for (const uint64_t length : tensor.shape) slot.count *= length;
+      shapes.at(is_output ? 1 : 0).add(tensor.shape);
+      pattern.slots.push_back(std::move(slot));
+    }
+  }
+  pattern.input_shapes = shapes[0].value();
+  pattern.output_shapes = shapes[1].value();
+}
+
+Kind kind_of_launch(const TaskView& view, const std::optional<EntryName>& entry) {
+  if (view.task.collective || view.op.starts_with("c10d::") || (entry && entry->kind == "Distributed"))
+    return Kind::collective;
+  if (entry && entry->phase == Phase::backward) return Kind::derives;
+  if (view.description) return kind_named(view.description->op.type);
+  // A kernel's name promises nothing.
+  return view.call ? kind_named(plain_name(view.op)) : Kind::general;
+}
+
+class TableBuilder {
+ public:
+  TableBuilder(LaunchTable& table, Loading& loading) : table_(table), loading_(loading) {}
+
+  void add(const TaskView& view, const Inspections& inspections);
+
+ private:
+  LaunchPattern pattern_for(const TaskView& view, const Inspections& inspections);
+  Index site_for(const TaskView& view, Index pattern);
+  Index value_for(const Slot& slot, const std::optional<Contents>& contents, bool is_imported);
+
+  LaunchTable& table_;
+  Loading& loading_;
+  std::unordered_map<uint64_t, Index> patterns_;
+  std::vector<Index> last_sites_;  // of each pattern
+  std::unordered_map<uint64_t, Index> values_;
+  std::unordered_map<uint64_t, Index> families_;
+};
+
+LaunchPattern TableBuilder::pattern_for(const TaskView& view, const Inspections& inspections) {
+  const auto entry = view.api == msprobe_api ? parse_entry_name(view.op) : std::nullopt;
+  const auto& module = module_around(view);
+  const auto& line = place_of(view).own_line;
+  LaunchPattern pattern{.own_name = plain_name(view.op),
+                        .kind = kind_of_launch(view, entry),
+                        .phase = view.call ? view.call->phase : Phase::forward,
+                        .is_kernel = !view.call && !view.description,
+                        .is_call = view.call != nullptr,
+                        .is_imported = view.api == msprobe_api || view.api == ascend_api,
+                        .is_container = entry && entry->is_module,
+                        .has_hidden_inputs = entry && entry->phase == Phase::backward,
+                        .is_in_module = module.has_value(),
+                        .module = module ? key_of(loading_.names.module_in_b(*module)) : 0,
+                        .place = line_key(line),
+                        .api = key_of(view.api),
+                        .device = key_of(view.device),
+                        .program = program_key(inspections.program(view.program))};
+  pattern.name = key_of(loading_.names.operator_in_b(view.op).value_or(pattern.own_name));
+  // A port may put another class in a module's place.
+  if (pattern.is_container)
+    pattern.name = key_of(entry->has_parameter_gradients ? "parameter gradients" : "a module");
+  if (view.description) pattern.originals = view.description->op.originals;
+  add_slots(view, pattern);
+  for (Index index = 0; index < view.arguments.size(); ++index) {
+    if (!is_scalar(view.arguments[index], pattern.is_call)) continue;
+    Parameter& parameter = pattern.scalars.emplace_back(index, view.arguments[index].parameter).second;
+    if (view.arguments[index].argument.kind == ArgumentKind::text) parameter.dtype = DType::unknown;
+  }
+
+  return pattern;
+}
+
+Index TableBuilder::site_for(const TaskView& view, Index pattern) {
+  std::vector<Site>& sites = loading_.run.sites;
+  last_sites_.resize(table_.patterns.size(), none);
+  Index& site = last_sites_[pattern];
+  if (site == none || sites[site].op != view.op) {
+    site = static_cast<Index>(sites.size());
+    sites.push_back({view.op, module_around(view), place_of(view).own_line, table_.patterns[pattern].phase});
+  }
+  return site;
+}
+
+Index TableBuilder::value_for(const Slot& slot, const std::optional<Contents>& contents, bool is_imported) {
+  if (!contents || contents->is_unfinished || (!contents->statistics && contents->hash.empty())) return none;
+  const Statistics numbers = contents->statistics.value_or(Statistics{});
+  const std::string& hash = contents->hash;
+  Key family;
+  family.add(static_cast<uint64_t>(slot.dtype)).add(slot.count).add(numbers.nonfinite());
+  for (const double moment : {numbers.min, numbers.max, numbers.mean})
+    family.add(std::bit_cast<uint64_t>(moment + 0.0));
+  const uint64_t key = hash.empty() ? Key(family).add(std::bit_cast<uint64_t>(numbers.l2)).value()
+                                    : Key().add(static_cast<uint64_t>(slot.dtype)).add(hash).value();
+  const auto [known, is_new] = values_.try_emplace(key, table_.values.size());
+  if (is_new) {
+    // Once rounded, the results of any two softmaxes have the same extremes and mean.
+    const bool is_rounded = is_imported && !contents->is_saved;
+    if (is_rounded) family.add(std::bit_cast<uint32_t>(static_cast<float>(numbers.l2)) >> 6);
+    const uint64_t family_key = contents->statistics ? family.value() : key;
+    table_.values.push_back(
+        {.key = key,
+         .hash_kind = hash.empty() ? 0 : key_of(hash.starts_with("device-") ? "device" : hash_kind(hash)),
+         .count = slot.count * (part_of(slot.dtype) == slot.dtype ? 1 : 2),
+         .min = numbers.min,
+         .max = numbers.max,
+         .mean = numbers.mean,
+         .l2 = numbers.l2,
+         .specials = {static_cast<float>(numbers.nan), static_cast<float>(numbers.posinf),
+                      static_cast<float>(numbers.neginf)},
+         .family = families_.try_emplace(family_key, families_.size()).first->second,
+         .dtype = slot.dtype,
+         .has_statistics = contents->statistics.has_value(),
+         .is_rounded = is_rounded});
+    table_.family_count = static_cast<Index>(families_.size());
+  }
+  Value& value = table_.values[known->second];
+  if (contents->is_saved && !value.is_saved && store::is_hash(hash) && slot.dtype != DType::unknown) {
+    value.is_saved = true;
+    std::from_chars(hash.data(), hash.data() + 16, value.hash[0], 16);
+    std::from_chars(hash.data() + 16, hash.data() + 32, value.hash[1], 16);
+  }
+  return known->second;
+}
+
+void TableBuilder::add(const TaskView& view, const Inspections& inspections) {
+  if (view.description && view.description->op.type == "Opdebug") return;
+  const auto [known, is_new] =
+      patterns_.try_emplace(pattern_key(view, loading_.names), table_.patterns.size());
+  if (is_new) table_.patterns.push_back(pattern_for(view, inspections));
+  const LaunchPattern& pattern = table_.patterns[known->second];
+  Entry entry{.task = view.task.id,
+              .launch = view.task.launch.value_or(0),
+              .step = view.task.step.value_or(no_step),
+              .scalars_at = table_.scalar_bytes.size(),
+              .work_items = 1,
+              .values_at = table_.slot_values.size(),
+              .pattern = known->second,
+              .site = site_for(view, known->second),
+              .stream = pattern.is_kernel ? static_cast<uint32_t>(view.stream.value_or(0)) : 0};
+  for (const uint64_t length : view.task.global_size) entry.work_items *= length;
+
+  for (const Slot& slot : pattern.slots) {
+    const Tensor& tensor = view.tensors[slot.tensor];
+    const bool is_after = slot.is_output || (!tensor.before && !slot.is_updated);
+    const Index value = value_for(slot, is_after ? tensor.after : tensor.before, pattern.is_imported);
+    if (pattern.kind == Kind::allocates && slot.is_output) {
+      table_.allocated_sizes.insert(slot.size_key());
+      if (value != none) table_.values[value].is_garbage = true;
+    }
+    table_.slot_values.push_back(value);
+  }
+  if (pattern.kind == Kind::allocates) return;
+  for (const auto& [position, parameter] : pattern.scalars) {
+    const std::string& bytes = view.arguments[position].argument.bytes;
+    const auto size = static_cast<uint32_t>(bytes.size());
+    table_.scalar_bytes.append(reinterpret_cast<const char*>(&size), sizeof size).append(bytes);
+  }
+  entry.scalars_key = key_of(std::string_view(table_.scalar_bytes).substr(entry.scalars_at));
+  table_.entries.push_back(entry);
+}
+
+bool leaves_launches_out(const store::ProcessFolder& folder) {
+  const std::vector<WatchChange> changes = watched_by(folder).changes;
+  return changes.size() > 1 || std::ranges::any_of(changes, [](const WatchChange& change) {
+           return change.watch.selection != Selection{.ranks = change.watch.selection.ranks};
+         });
+}
+
+}  // namespace
+
+double Value::peak() const { return std::fmax(0.0, std::fmax(std::abs(min), std::abs(max))); }
+
+double Value::rms() const {
+  return is_known(l2) && count != 0 ? l2 / std::sqrt(static_cast<double>(count)) : peak();
+}
+
+std::vector<Scalar> LaunchTable::scalars(Index entry) const {
+  std::vector<Scalar> found;
+  std::string_view rest = std::string_view(scalar_bytes).substr(entries[entry].scalars_at);
+  for (const auto& [position, parameter] : pattern(entry).scalars) {
+    uint32_t size = 0;
+    rest.copy(reinterpret_cast<char*>(&size), sizeof size);
+    Scalar& scalar = found.emplace_back(Scalar{position, parameter.name, rest.substr(sizeof size, size)});
+    rest.remove_prefix(sizeof size + size);
+    const DType dtype = part_of(parameter.dtype);
+    if (dtype == DType::unknown || size_of(dtype) == 0) continue;
+    // A vector of three has room for four.
+    scalar.numbers.resize(
+        std::min<size_t>(size / size_of(dtype), parameter.lanes == 3 && !pattern(entry).is_call ? 3 : size));
+    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the numbers give the size
+    numeric::widen(dtype, scalar.bytes.data(), scalar.numbers);
+    scalar.is_whole = !is_floating(dtype);
+  }
+  return found;
+}
+
+Index LaunchTable::result(Index entry) const {
+  const std::vector<Slot>& slots = pattern(entry).slots;
+  for (auto end = static_cast<Index>(slots.size()); end > 0 && slots[end - 1].is_output; --end) {
+    if (value(entry, end - 1) != none) return value(entry, end - 1);
+  }
+  return none;
+}
+
+LaunchTable load_launches(const store::ProcessFolder& folder, Loading& loading) {
+  Recording recording(folder);
+  LaunchTable table{
+      .folder = folder, .process = recording.process, .is_selective = leaves_launches_out(folder)};
+  Inspections inspections(recording, loading.symbols);
+  table.entries.reserve(inspections.tasks().size());
+  TableBuilder builder(table, loading);
+  for (const Id task : inspections.tasks()) {
+    if (const auto launch = inspections.launch(task)) builder.add(*launch, inspections);
+    loading.on_launch();
+  }
+  loading.run.launch_count += table.entries.size();
+  std::vector<Unchecked>& unchecked = loading.unchecked;
+  unchecked.insert(unchecked.end(), recording.unchecked.begin(), recording.unchecked.end());
+  for (const std::string& problem : recording.damage) unchecked.push_back({"", problem});
+  if (recording.counter(store::Counter::lost_records) != 0)
+    unchecked.push_back({"", fmt::format("process {} lost some of its records", table.process->pid)});
+  if (recording.is_alive())
+    unchecked.push_back({"", fmt::format("process {} is still running", table.process->pid)});
+  return table;
+}
+
+}  // namespace kautopsy::analysis::comparing

@@ -1,0 +1,50 @@
+// What the readers of the two kinds of config file share.
+#pragma once
+
+#include <span>
+
+#include "base/json_file.h"
+#include "config/config_file.h"
+
+namespace kautopsy {
+
+// Lower case, with no dashes, underscores or spaces: maxFindings is max-findings.
+std::string plain_key(std::string_view key);
+
+class KeyReader {
+ public:
+  explicit KeyReader(std::string path) : path_(std::move(path)) {}
+
+  // Those that are not null. A key that comes twice is an error.
+  std::vector<const JsonNode*> members(const JsonNode& object) const;
+  const std::string& scalar(const JsonNode& member) const;
+  // A lone value counts as a list of one.
+  std::vector<std::string> items(const JsonNode& member) const;
+  bool truth(const JsonNode& member) const;
+
+  void set(const JsonNode& member, std::string_view option, const std::string& value);
+  // From the member's own value.
+  void set(const JsonNode& member, const Option& option);
+  void set_output(const JsonNode& member);
+
+  void cannot_honour(const JsonNode& member, std::string_view reason);
+  void unknown(const JsonNode& member, std::span<const std::string> known_keys);
+  [[noreturn]] void fail(const JsonNode& member, std::string_view problem) const;
+
+  ConfigFile result;
+
+ private:
+  std::string place(const JsonNode& member) const;
+
+  std::string path_;
+};
+
+// The one of `known` that `word` is a misspelling of, or nothing.
+std::optional<std::string> likely_meant(std::string_view word, std::span<const std::string> known);
+
+// msprobe's keys at the top of a file.
+std::vector<std::string> msprobe_keys();
+// `has_own_mode` says that the file also has our own key for a mode, so that no task is assumed.
+void read_msprobe_keys(KeyReader& reader, std::span<const JsonNode* const> members, bool has_own_mode);
+
+}  // namespace kautopsy

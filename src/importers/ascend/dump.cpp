@@ -1,0 +1,181 @@
+#include <fmt/format.h>
+
+#include "config/values.h"
+#include "importers/ascend/file.h"
+#include "importers/ascend/listing.h"
+#include "importers/ascend/opdebug.h"
+#include "importers/formats/tensor_files.h"
+#include "importers/formats/words.h"
+#include "importers/habits.h"
+#include "importers/readers.h"
+#include "store/description_schema.h"
+
+namespace kautopsy::importers {
+namespace {
+
+// A plain Gather, Scatter or ReduceSum is no collective.
+bool is_collective_type(std::string_view type) {
+  const std::string word = plain_word(type);
+  return !exchange_family(type).empty() && (word.starts_with("hcom") || word.starts_with("hccl") ||
+                                            is_among(word, {"allreduce", "allgather", "reducescatter",
+                                                            "alltoall", "broadcast", "send", "receive"}));
+}
+
+std::string records_text(const AscendFile& file) {
+  std::vector<std::string> texts;
+  for (const AscendTensor& output : file.outputs) {
+    try {
+      for (const OverflowRecord& record : parse_overflow_records(output.bytes))
+        texts.push_back(record.text());
+    } catch (const InputError& error) {
+      texts.emplace_back(error.what());
+    }
+  }
+  return fmt::to_string(fmt::join(texts, "; "));
+}
+
+// Nothing tells their shape.
+StoredTensor bare_elements(std::string_view bytes, const ElementType& type) {
+  if (type.dtype == DType::unknown)
+    throw InputError("it has no header, and its name gives no type of number");
+  return {bytes, type, {bytes.size() * 8 / type.bits}};
+}
+
+class AscendReader {
+ public:
+  explicit AscendReader(ProcessWriter& writer) : writer_(writer) {}
+
+  void add(ListedExecution& listed) {
+    const Execution& execution = listed.execution;
+    const DumpFolder& folder = *listed.folder;
+    Launch launch{.task = {.name = execution.name, .step = folder.step},
+                  .type = execution.type,
+                  .overflows = std::move(listed.overflows)};
+    Description description{.op = {execution.type},
+                            .task_key = {folder.device, execution.stream.value_or(0), execution.task,
+                                         execution.context, execution.thread}};
+    if (listed.binary.empty() || !add_binary(folder.path / listed.binary, launch, description)) {
+      add_other_tensors(listed, launch);
+      if (launch.tensors.empty() && launch.overflows.empty()) return;
+    }
+    launch.lacks_inputs = std::ranges::count(launch.tensors, Role::input, &Tensor::role) == 0;
+    if (is_collective_type(execution.type)) launch.peers.emplace();
+    if (execution.timestamp != UINT64_MAX) {
+      if (!start_time_) start_time_ = execution.timestamp;
+      constexpr uint64_t nanoseconds_in_tick = 1000;
+      launch.task.time_ns =
+          (execution.timestamp - std::min(*start_time_, execution.timestamp)) * nanoseconds_in_tick;
+    }
+    description.op.name = launch.task.name;
+    for (const Tensor& tensor : launch.tensors)
+      description.tensors.push_back(
+          {{tensor.name, tensor.role, tensor.dtype, tensor.shape, {}, tensor.layout}});
+    store::DefinitionRef& stream = streams_[{folder.device, description.task_key.stream}];
+    if (!stream)
+      stream = writer_.define_stream(fmt::format("device {}", folder.device), description.task_key.stream);
+    launch.needs = {stream, writer_.define(std::move(description))};
+    launch.task.stream = stream->key();
+    launch.task.described = launch.needs.back()->key();
+    writer_.add(launch);
+  }
+
+ private:
+  bool add_binary(const Path& path, Launch& launch, Description& description) {
+    try {
+      const MappedFile mapped(path);
+      const AscendFile file = parse_ascend_file(mapped.bytes());
+      if (!file.op_name.empty()) launch.task.name = file.op_name;
+      description.op.originals = file.originals;
+      if (launch.type == opdebug_type) description.text = records_text(file);
+      for (size_t index = 0; index < file.inputs.size(); ++index)
+        add_binary_tensor(path, file.inputs[index], {Role::input, index}, launch);
+      for (size_t index = 0; index < file.outputs.size(); ++index)
+        add_binary_tensor(path, file.outputs[index], {Role::output, index}, launch);
+      writer_.progress().advance(mapped.bytes().size());
+      return true;
+    } catch (const InputError& error) {
+      writer_.complain(path, error.what());
+      return false;
+    }
+  }
+
+  void add_binary_tensor(const Path& path, const AscendTensor& found, Slot slot, Launch& launch) {
+    const ElementType type = element_type_named(found.type);
+    Tensor tensor{.name = slot.name(), .role = slot.role, .dtype = type.dtype, .layout = found.format};
+    if (type.decode != nullptr) tensor.layout += fmt::format(" ({})", lower_case(found.type));
+    SavedTensor saved;
+    bool may_have_padding = false;
+    try {
+      const uint64_t count = element_count(found.shape);
+      tensor.shape = found.shape;
+      if (found.type.starts_with("type")) throw InputError(fmt::format("it has the unknown {}", found.type));
+      if (type.dtype == DType::unknown) {
+        saved.contents.problem = fmt::format("{} holds no numbers", found.type);
+      } else if (found.size == 0 && count != 0 && found.type != "UNDEFINED") {
+        saved.contents.problem = "the dump has none of its bytes";
+      } else {
+        const Arrangement arranged = arrange(found, type);
+        saved = writer_.save(arranged.tensor);
+        tensor.shape = arranged.tensor.shape;
+        may_have_padding = arranged.may_have_padding;
+        saved.contents.problem = arranged.caveat;
+        if (!arranged.caveat.empty())
+          writer_.complain(path, tensor.name + ": " + arranged.caveat, launch.task.name);
+      }
+    } catch (const InputError& error) {
+      writer_.complain(path, fmt::format("{}: {}", tensor.name, error.what()), launch.task.name);
+      saved.contents.problem = fmt::format("not read: {}", error.what());
+    }
+    launch.add(std::move(tensor), std::move(saved.contents), {saved.first, may_have_padding});
+  }
+
+  // An array says more than a row.
+  void add_other_tensors(ListedExecution& listed, Launch& launch) {
+    std::map<Slot, TensorHints> hints;
+    for (const auto& [slot, array] : listed.arrays) {
+      const auto& [name, file] = array;
+      const Path path = listed.folder->path / name;
+      try {
+        const MappedFile mapped(path);
+        const bool is_bare = file.content == FileName::Content::elements;
+        const ElementType type = element_type_named(file.dtype);
+        const StoredTensor stored =
+            is_bare ? bare_elements(mapped.bytes(), type) : parse_npy(mapped.bytes(), type.dtype);
+        SavedTensor saved = writer_.save(stored);
+        writer_.progress().advance(mapped.bytes().size());
+        // msprobe has taken four axes to be in logical order already.
+        hints[slot] = {saved.first, !is_plain_format(file.format) && (is_bare || stored.shape.size() > 4)};
+        listed.rows[slot] = {Tensor{slot.name(), slot.role, stored.type.dtype, stored.shape, {}, file.format},
+                             std::move(saved.contents)};
+      } catch (const InputError& error) {
+        writer_.complain(path, error.what(), launch.task.name);
+      }
+    }
+    for (auto& [slot, row] : listed.rows)
+      launch.add(std::move(row.first), std::move(row.second), hints[slot]);
+  }
+
+  ProcessWriter& writer_;
+  std::map<std::pair<uint32_t, uint64_t>, store::DefinitionRef> streams_;
+  std::optional<uint64_t> start_time_;
+};
+
+}  // namespace
+
+void read_ascend_dump(const DumpProcess& process, ProcessWriter& writer) {
+  AscendReader reader(writer);
+  // Each model has a folder of its own for a step.
+  for (auto folder = process.folders.begin(); folder != process.folders.end();) {
+    std::vector<ListedExecution> step;
+    for (const auto number = folder->step; folder != process.folders.end() && folder->step == number;
+         ++folder)
+      std::ranges::move(list_executions(*folder, writer), std::back_inserter(step));
+    std::ranges::stable_sort(step, {}, [](const ListedExecution& one) { return one.execution.timestamp; });
+    for (ListedExecution& listed : step) {
+      reader.add(listed);
+      writer.progress().advance(0);
+    }
+  }
+}
+
+}  // namespace kautopsy::importers

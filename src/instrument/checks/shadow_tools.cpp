@@ -1,0 +1,44 @@
+#include "instrument/checks/shadow_tools.h"
+
+#include <fmt/core.h>
+#include <llvm/IR/InstIterator.h>
+
+#include "instrument/checks/fpcheck.h"
+#include "instrument/checks/initcheck.h"
+#include "instrument/checks/racecheck.h"
+#include "instrument/checks/synccheck.h"
+#include "instrument/checks/uniformity.h"
+
+namespace kautopsy::instrument {
+
+ShadowTools::ShadowTools(llvm::Function& kernel, const Sites& sites, const store::TwinRequest& request)
+    : sites_(&sites),
+      request_(&request),
+      needs_votes_(has(synccheck_tool) && may_diverge(kernel, sites, request.flat_axes)) {
+  for (const llvm::Instruction& instruction : llvm::instructions(kernel)) own_.insert(&instruction);
+  if (has(racecheck_tool)) race_rules_ = race_rules_of(kernel, sites);
+}
+
+std::string ShadowTools::add(TwinFrame& frame, Twin& twin) {
+  const Steps steps = steps_of(frame.function(), traffic_);
+  ToolContext tool_context(frame, twin);
+  for (const uint32_t object : traffic_.out_of_sight) tool_context.use(object).is_out_of_sight = true;
+  for (const auto& [instruction, memory_accesses] : traffic_.memory_accesses) {
+    for (const uint32_t object : memory_accesses.back().place.objects)
+      tool_context.use(object).is_written |= memory_accesses.back().description.writes;
+  }
+  std::string definitions =
+      fmt::format("#define KAUTOPSY_ARENA {}\n", request_->has_global_arena ? "__global" : "__local");
+  if (has(racecheck_tool)) definitions += add_race_checks(tool_context, traffic_, race_rules_);
+  if (has(fpcheck_tool)) {
+    add_nonfinite_checks(tool_context, traffic_, steps);
+    definitions += "#define KAUTOPSY_NONFINITE\n";
+  }
+  if (has(initcheck_tool)) add_initialisation_checks(tool_context, traffic_, steps);
+  tool_context.finish();
+  const ReplacedCopies copies = copy_by_hand(frame.function(), traffic_);
+  if (needs_votes_) definitions += prepare_votes(tool_context, traffic_, copies);
+  return definitions;
+}
+
+}  // namespace kautopsy::instrument

@@ -1,0 +1,2 @@
+kautopsy_folder(kautopsy_model STATIC)
+target_link_libraries(kautopsy_model PUBLIC kautopsy_base)

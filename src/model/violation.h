@@ -1,0 +1,107 @@
+// What a check found, beside its incident. Stored in runs: append only.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/definitions.h"
+
+namespace kautopsy {
+
+// A line of a kernel. The text is kept, since the source may never have been a file.
+struct SourceLine {
+  std::string file;
+  uint32_t line = 0;
+  uint32_t column = 0;
+  std::string function;
+  std::string text;
+};
+
+struct BadAccess {
+  std::string operation;  // "load", "store", "copy", "fill", or a built-in's name
+  bool reads = false;
+  bool writes = false;
+  uint64_t size = 0;
+  uint32_t alignment = 0;         // that it needs
+  std::optional<int64_t> offset;  // in bytes from the object's pointer
+  std::optional<uint64_t> address;
+  std::vector<int64_t> coordinates;  // in an image
+  std::vector<uint64_t> work_item;
+  std::vector<uint64_t> group;
+  uint64_t hits = 0;              // in its launch
+  std::vector<SourceLine> lines;  // innermost first, then the calls that lead there
+  std::optional<uint64_t> code_offset;
+};
+
+// What the pointer came from.
+struct AccessedObject {
+  std::string name;
+  std::string space;
+  std::string element_type;
+  uint64_t element_size = 0;
+  int64_t begin = 0;  // these two in bytes from its pointer
+  int64_t end = 0;
+  bool is_null = false;
+  bool is_known = true;
+  std::optional<SourceLine> declaration;  // of a variable
+};
+
+// How a value was used, or what lies between the two sides of a race.
+enum class Circumstance : uint8_t {
+  none,
+  branch,
+  address,
+  result,
+  same_group,
+  other_group,
+  other_task,
+  pending_copy,  // an asynchronous one
+};
+
+struct Attendance {
+  uint64_t arrived = 0;
+  uint64_t expected = 0;
+};
+
+struct Arithmetic {
+  std::vector<double> operands;
+  double result = 0;
+  uint32_t result_size = 0;
+};
+
+struct Violation {
+  Id incident = 0;
+  std::optional<BadAccess> access;  // unless the host alone could tell
+  AccessedObject object;
+  Id allocation = 0;
+  Id since = 0;  // the stack at which the allocation was released or mapped
+  std::string other_argument;
+  std::optional<uint64_t> freed_address;  // which starts no allocation
+  Circumstance circumstance = Circumstance::none;
+  // The other side of a race, the read of an undefined value, another barrier, or the store of a NaN.
+  std::optional<BadAccess> other;
+  Id other_task = 0;  // the other side of a race, or the last that may have written what is undefined
+  std::optional<Attendance> attendance;
+  std::optional<Arithmetic> arithmetic;
+};
+
+// Those of the access, and then those of the other.
+inline std::vector<SourceLine> lines_of(const Violation& facts) {
+  std::vector<SourceLine> lines;
+  for (const auto* access : {&facts.access, &facts.other}) {
+    if (*access) lines.insert(lines.end(), (*access)->lines.begin(), (*access)->lines.end());
+  }
+  return lines;
+}
+
+// Whether its launch does it again when it runs alone, on buffers that are all defined.
+inline bool shows_in_replay(const Violation& facts) {
+  const bool is_use = facts.circumstance == Circumstance::branch ||
+                      facts.circumstance == Circumstance::address ||
+                      facts.circumstance == Circumstance::result;
+  return facts.access && facts.circumstance != Circumstance::other_task && (!is_use || facts.allocation == 0);
+}
+
+}  // namespace kautopsy

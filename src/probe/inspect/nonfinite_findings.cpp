@@ -1,0 +1,162 @@
+#include "probe/inspect/nonfinite_findings.h"
+
+#include <fmt/format.h>
+
+#include <map>
+#include <set>
+#include <utility>
+
+#include "probe/faults/incidents.h"
+#include "probe/record/recorder.h"
+
+namespace kautopsy::probe {
+namespace {
+
+constexpr size_t max_errors = 200;
+constexpr size_t max_lesser_findings = 200;
+constexpr size_t max_captured_errors = 10;
+constexpr uint64_t max_listed_consequences = 8;
+constexpr size_t max_ancestors = 16;
+
+struct Reported {
+  Id incident = 0;
+  std::optional<uint32_t> repeats;
+};
+
+struct Ledger {
+  std::map<std::string, Reported> by_key;
+  std::map<Id, uint32_t> consequence_counters;
+  size_t errors = 0;
+  size_t lesser_findings = 0;
+};
+
+Ledger& ledger() { return PerProcess<Ledger>::get(); }
+
+bool has_room_for(Cause cause) {
+  const bool is_error = cause == Cause::nonfinite_error;
+  const size_t limit = is_error ? max_errors : max_lesser_findings;
+  if (++(is_error ? ledger().errors : ledger().lesser_findings) <= limit) return !is_error || admit_finding();
+  recorder().notes.unchecked("",
+                             fmt::format("non-finite {} after the first {} different ones were not recorded",
+                                         is_error ? "errors" : "notes", limit));
+  return false;
+}
+
+std::string repeat_key(Cause cause, const Nonfinite& facts, const Inspected& inspected,
+                       const std::vector<TaskRef>& rivals) {
+  const LiveTask& launch = *inspected.launch;
+  const auto kind = fmt::format("{} {}", static_cast<int>(cause), static_cast<int>(facts.value));
+  // Each of the suspects sees the value appear.
+  std::set<std::string> suspects{launch.op()};
+  for (const TaskRef& rival : rivals) suspects.insert(rival->op());
+  if (!rivals.empty()) return fmt::format("{} among {}", kind, fmt::join(suspects, " "));
+  if (!inspected.place.empty())
+    return fmt::format("{} {} {} {}", kind, static_cast<int>(facts.source), launch.op(), inspected.place);
+  // One kernel serves many layers, so an error is told apart by where it was launched too.
+  return fmt::format("{} {} {} {} {} {}", kind, static_cast<int>(facts.source), facts.was_in_input,
+                     cause == Cause::nonfinite_error ? launch.stack : 0, facts.tensor, launch.op());
+}
+
+void add_ancestors(std::span<const Taint> taints, Nonfinite& facts, IncidentDraft& draft) {
+  for (const Taint& taint : taints.first(std::min(taints.size(), max_ancestors))) {
+    const ValueOrigin& origin = *taint.origin;
+    if (origin.task) recorder().tracker.record(origin.task);
+    facts.ancestors.push_back({taint.tensor, taint.value, origin.source, draft.refer_to(origin.task),
+                               draft.refer_to(origin.allocation), taint.first_index});
+    if (!origin.rewriter) continue;
+    facts.ancestors.push_back({taint.tensor, taint.value, Source::rewritten, draft.refer_to(origin.rewriter),
+                               0, taint.first_index});
+  }
+}
+
+}  // namespace
+
+void count_consequences_of(Incident& incident) {
+  incident.consequence_counter = recorder().notes.new_counter();
+  if (const auto& counter = incident.consequence_counter)
+    ledger().consequence_counters[incident.id] = *counter;
+}
+
+Id NonfiniteFindings::keep(Cause cause, Nonfinite facts, std::span<const Taint> taints,
+                           const std::vector<TaskRef>& rivals) {
+  Notes& notes = recorder().notes;
+  const std::string key = repeat_key(cause, facts, inspected_, rivals);
+  if (const auto known = ledger().by_key.find(key); known != ledger().by_key.end()) {
+    if (const auto& repeats = known->second.repeats) notes.count(*repeats);
+    return known->second.incident;
+  }
+  // What follows from an error that found no room must not become an error of its own.
+  if (!has_room_for(cause)) return next_id();
+
+  IncidentDraft draft(cause);
+  if (rivals.empty()) {
+    draft.blame(inspected_.launch);
+  } else {
+    draft.suspect(inspected_.launch, Progress::complete);
+    for (const TaskRef& rival : rivals) draft.suspect(rival, rival->progress);
+  }
+  for (const Operand& operand : inspected_.operands) facts.tensors.push_back(with_contents(operand));
+  add_ancestors(taints, facts, draft);
+  draft.nonfinite = std::move(facts);
+  draft.counter = notes.new_counter();
+  if (const auto& repeats = draft.counter) notes.count(*repeats);
+  if (cause == Cause::nonfinite_error || draft.nonfinite->source == Source::received)
+    count_consequences_of(draft);
+  if (cause == Cause::nonfinite_error) {
+    new_error_ = draft.id;
+    deserves_capture_ = rivals.empty();
+  }
+  ledger().by_key[key] = {draft.id, draft.counter};
+  return draft.keep();
+}
+
+Id NonfiniteFindings::report(Cause cause, const Made& made, Source source, std::span<const Taint> taints) {
+  const bool asks_for_rivals = cause != Cause::nonfinite_note && inspected_.rivals;
+  return keep(cause,
+              {.value = made.value,
+               .source = source,
+               .tensor = made.operand.tensor.name,
+               .first_index = made.marks.first(made.value),
+               .count = made.marks.count(made.value)},
+              taints, asks_for_rivals ? inspected_.rivals(made.operand) : std::vector<TaskRef>());
+}
+
+void NonfiniteFindings::note_input(const Taint& taint) {
+  if (std::exchange(taint.origin->was_noted, true)) return;
+  const numeric::Marks& marks = taint.operand->before->marks;
+  keep(Cause::nonfinite_note,
+       {.value = taint.value,
+        .source = taint.origin->source,
+        .tensor = taint.tensor,
+        .first_index = taint.first_index,
+        .count = marks.count(taint.value),
+        .was_in_input = true},
+       {&taint, 1}, {});
+}
+
+void NonfiniteFindings::add_consequence(Id incident, const std::string& tensor, Special value,
+                                        uint64_t count) {
+  const auto counter = ledger().consequence_counters.find(incident);
+  if (counter == ledger().consequence_counters.end() || std::exchange(followed_, incident) == incident)
+    return;
+  if (recorder().notes.count(counter->second) > max_listed_consequences) return;
+  const store::DefinitionRef launch = inspected_.launch;
+  recorder().log.keep(Consequence{incident, launch->key(), tensor, value, count}, {&launch, 1});
+}
+
+void NonfiniteFindings::add_evidence() const {
+  if (new_error_ == 0) return;
+  static std::atomic<size_t> captures;
+  Evidence evidence{.incident = new_error_, .is_final = true};
+  if (deserves_capture_ && inspected_.capture) {
+    if (++captures <= max_captured_errors) {
+      inspected_.capture(evidence);
+    } else {
+      evidence.capture_problem =
+          fmt::format("only the first {} such errors are captured", max_captured_errors);
+    }
+  }
+  recorder().log.keep(evidence);
+}
+
+}  // namespace kautopsy::probe

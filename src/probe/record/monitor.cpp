@@ -1,0 +1,138 @@
+#include "probe/record/monitor.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <utility>
+
+#include "probe/check/open_check.h"
+#include "probe/faults/crashes.h"
+#include "probe/faults/device_errors.h"
+#include "probe/faults/hangs.h"
+#include "probe/faults/signals.h"
+#include "probe/inspect/inspector.h"
+#include "probe/memory/snapshot.h"
+#include "probe/process/threads.h"
+#include "probe/record/recorder.h"
+#include "probe/record/switchboard.h"
+
+namespace kautopsy::probe {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+constexpr std::chrono::milliseconds usual_tick = 50ms;
+
+class Monitor {
+ public:
+  Monitor() {
+    if (const auto timeout = recorder().config.timeout) {
+      tick_ = std::clamp(*timeout / 10, 1ms, usual_tick);
+      hangs_.emplace(*timeout, tick_);
+    }
+    start_probe_thread("kautopsy", [this] { run(); });
+    static_cast<void>(std::atexit([] {
+      if (Monitor* monitor = PerProcess<Monitor>::peek()) monitor->stop();
+    }));
+  }
+
+  void resume() { paused_ = false; }
+
+  bool pause() {
+    paused_ = true;
+    return wait_until(1s, [this] { return !looking_; });
+  }
+
+ private:
+  void run() {
+    for (auto last = Clock::now();;) {
+      std::this_thread::sleep_for(tick_);
+      const auto now = Clock::now();
+      // Time in which the process was suspended is not the kernel's.
+      const auto elapsed = std::min<std::chrono::nanoseconds>(now - std::exchange(last, now), 4 * usual_tick);
+      looking_ = true;
+      try {
+        if (!paused_ && !recorder().investigating) tick(elapsed);
+      } catch (const std::exception& error) {
+        recorder().log.lose(error);
+      }
+      looking_ = false;
+    }
+  }
+
+  void repeat_tasks_in_flight(std::span<const Observation> unfinished) {
+    Log& log = recorder().log;
+    if (std::exchange(segment_count_, log.segment_count()) == log.segment_count()) return;
+    constexpr size_t most_waiting = 16;
+    size_t waiting = 0;
+    for (const auto& [flight, status] : unfinished) {
+      if (!flight->task->recorded || (status.progress != Progress::running && ++waiting > most_waiting))
+        continue;
+      log.append(StillInFlight{*flight->task, status.progress}, flight->task->needs);
+    }
+  }
+
+  void tick(std::chrono::nanoseconds elapsed) {
+    const std::vector<Observation> unfinished = recorder().tracker.poll(Tracker::Depth::runnable);
+    if (!unfinished.empty()) keep_handlers_in_front();
+    repeat_tasks_in_flight(unfinished);
+    if (hangs_ && !recorder().investigating) hangs_->check(unfinished, elapsed);
+    for (const Runtime* runtime : attached_runtimes()) runtime->tick(elapsed);
+    review_last_signal(false);
+    Staging::free_abandoned();
+  }
+
+  // The driver is about to be destroyed, so this is the last poll.
+  void stop() noexcept {
+    if (std::exchange(this_thread().is_exiting, true)) return;
+    const bool is_paused = pause();
+    try {
+      recorder().wait_while_investigating();
+      // A signal handler or a callback may call exit() on a thread that holds the driver's locks, or ours.
+      const ThreadState& thread = this_thread();
+      if (is_paused && thread.runtime_depth + thread.callback_depth == 0) {
+        recorder().tracker.poll(Tracker::Depth::everything);
+        finish_checks();
+        if (Inspector* inspecting = PerProcess<Inspector>::peek()) inspecting->finish();
+      } else {
+        judge_failures(recorder().tracker.observe(Tracker::Depth::everything));
+      }
+      if (Inspector* inspecting = PerProcess<Inspector>::peek()) inspecting->report_unfinished();
+      recorder().wait_while_investigating();
+      review_last_signal(true);
+    } catch (const std::exception& error) {
+      recorder().log.lose(error);
+    }
+  }
+
+  std::chrono::milliseconds tick_ = usual_tick;
+  std::optional<HangWatch> hangs_;
+  std::atomic<bool> looking_ = false;
+  std::atomic<bool> paused_ = false;
+  uint64_t segment_count_ = 1;
+};
+
+}  // namespace
+
+void start_monitor() {
+  PerProcess<Monitor>::get();
+  start_switchboard();
+}
+
+void watch_during_exit(bool watches) {
+  Monitor* monitor = PerProcess<Monitor>::peek();
+  if (monitor == nullptr) return;
+  if (watches) {
+    monitor->resume();
+  } else {
+    monitor->pause();
+  }
+}
+
+void mark_exit_when_it_comes() {
+  static_cast<void>(std::atexit([] {
+    if (Recorder* state = PerProcess<Recorder>::peek()) state->log.set(store::Counter::exited, 1);
+  }));
+}
+
+}  // namespace kautopsy::probe

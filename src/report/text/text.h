@@ -1,0 +1,30 @@
+#pragma once
+
+#include "analysis/autopsy.h"
+#include "analysis/capture_view.h"
+#include "report/text/lines.h"
+
+namespace kautopsy::report {
+
+enum class Detail : uint8_t {
+  brief,  // after a run, below the program's own output
+  full,
+};
+
+void write_autopsy(Lines& out, const analysis::Autopsy& autopsy, Detail detail);
+void write_finding(Lines& out, const analysis::Finding& finding, const analysis::Autopsy& autopsy);
+void write_in_flight(Lines& out, const analysis::ProcessSummary& summary);
+void write_launches(Lines& out, const analysis::Autopsy& autopsy, analysis::Symbols& symbols);
+void write_capture(Lines& out, const analysis::CaptureView& capture);
+
+// Parts that those share.
+void write_place(Lines& out, std::string_view label, const analysis::CallSite& origin);
+void write_launch_details(Lines& out, const analysis::TaskView& launch);
+void write_task_table(Lines& out, std::span<const analysis::TaskView> tasks);
+std::string arguments_in_brief(const analysis::TaskView& task);
+std::string process_title(const Process& process);
+// "3 launches, 1 error".
+std::string summary_of(const analysis::Autopsy& autopsy);
+std::string outcome_text(const Supervision& supervision);
+
+}  // namespace kautopsy::report

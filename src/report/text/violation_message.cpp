@@ -1,0 +1,276 @@
+// The one sentence that says what a check found.
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "report/text/phrases.h"
+#include "report/text/violation_text.h"
+
+namespace kautopsy::report {
+namespace {
+
+using analysis::Finding;
+using analysis::ViolationView;
+
+std::string object_name(const ViolationView& view) {
+  if (!view.facts.object.name.empty()) return view.facts.object.name;
+  if (!view.memory) return "a temporary";
+  return view.memory->allocation.name.empty() ? allocation_title(*view.memory) : view.memory->allocation.name;
+}
+
+// In brackets, as it would be in the source, where that is possible.
+std::optional<int64_t> element_at(const AccessedObject& object, int64_t offset) {
+  const auto size = static_cast<int64_t>(object.element_size);
+  return size > 0 && !object.name.empty() && offset % size == 0 ? std::optional(offset / size) : std::nullopt;
+}
+
+// Width and height, and the depth or layers if there are several. Empty unless it is an image.
+std::vector<uint64_t> image_extent(const ViolationView& view) {
+  if (!view.memory) return {};
+  std::vector<uint64_t> extent = view.memory->allocation.image.value_or(ImageLayout{}).extent;
+  if (extent.size() > 2 && extent.back() == 1) extent.pop_back();
+  return extent;
+}
+
+// "out[1000]", or "byte 4002 of out".
+std::string spot_text(const ViolationView& view, const BadAccess& access) {
+  if (!access.coordinates.empty()) {
+    const bool is_flat = image_extent(view).size() < 3 && access.coordinates.back() == 0;
+    const size_t count = access.coordinates.size() - (is_flat ? 1 : 0);
+    return fmt::format("({}) of {}", fmt::join(std::span(access.coordinates).first(count), ", "),
+                       object_name(view));
+  }
+  if (!access.offset) return fmt::format("{:#x}", access.address.value_or(0));
+  if (const auto index = element_at(view.facts.object, *access.offset))
+    return fmt::format("{}[{}]", view.facts.object.name, *index);
+  return fmt::format("byte {} of {}", *access.offset, object_name(view));
+}
+
+// "writes 4 bytes at out[1000]".
+std::string access_text(const ViolationView& view, const BadAccess& access) {
+  constexpr auto plain = std::to_array<std::string_view>({"", "load", "store", "copy", "fill"});
+  std::string_view verb = access.writes ? "writes" : "reads";
+  if (access.reads && access.writes) verb = "reads and writes";
+  return fmt::format("{} {} at {}{}", verb, access.coordinates.empty() ? size_text(access.size) : "a pixel",
+                     spot_text(view, access),
+                     std::ranges::count(plain, access.operation) == 0 ? " with " + access.operation : "");
+}
+
+// "1000 floats", "250 elements of float4" or "4002 bytes".
+std::string amount_text(const AccessedObject& object) {
+  constexpr auto countable = std::to_array<std::string_view>(
+      {"char", "uchar", "short", "ushort", "int", "uint", "long", "ulong", "float", "double"});
+  const uint64_t bytes = static_cast<uint64_t>(object.end) - object.begin;
+  if (object.element_size == 0 || object.element_type.empty()) return size_text(bytes);
+  // The host may have laid a struct out more tightly.
+  if (bytes % object.element_size != 0 && std::ranges::count(countable, object.element_type) == 0)
+    return fmt::format("{}, while one {} takes {} on the device", size_text(bytes), object.element_type,
+                       object.element_size);
+  if (bytes % object.element_size != 0) return size_text(bytes);
+  const uint64_t count = bytes / object.element_size;
+  return std::ranges::count(countable, object.element_type) > 0
+             ? counted(count, object.element_type)
+             : fmt::format("{} of {}", counted(count, "element"), object.element_type);
+}
+
+std::string birth_text(const ViolationView& view) {
+  if (const auto& declared = view.facts.object.declaration)
+    return fmt::format(", declared at {}:{}", path_text(declared->file), declared->line);
+  const std::string place = view.memory ? own_line_text(*view.memory->origin) : "";
+  return place.empty() ? "" : ", allocated at " + place;
+}
+
+// "buffer 3 (4000 bytes, allocated at main.c:41)".
+std::string memory_facts(const ViolationView& view) {
+  if (!view.memory) return "memory whose record is lost";
+  const std::string& name = view.memory->allocation.name;
+  return fmt::format("{} ({}{}{})", allocation_title(*view.memory), name.empty() ? "" : name + ", ",
+                     size_text(view.memory->allocation.size), birth_text(view));
+}
+
+std::string since_text(const ViolationView& view) {
+  const std::string place = own_line_text(*view.since);
+  return place.empty() ? "" : " at " + place;
+}
+
+// "out is buffer 3 (...)", or "it is ..." where the pointer has no name.
+std::string identity_text(const ViolationView& view) {
+  const std::string& name = view.facts.object.name;
+  return fmt::format("{} {}", name.empty() ? "that is" : name + " is", memory_facts(view));
+}
+
+// "out holds 1000 floats, allocated at main.c:41".
+std::string extent_text(const ViolationView& view) {
+  const AccessedObject& object = view.facts.object;
+  if (object.is_null) return object.name.empty() ? "the pointer is null" : object.name + " is null";
+  if (!object.is_known) return "the pointer comes from no known object";
+  if (const std::vector<uint64_t> extent = image_extent(view); !extent.empty()) {
+    return fmt::format("{} has {} pixels{}", object_name(view), fmt::join(extent, " x "), birth_text(view));
+  }
+  if (object.begin == 0) {
+    const bool is_scratch = !view.memory && !object.declaration && object.space == "local";
+    return fmt::format("{} holds {}{}", object_name(view), amount_text(object),
+                       is_scratch ? ", as the host sized it" : birth_text(view));
+  }
+  const auto first = element_at(object, object.begin);
+  return fmt::format(
+      "{} starts at {} and holds {}{}", view.memory ? allocation_title(*view.memory) : "it",
+      first ? fmt::format("{}[{}]", object.name, *first) : fmt::format("byte {}", object.begin),
+      amount_text(object), birth_text(view));
+}
+
+std::string_view verb_of(const BadAccess& access) {
+  if (access.operation.starts_with("atom"))
+    return access.writes ? "updates it atomically" : "reads it atomically";
+  return access.writes ? "writes it" : "reads it";
+}
+
+std::string race_message(Cause cause, const ViolationView& view, const BadAccess& access) {
+  const BadAccess other = view.facts.other.value_or(BadAccess{});
+  const std::string_view verb = cause == Cause::equal_writes ? "writes the same value" : verb_of(other);
+  const std::string what =
+      access.size != 0 ? access_text(view, access)
+                       : fmt::format("{} {}", access.writes ? "writes" : "reads", spot_text(view, access));
+  if (view.facts.circumstance == Circumstance::pending_copy)
+    return fmt::format("{} before the wait for an asynchronous copy that {}", what, verb);
+  std::string rival =
+      view.facts.circumstance == Circumstance::other_group ? "another group" : "another work-item";
+  if (access.operation.starts_with("async_") && view.facts.circumstance == Circumstance::same_group)
+    rival = "a work-item";
+  if (view.facts.circumstance == Circumstance::other_task)
+    rival = view.other_task ? task_title(*view.other_task) : "a command whose record is lost";
+  return fmt::format(
+      "{}; {} {}, and {}", what, rival, verb,
+      cause == Cause::handover ? "only a fence and an atomic lie between them" : "nothing orders the two");
+}
+
+std::string undefined_message(const ViolationView& view) {
+  std::string_view use = "stores a result that is computed from an undefined value";
+  if (view.facts.circumstance == Circumstance::branch) use = "branches on an undefined value";
+  if (view.facts.circumstance == Circumstance::address) use = "makes an address from an undefined value";
+  const AccessedObject& object = view.facts.object;
+  if (object.space.empty()) return std::string(use);
+  if (!view.memory) {
+    return fmt::format("{}; it comes from {} ({}{}), where nothing had set it", use, object_name(view),
+                       object.space, birth_text(view));
+  }
+  return fmt::format("{}; it comes from {}, {}, {}", use, object_name(view), memory_facts(view),
+                     view.other_task ? fmt::format("where {} was the last to write and left it undefined",
+                                                   task_title(*view.other_task))
+                                     : "where nothing had defined it");
+}
+
+std::string divergence_message(const ViolationView& view, const BadAccess& access) {
+  const Attendance attendance = view.facts.attendance.value_or(Attendance{});
+  return fmt::format("reaches {} with only {} of {}",
+                     access.operation.ends_with("barrier") ? "a barrier" : access.operation,
+                     attendance.arrived, counted(attendance.expected, "work-item"));
+}
+
+// "exp(104)" or "1 / 0".
+std::string expression_text(const std::string& operation, const Arithmetic& arithmetic) {
+  std::vector<std::string> operands(arithmetic.operands.size());
+  std::ranges::transform(arithmetic.operands, operands.begin(),
+                         [&](double one) { return operand_text(one, arithmetic); });
+  if (operands.size() == 2 && operation.size() == 1)
+    return fmt::format("{} {} {}", operands[0], operation, operands[1]);
+  if (operands.size() == 3 && operation == "multiply-add")
+    return fmt::format("{} * {} + {}", operands[0], operands[1], operands[2]);
+  return operands.empty() ? operation : fmt::format("{}({})", operation, fmt::join(operands, ", "));
+}
+
+std::string made_message(Cause cause, const ViolationView& view, const BadAccess& access) {
+  const auto& arithmetic = view.facts.arithmetic;
+  if (!arithmetic)
+    return fmt::format("makes a value that is not finite with {}, and it is stored", access.operation);
+  return fmt::format("makes {} from {}, and {}", operand_text(arithmetic->result, *arithmetic),
+                     expression_text(access.operation, *arithmetic),
+                     cause == Cause::inherited_nonfinite ? "that +Inf may come from an earlier error"
+                                                         : "it reaches a stored result");
+}
+
+std::string access_message(Cause cause, const ViolationView& view, const BadAccess& access) {
+  const std::string what = access_text(view, access);
+  switch (cause) {
+    case Cause::race:
+    case Cause::equal_writes:
+    case Cause::handover: return race_message(cause, view, access);
+    case Cause::uninitialized: return undefined_message(view);
+    case Cause::barrier_divergence: return divergence_message(view, access);
+    case Cause::made_nonfinite:
+    case Cause::inherited_nonfinite: return made_message(cause, view, access);
+    case Cause::misaligned:
+      return fmt::format("{}, which is not aligned to {}", what, size_text(access.alignment));
+    case Cause::read_only_write:
+      return fmt::format(
+          "{}; {}, which kernels may only read", what,
+          view.memory ? identity_text(view) : object_name(view) + " is " + view.facts.object.space);
+    case Cause::use_after_free:
+      return fmt::format("{}; {}, which was released{}", what, identity_text(view), since_text(view));
+    case Cause::mapped_access:
+      return fmt::format("{}; {}, and that part was mapped for writing{}", what, identity_text(view),
+                         since_text(view));
+    default: return fmt::format("{}; {}", what, extent_text(view));
+  }
+}
+
+std::string free_message(const std::string& call, const ViolationView& view) {
+  const auto& address = view.facts.freed_address;
+  if (!address)
+    return fmt::format("{} on {}, which was already released{}", call, memory_facts(view), since_text(view));
+  if (!view.memory) return fmt::format("{} on {:#x}, where no allocation starts", call, *address);
+  return fmt::format("{} on a pointer {} into {}", call,
+                     size_text(0 - static_cast<uint64_t>(view.facts.object.begin)), memory_facts(view));
+}
+
+}  // namespace
+
+std::string operand_text(double number, const Arithmetic& arithmetic) {
+  if (std::isnan(number)) return "NaN";
+  if (std::isinf(number)) return number > 0 ? "+Inf" : "-Inf";
+  const bool is_single = arithmetic.result_size < sizeof(double) && static_cast<float>(number) == number;
+  return is_single ? fmt::format("{}", static_cast<float>(number)) : fmt::format("{}", number);
+}
+
+std::string remedy_text(Cause cause, const Violation& facts) {
+  if (cause == Cause::handover) return "use atomics with acquire and release order, or two launches";
+  if (cause == Cause::equal_writes) return "let one work-item write it, or use an atomic";
+  switch (facts.circumstance) {
+    case Circumstance::same_group:
+      return fmt::format("put barrier({}) between them, or use atomics for both",
+                         facts.object.space == "local" ? "CLK_LOCAL_MEM_FENCE" : "CLK_GLOBAL_MEM_FENCE");
+    case Circumstance::other_group:
+      return "no barrier orders two groups: use atomics for both, or two launches";
+    case Circumstance::other_task:
+      return "let one wait for the other's event, or put both in one in-order queue";
+    case Circumstance::pending_copy: return "call wait_group_events first";
+    default: return "";
+  }
+}
+
+std::string violation_message(const Finding& finding, const std::string& subject) {
+  if (!finding.violation) return "a check's finding whose details are lost";
+  const ViolationView& view = *finding.violation;
+  const Incident& incident = finding.incident;
+  const std::string& name = view.facts.object.name;
+  if (view.facts.access) return subject + " " + access_message(incident.cause, view, *view.facts.access);
+  switch (incident.cause) {
+    case Cause::invalid_free: return free_message(incident.call, view);
+    case Cause::mapped_access:
+      return fmt::format("{} uses {} while it is mapped; {}, and was mapped for writing{}", subject, name,
+                         identity_text(view), since_text(view));
+    case Cause::image_aliasing:
+      return fmt::format("{} has {} both as read_only {} and as write_only {}", subject, memory_facts(view),
+                         name, view.facts.other_argument);
+    case Cause::leak: return memory_facts(view) + " was never released";
+    case Cause::unused_memory: return memory_facts(view) + " was never used";
+    default:
+      if (!incident.call.empty())
+        return fmt::format("{} on {}, which was released{}", incident.call, memory_facts(view),
+                           since_text(view));
+      return fmt::format("{} still needs {}; {}, which was released{}", subject, name, identity_text(view),
+                         since_text(view));
+  }
+}
+
+}  // namespace kautopsy::report

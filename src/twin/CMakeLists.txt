@@ -1,0 +1,2 @@
+kautopsy_folder(kautopsy_twin STATIC)
+target_link_libraries(kautopsy_twin PUBLIC kautopsy_model)
