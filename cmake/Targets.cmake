@@ -26,14 +26,21 @@ function(kautopsy_sanitize target)
   endif()
 endfunction()
 
-# Publishes the current folder's headers as "<folder>/name.h", to this target and to those that link it.
+# Lets the target, and those that link it, include the headers of a folder as "NAME/header.h".
 # There is no include path to src/ as a whole, so a part cannot even include one that it may not use.
+function(kautopsy_publish target scope folder name)
+  string(MAKE_C_IDENTIFIER ${name} root)
+  set(root ${PROJECT_BINARY_DIR}/include/${root})
+  get_filename_component(parent ${root}/${name} DIRECTORY)
+  file(MAKE_DIRECTORY ${parent})
+  file(CREATE_LINK ${folder} ${root}/${name} SYMBOLIC)
+  target_include_directories(${target} ${scope} ${root})
+endfunction()
+
+# A part publishes the current folder under that folder's name.
 function(kautopsy_part target)
-  get_filename_component(folder ${CMAKE_CURRENT_SOURCE_DIR} NAME)
-  set(root ${PROJECT_BINARY_DIR}/include/${folder})
-  file(MAKE_DIRECTORY ${root})
-  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/${folder} SYMBOLIC)
-  target_include_directories(${target} PUBLIC ${root})
+  get_filename_component(name ${CMAKE_CURRENT_SOURCE_DIR} NAME)
+  kautopsy_publish(${target} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${name})
   kautopsy_sanitize(${target})
 endfunction()
 
@@ -54,6 +61,11 @@ function(kautopsy_install_private target)
   install(TARGETS ${target} DESTINATION ${KAUTOPSY_PRIVATE_DIR})
 endfunction()
 
+# For code that runs at every launch of the user's.
+function(kautopsy_hot target)
+  target_compile_options(${target} PRIVATE -fno-semantic-interposition -fno-plt $<$<CONFIG:Release>:-O3>)
+endfunction()
+
 # For a library that is loaded into the user's process: it shows only what exports.map lists,
 # and stays loaded, since its threads and signal handlers outlive any dlclose.
 function(kautopsy_injected target)
@@ -63,9 +75,7 @@ function(kautopsy_injected target)
   if(NOT KAUTOPSY_FUZZ)
     target_link_options(${target} PRIVATE LINKER:--no-undefined)
   endif()
-  target_compile_options(${target} PRIVATE -fno-semantic-interposition)
-  # It runs at every launch of the user's.
-  target_compile_options(${target} PRIVATE -fno-plt $<$<CONFIG:Release>:-O3>)
+  kautopsy_hot(${target})
   set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${exports})
   kautopsy_install_private(${target})
 endfunction()

@@ -1,6 +1,7 @@
 #include "compare/judge.h"
 
 #include <algorithm>
+#include <cmath>
 #include <unordered_map>
 
 #include "compare/ruling.h"

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "model/description.h"
-#include "probe/check/zones.h"
+#include "probe/checks.h"
 
 namespace kautopsy::probe::api {
 

@@ -7,8 +7,9 @@
 
 #include "c_api/arguments.h"
 #include "c_api/devices.h"
-#include "probe/record/recorder.h"
-#include "probe/record/switches.h"
+#include "probe/probe.h"
+#include "probe/process.h"
+#include "probe/switches.h"
 
 namespace kautopsy::probe::api {
 namespace {
@@ -47,7 +48,7 @@ std::pair<std::shared_ptr<Memory>, uint64_t> pool_of(const kautopsy_allocation& 
 }
 
 void add_block(Blocks& blocks, int64_t begin, const Ref<Allocation>& block) {
-  if (const Zone* other = blocks.in_the_way(begin, begin + static_cast<int64_t>(block->size))) {
+  if (const auto other = blocks.in_the_way(begin, begin + static_cast<int64_t>(block->size))) {
     throw Refusal(KAUTOPSY_ERROR_INVALID_ARGUMENT,
                   fmt::format("it overlaps block {}, which has not been freed", other->allocation->number));
   }
@@ -59,7 +60,7 @@ std::optional<Offence> free_on_device(const kautopsy_allocation& own, const Ref<
   const std::lock_guard lock(all.mutex);
   DeviceBlocks& device = all.by_device[own.device];
   const auto begin = static_cast<int64_t>(own.address);
-  if (const Zone* block = device.blocks.at(begin);
+  if (const Zone* block = device.blocks.zones().at(begin);
       block != nullptr && block->is_open() && block->begin == begin)
     device.past.emplace_back(next_id(), *block);
   if (device.past.size() > max_past_blocks) {
@@ -100,7 +101,7 @@ void declare_allocation(const kautopsy_allocation* given) {
 
 void free_allocation(const kautopsy_allocation* given) {
   const kautopsy_allocation own = allocation_from(given);
-  const Ref<Stack> stack = recorder().stacks.current();
+  const Ref<Stack> stack = current_stack();
   std::optional<Offence> offence;
   if (own.within == KAUTOPSY_WITHIN_DEVICE) {
     offence = free_on_device(own, stack);
@@ -126,10 +127,10 @@ Zones device_blocks_near(uint32_t device, int64_t address, Id time) {
     if (freed_at < time) break;
     if (block.allocation->id < time && block.begin <= address && address < block.end) return {block};
   }
-  const Zone* there = known.blocks.at(address);
+  const Zone* there = known.blocks.zones().at(address);
   if ((there == nullptr || !there->is_open()) && time < known.forgotten_up_to)
     throw Refusal(KAUTOPSY_ERROR_LIMIT, "too many allocations have been freed since the launch began");
-  return there != nullptr ? Zones{*there} : known.blocks.around(address);
+  return there != nullptr ? Zones{*there} : known.blocks.zones().around(address);
 }
 
 }  // namespace kautopsy::probe::api

@@ -4,7 +4,7 @@
 
 #include <kautopsy/kautopsy.h>
 
-#include "probe/check/zones.h"
+#include "probe/checks.h"
 
 namespace kautopsy::probe::api {
 

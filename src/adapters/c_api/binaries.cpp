@@ -6,8 +6,9 @@
 #include <unordered_map>
 
 #include "c_api/arguments.h"
-#include "probe/record/recorder.h"
-#include "probe/record/switches.h"
+#include "probe/probe.h"
+#include "probe/process.h"
+#include "probe/switches.h"
 
 namespace kautopsy::probe::api {
 namespace {
@@ -50,7 +51,7 @@ void remove_binary(Id binary) {
 
 void save_binary(Id binary, ReportedFault& fault) {
   const store::BlobRef blob = find_binary(binary);
-  const auto& folder = recorder().log.folder();
+  const auto& folder = process_folder();
   if (!blob || !folder) {
     fault.binary_problem = "the runtime had removed it";
     return;

@@ -8,7 +8,8 @@
 #include "c_api/lineage.h"
 #include "c_api/roomy_stack.h"
 #include "c_api/tensors.h"
-#include "probe/record/recorder.h"
+#include "probe/probe.h"
+#include "probe/process.h"
 
 namespace kautopsy::probe::api {
 namespace {
@@ -50,7 +51,7 @@ Delivery::Delivery(TaskRef launch, Ref<Description> task, Wants wants)
     if (tensor.role == Role::output || tensor.role == Role::inout)
       slot(index, KAUTOPSY_AFTER).depth = depth_for(tensor, wants, wants.outputs);
   }
-  recorder().log.count_open_inspections(1);
+  count_open_inspections(1);
 }
 
 uint32_t Delivery::wanted() const {
@@ -124,7 +125,7 @@ void Delivery::close(Id error) {
   const std::lock_guard lock(closing_);
   if (std::exchange(is_closed_, true)) return;
   judge(error);
-  recorder().log.count_open_inspections(-1);
+  count_open_inspections(-1);
 }
 
 void Delivery::judge(Id error) {

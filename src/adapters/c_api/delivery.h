@@ -6,7 +6,7 @@
 #include <mutex>
 
 #include "model/description.h"
-#include "probe/inspect/reading.h"
+#include "probe/readouts.h"
 #include "probe/task.h"
 
 namespace kautopsy::probe::api {

@@ -6,7 +6,8 @@
 #include <shared_mutex>
 
 #include "c_api/arguments.h"
-#include "probe/record/recorder.h"
+#include "probe/probe.h"
+#include "probe/process.h"
 
 namespace kautopsy::probe::api {
 namespace {

@@ -12,8 +12,9 @@
 #include "c_api/launches.h"
 #include "config/config_file.h"
 #include "config/control.h"
-#include "probe/process/threads.h"
-#include "probe/record/recorder.h"
+#include "probe/probe.h"
+#include "probe/process.h"
+#include "probe/threads.h"
 
 namespace kautopsy::probe::api {
 namespace {

@@ -14,8 +14,7 @@
 #include "c_api/faults.h"
 #include "c_api/launches.h"
 #include "probe/probe.h"
-#include "probe/process/phase.h"
-#include "probe/record/log.h"
+#include "probe/process.h"
 
 namespace kautopsy::probe::api {
 namespace {

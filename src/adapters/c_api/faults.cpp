@@ -7,10 +7,11 @@
 #include "c_api/devices.h"
 #include "c_api/launches.h"
 #include "c_api/tensors.h"
-#include "probe/faults/incidents.h"
-#include "probe/inspect/nonfinite_findings.h"
-#include "probe/process/threads.h"
-#include "probe/record/recorder.h"
+#include "probe/incidents.h"
+#include "probe/nonfinite.h"
+#include "probe/probe.h"
+#include "probe/process.h"
+#include "probe/threads.h"
 #include "store/description_schema.h"
 
 namespace kautopsy::probe::api {
@@ -52,7 +53,6 @@ class Reports {
  public:
   // Returns the incident that stands for it, which is the draft's own only if that is to be written.
   Id admit(const std::string& sameness, IncidentDraft& draft) {
-    Notes& notes = recorder().notes;
     const std::lock_guard lock(mutex_);
     auto known = by_sameness_.find(sameness);
     if (known == by_sameness_.end()) {
@@ -63,10 +63,10 @@ class Reports {
         return next_id();
       }
       if (is_overflow && !admit_finding()) return next_id();
-      draft.counter = notes.new_counter();
+      draft.counter = new_repeat_counter();
       known = by_sameness_.emplace(sameness, First{draft.id, draft.counter}).first;
     }
-    if (const auto& counter = known->second.counter) notes.count(*counter);
+    if (const auto& counter = known->second.counter) count_repeat(*counter);
     return known->second.incident;
   }
 
@@ -92,7 +92,7 @@ std::string sameness_of(const ReportedFault& fault, bool is_overflow, const std:
 void write_incident(IncidentDraft& draft, const ReportedFault& fault, const std::optional<Accused>& accused) {
   draft.api = c_runtime().api();
   draft.thread = this_thread().id;
-  draft.stack = draft.refer_to(recorder().stacks.current());
+  draft.stack = draft.refer_to(current_stack());
   if (draft.cause == Cause::nonfinite_error) {
     draft.nonfinite = Nonfinite{.source = Source::overflow};
     const std::lock_guard lock(provenance_mutex());
@@ -102,10 +102,9 @@ void write_incident(IncidentDraft& draft, const ReportedFault& fault, const std:
     draft.blame(accused->launch.task);
     for (const Launch& suspect : accused->suspects) draft.suspect(suspect.task, suspect.task->progress);
   }
-  for (const TaskRef& task : launches().before(accused ? accused->launch.task.get() : nullptr))
-    draft.before.push_back({draft.refer_to(task), task->progress});
+  draft.add_history(launches().tasks(), accused ? accused->launch.task.get() : nullptr);
   // First, so that a reader never sees the incident without it.
-  recorder().log.keep(fault);
+  record_fault(fault);
   draft.keep();
 }
 
@@ -120,7 +119,7 @@ void read_evidence(const Launch& launch, ReportedFault& fault) {
   if (task.binary != 0 && dumps) save_binary(task.binary, fault);
   if (task.binary != 0 && !dumps) fault.binary_problem = no_dumps;
   // The tensors take long, and a dying device may never answer.
-  recorder().log.keep(fault);
+  record_fault(fault);
   Inspection inspection{*launch.task, {}};
   fault.tensors = task.tensors;
   for (PlacedTensor& placed : fault.tensors) {
@@ -129,15 +128,14 @@ void read_evidence(const Launch& launch, ReportedFault& fault) {
         dumps ? save_from_device(task.task_key.device, placed) : Contents{.problem = no_dumps};
     inspection.tensors.push_back(placed.tensor);
   }
-  recorder().log.keep(fault);
+  record_fault(fault);
   const auto is_saved = [](const Tensor& tensor) { return tensor.after && tensor.after->is_saved; };
-  if (std::ranges::any_of(inspection.tensors, is_saved))
-    recorder().log.add_inspection(inspection, launch.task->needs);
+  if (std::ranges::any_of(inspection.tensors, is_saved)) record_inspection(inspection, launch.task->needs);
 }
 
 void mark_failed(const Launch& launch) {
   if (launch.task->launch && launch.task->progress.exchange(Progress::failed) != Progress::failed)
-    recorder().log.append(ProgressReport{.failed = {launch.task->id}});
+    record_progress(launch.task->id, Progress::failed);
 }
 
 }  // namespace
@@ -161,7 +159,7 @@ void report_fault(const kautopsy_fault* given) {
     // The program may abort next, and these inputs are the only ones from before the launch.
     if (accused && accused->launch.delivery && !is_overflow) accused->launch.delivery->close(0);
     if (accused) read_evidence(accused->launch, fault);
-    recorder().log.keep(Evidence{.incident = incident, .is_final = true});
+    record_evidence({.incident = incident, .is_final = true});
   }
   if (!accused) refuse_unknown(fault.key);
 }

@@ -9,9 +9,9 @@
 #include "c_api/dumps.h"
 #include "c_api/lineage.h"
 #include "c_api/tensors.h"
-#include "probe/process/phase.h"
-#include "probe/process/threads.h"
-#include "probe/record/recorder.h"
+#include "probe/probe.h"
+#include "probe/process.h"
+#include "probe/threads.h"
 #include "store/description_schema.h"
 
 namespace kautopsy::probe::api {
@@ -20,7 +20,6 @@ namespace {
 // A runtime may never end its launches.
 constexpr uint64_t max_open_launch_bytes = 64 * mebibyte;
 constexpr size_t ended_launches_kept = 32;
-constexpr size_t launches_listed_before = 5;
 
 // Roughly what it takes in memory.
 uint64_t weight_of(const Launch& launch) {
@@ -62,33 +61,29 @@ Launch unnumbered_launch(KnownTask known) {
 
 Wants Launches::select_and_record(const Launch& launch, bool tells_accesses) {
   LiveTask& task = *launch.task;
-  Tracker& tracker = recorder().tracker;
   std::unique_lock lock(numbering_, std::defer_lock);
   Wants wants;
   if (is_watching()) {
     // The record says whether it is checked, so its number must be known before.
     lock.lock();
-    wants =
-        select({task.name, other_names_of(*launch.description), tracker.next_launch(c_runtime()), task.step});
+    wants = select({task.name, other_names_of(*launch.description), next_launch(c_runtime()), task.step});
   }
   if (wants.tools != 0 && !tells_accesses) unchecked(task.name, "its runtime does not submit its accesses");
   // To ask for all is to ask for those that apply.
   if (tells_accesses && (wants.tools & ~memcheck_tool) != 0 && wants.tools != all_tools)
     unchecked(task.name, "only memcheck judges the accesses that a runtime submits");
   task.checked_by = tells_accesses ? wants.tools & memcheck_tool : 0;
-  tracker.record(launch.task);
+  record_launch(launch.task);
   return wants;
 }
 
 uint32_t Launches::begin(KnownTask known, bool tells_accesses, Id& handle) {
   Launch launch = unnumbered_launch(std::move(known));
   LiveTask& task = *launch.task;
-  task.stack = task.refer_to(recorder().stacks.current());
-  task.thread = this_thread().id;
-  task.time_ns = elapsed_ns();
-  mark_phase(task);
+  task.stack = task.refer_to(current_stack());
+  stamp(task, false);
   const Wants wants = select_and_record(launch, tells_accesses);
-  if (task.launch == 0U) note_options_that_do_not_apply(recorder().config);
+  if (task.launch == 0U) note_options_that_do_not_apply(process_config());
   if (task.checked_by != 0) launch.judge = std::make_shared<AccessJudge>(launch.task, launch.description);
   if (wants.any()) launch.delivery = std::make_shared<Delivery>(launch.task, launch.description, wants);
 
@@ -140,7 +135,7 @@ void Launches::end(Id handle) {
   lock.unlock();
   Progress unfailed = Progress::unknown;
   if (!launch.task || launch.task->progress.compare_exchange_strong(unfailed, Progress::complete))
-    recorder().log.append(ProgressReport{.complete = {handle}});
+    record_progress(handle, Progress::complete);
   if (!launch.task) return;
   if (launch.description->model == 0) task_table().note_end(launch.description->task_key, launch.serial);
   if (launch.judge) launch.judge->close();
@@ -200,21 +195,13 @@ Candidates Launches::candidates(const KnownTask& known) {
   return found;
 }
 
-std::vector<TaskRef> Launches::before(const LiveTask* launch) {
+std::vector<TaskRef> Launches::tasks() {
   const std::lock_guard lock(mutex_);
-  std::map<Id, TaskRef> same_stream;
-  std::map<Id, TaskRef> other_streams;
-  const auto consider = [&](const TaskRef& other) {
-    if (launch != nullptr && other->id >= launch->id) return;
-    auto& newest = launch != nullptr && other->stream == launch->stream ? same_stream : other_streams;
-    newest.emplace(other->id, other);
-    if (newest.size() > launches_listed_before) newest.erase(newest.begin());
-  };
-  for (const auto& [id, other] : open_) consider(other.task);
-  for (const Launch& other : ended_) consider(other.task);
-  std::vector<TaskRef> tasks;
-  for (const auto& [id, task] : same_stream.empty() ? other_streams : same_stream) tasks.push_back(task);
-  return tasks;
+  std::vector<TaskRef> all;
+  all.reserve(open_.size() + ended_.size());
+  for (const auto& [id, launch] : open_) all.push_back(launch.task);
+  for (const Launch& launch : ended_) all.push_back(launch.task);
+  return all;
 }
 
 void Launches::note_overflow(Id handle, Id incident) {

@@ -44,8 +44,7 @@ class Launches {
   Candidates running_under(const TaskKey& key);
   // The task's launches that have not ended, or else its last.
   Candidates candidates(const KnownTask& known);
-  // A few launches just before this one, of its own stream if there are any; or the last of all.
-  std::vector<TaskRef> before(const LiveTask* launch);
+  std::vector<TaskRef> tasks();
   void note_overflow(Id handle, Id incident);
 
  private:

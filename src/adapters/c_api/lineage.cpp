@@ -4,7 +4,7 @@
 #include <map>
 
 #include "c_api/tensors.h"
-#include "probe/process/per_process.h"
+#include "probe/threads.h"
 
 namespace kautopsy::probe::api {
 namespace {

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "model/description.h"
-#include "probe/inspect/inspection.h"
+#include "probe/nonfinite.h"
+#include "probe/readouts.h"
 
 namespace kautopsy::probe::api {
 

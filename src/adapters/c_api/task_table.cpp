@@ -6,7 +6,8 @@
 #include <unordered_set>
 
 #include "c_api/arguments.h"
-#include "probe/record/recorder.h"
+#include "probe/probe.h"
+#include "probe/process.h"
 #include "store/description_schema.h"
 
 namespace kautopsy::probe::api {

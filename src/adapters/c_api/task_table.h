@@ -9,7 +9,7 @@
 #include <unordered_map>
 
 #include "model/description.h"
-#include "probe/process/per_process.h"
+#include "probe/threads.h"
 
 namespace kautopsy::probe::api {
 

@@ -6,7 +6,7 @@
 
 #include "c_api/devices.h"
 #include "c_api/roomy_stack.h"
-#include "probe/inspect/reading.h"
+#include "probe/readouts.h"
 
 namespace kautopsy::probe::api {
 namespace {

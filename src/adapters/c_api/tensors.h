@@ -2,7 +2,8 @@
 #pragma once
 
 #include "model/description.h"
-#include "probe/inspect/provenance.h"
+#include "probe/nonfinite.h"
+#include "probe/readouts.h"
 
 namespace kautopsy::probe::api {
 

@@ -5,41 +5,28 @@
 
 #include "cuda/hooks.h"
 #include "cuda/streams.h"
-#include "probe/record/parent.h"
-#include "probe/record/untyped_launches.h"
+#include "probe/memory.h"
+#include "probe/probe.h"
+#include "probe/process.h"
 
 namespace kautopsy::cuda {
 namespace {
 
-struct AddressMap {
+struct KnownRegions {
   probe::Mutex mutex;
-  std::map<uint64_t, RegionRef> by_start;
+  probe::AddressMap<RegionRef> by_address;
   std::atomic<uint64_t> releases = 0;
-
-  // Null if there is none.
-  const RegionRef* at(uint64_t address) const {
-    if (by_start.empty() || address < by_start.begin()->first) return nullptr;
-    const auto& [start, region] = *std::prev(by_start.upper_bound(address));
-    return address - start < region->allocation->size ? &region : nullptr;
-  }
-
-  Regions starting_in(uint64_t start, uint64_t size) const {
-    Regions found;
-    for (auto one = by_start.lower_bound(start); one != by_start.end() && one->first - start < size; ++one)
-      found.push_back(one->second);
-    return found;
-  }
 
   // Another thread may have been given its address already.
   void remove(const RegionRef& region) {
-    const auto found = by_start.find(region->allocation->address);
-    if (found == by_start.end() || found->second != region) return;
+    const RegionRef* found = by_address.starting_at(region->allocation->address);
+    if (found == nullptr || *found != region) return;
     probe::record_release(region->allocation->id);
-    by_start.erase(found);
+    by_address.erase(region->allocation->address);
   }
 };
 
-AddressMap& address_map() { return probe::PerProcess<AddressMap>::get(); }
+KnownRegions& address_map() { return probe::PerProcess<KnownRegions>::get(); }
 
 enum class Source : uint8_t { context, pool, mapping, registration };
 
@@ -50,13 +37,11 @@ void add_region(uint64_t address, uint64_t size, Source source) noexcept {
     region->allocation = probe::define(Allocation{.size = size, .address = address}, nullptr);
     region->is_placed = source == Source::mapping || source == Source::registration;
     if (source != Source::pool && source != Source::mapping) driver().cuCtxGetCurrent(&region->context);
-    AddressMap& map = address_map();
+    KnownRegions& map = address_map();
     const std::lock_guard lock(map.mutex);
     // What overlaps it was released out of our sight.
-    Regions overlapped = map.starting_in(address, size);
-    if (const RegionRef* around = map.at(address)) overlapped.push_back(*around);
-    for (const RegionRef& old : overlapped) map.remove(old);
-    map.by_start[address] = std::move(region);
+    for (const RegionRef& old : map.by_address.assign(address, address + size, std::move(region)))
+      probe::record_release(old->allocation->id);
   });
 }
 
@@ -65,13 +50,14 @@ CUresult release_regions(uint64_t address, uint64_t size, const Call& call) {
   Regions regions;
   guarded([&] {
     const std::lock_guard lock(address_map().mutex);
-    regions = address_map().starting_in(address, size);
+    regions = address_map().by_address.overlapping(address, address + size);
+    std::erase_if(regions, [&](const RegionRef& region) { return region->allocation->address < address; });
   });
   const CUresult result = call();
   if (result != CUDA_SUCCESS || regions.empty()) return result;
   guarded([&] {
     const probe::Ref<Stack> stack = probe::current_stack();
-    AddressMap& map = address_map();
+    KnownRegions& map = address_map();
     const std::lock_guard lock(map.mutex);
     for (const RegionRef& region : regions) {
       region->released_at = stack;
@@ -181,9 +167,9 @@ bool name_tensor(Pointer& pointer, uint64_t address) {
 }
 
 std::optional<Pointer> pointer_at(uint64_t address, probe::LiveTask& task, Regions* reached) {
-  AddressMap& map = address_map();
+  KnownRegions& map = address_map();
   const std::lock_guard lock(map.mutex);
-  const RegionRef* region = map.at(address);
+  const RegionRef* region = map.by_address.at(address);
   if (region == nullptr) return std::nullopt;
   return Pointer{.argument = static_cast<uint32_t>(task.arguments.size() - 1),
                  .allocation = refer_once(task, *region, reached),
@@ -215,26 +201,26 @@ void resolve_inner_pointers(probe::LiveTask& task, Regions* reached) {
 }
 
 bool holds_pointers(std::string_view bytes) {
-  AddressMap& map = address_map();
+  KnownRegions& map = address_map();
   return any_word_like_address(bytes, [&](size_t, uint64_t word) {
     const std::lock_guard lock(map.mutex);
-    return map.at(word) != nullptr;
+    return map.by_address.at(word) != nullptr;
   });
 }
 
 probe::Ref<Stack> release_of(const Region& region, uint64_t address) {
-  AddressMap& map = address_map();
+  KnownRegions& map = address_map();
   const std::lock_guard lock(map.mutex);
-  const RegionRef* successor = region.is_placed ? map.at(address) : nullptr;
+  const RegionRef* successor = region.is_placed ? map.by_address.at(address) : nullptr;
   return successor != nullptr && (*successor)->is_placed ? nullptr : region.released_at;
 }
 
 uint64_t release_count() { return address_map().releases; }
 
 void forget_allocations_of(CUcontext context) {
-  AddressMap& map = address_map();
+  KnownRegions& map = address_map();
   const std::lock_guard lock(map.mutex);
-  for (const RegionRef& region : map.starting_in(0, UINT64_MAX)) {
+  for (const RegionRef& region : map.by_address.overlapping(0, UINT64_MAX)) {
     if (region->context == context) map.remove(region);
   }
 }

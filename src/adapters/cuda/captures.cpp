@@ -6,8 +6,9 @@
 #include "cuda/allocations.h"
 #include "cuda/code_images.h"
 #include "cuda/hooks.h"
-#include "probe/memory/captures.h"
-#include "probe/record/recorder.h"
+#include "probe/incidents.h"
+#include "probe/probe.h"
+#include "probe/process.h"
 #include "store/capture_file.h"
 
 namespace kautopsy::cuda {

@@ -9,7 +9,8 @@
 #include <unordered_map>
 
 #include "cuda/hooks.h"
-#include "probe/record/recorder.h"
+#include "probe/probe.h"
+#include "probe/process.h"
 
 namespace kautopsy::cuda {
 namespace {

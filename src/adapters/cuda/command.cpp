@@ -2,10 +2,9 @@
 
 #include "base/environment.h"
 #include "cuda/tasks.h"
-#include "probe/process/threads.h"
-#include "probe/record/parent.h"
-#include "probe/record/recorder.h"
-#include "probe/record/untyped_launches.h"
+#include "probe/probe.h"
+#include "probe/process.h"
+#include "probe/threads.h"
 
 namespace kautopsy::cuda {
 namespace {
@@ -109,12 +108,12 @@ void Enqueue::note_unrecorded() const {
 void Enqueue::accept(probe::Submission& submission) {
   command_->end(handle_);
   if (command_->may_have_stale_pointers) {
-    probe::record_launch_now(command_->task);
+    probe::record_launch(command_->task);
     report_stale_pointers(*command_->nodes, *command_->task, Certainty::replayed);
   }
   if (has_read_inputs_) {
     // It may fault or hang while we wait, and then it needs its number.
-    probe::record_launch_now(command_->task);
+    probe::record_launch(command_->task);
     if (command_->wait_until_complete()) read_outputs(*command_->task, handle_);
   }
   submission.accept();

@@ -11,7 +11,7 @@
 #include "cuda/hooks.h"
 #include "cuda/streams.h"
 #include "cuda/tasks.h"
-#include "probe/process/per_process.h"
+#include "probe/threads.h"
 
 namespace kautopsy::cuda {
 namespace {

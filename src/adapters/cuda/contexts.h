@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "cuda/driver.h"
-#include "probe/process/mutex.h"
 #include "probe/runtime.h"
+#include "probe/threads.h"
 
 namespace kautopsy::cuda {
 

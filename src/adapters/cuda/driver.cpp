@@ -50,6 +50,8 @@ void* driver_symbol(const char* name) { return dlsym(driver_library, name); }
 
 bool is_sticky(CUresult result) {
   switch (result) {
+    case CUDA_ERROR_ECC_UNCORRECTABLE:
+    case CUDA_ERROR_NVLINK_UNCORRECTABLE:
     case CUDA_ERROR_ILLEGAL_ADDRESS:
     case CUDA_ERROR_LAUNCH_TIMEOUT:
     case CUDA_ERROR_ASSERT:

@@ -7,9 +7,8 @@
 #include "cuda/contexts.h"
 #include "cuda/hooks.h"
 #include "cuda/streams.h"
-#include "probe/faults/device_errors.h"
-#include "probe/process/per_process.h"
-#include "probe/process/threads.h"
+#include "probe/incidents.h"
+#include "probe/threads.h"
 
 namespace kautopsy::cuda {
 namespace {

@@ -4,8 +4,9 @@
 
 #include "cuda/hooks.h"
 #include "cuda/tasks.h"
-#include "probe/check/violations.h"
-#include "probe/record/recorder.h"
+#include "probe/checks.h"
+#include "probe/probe.h"
+#include "probe/process.h"
 
 namespace kautopsy::cuda {
 namespace {

@@ -4,7 +4,8 @@
 #include "cuda/command.h"
 #include "cuda/node_marks.h"
 #include "cuda/tasks.h"
-#include "probe/record/recorder.h"
+#include "probe/probe.h"
+#include "probe/process.h"
 
 namespace kautopsy::cuda {
 namespace {

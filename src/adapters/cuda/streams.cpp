@@ -3,7 +3,7 @@
 #include <unordered_map>
 
 #include "cuda/hooks.h"
-#include "probe/process/per_process.h"
+#include "probe/threads.h"
 
 namespace kautopsy::cuda {
 namespace {

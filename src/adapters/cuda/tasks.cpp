@@ -5,9 +5,9 @@
 
 #include "cuda/hooks.h"
 #include "cuda/kernel_names.h"
-#include "probe/process/per_process.h"
-#include "probe/record/parent.h"
-#include "probe/record/untyped_launches.h"
+#include "probe/probe.h"
+#include "probe/process.h"
+#include "probe/threads.h"
 
 namespace kautopsy::cuda {
 namespace {

@@ -6,8 +6,8 @@
 #include "opencl/memory.h"
 #include "opencl/shadow_commands.h"
 #include "opencl/twin_programs.h"
-#include "probe/check/launch_check.h"
-#include "probe/process/address_space.h"
+#include "probe/process.h"
+#include "probe/twins.h"
 
 namespace kautopsy::opencl {
 namespace {
@@ -42,7 +42,7 @@ class TwinLaunch {
       require_taken(status, "an argument");
     }
     bind_bounds(check);
-    if (check.shadows() != nullptr) bind_shadows(check.twin(), *check.shadows());
+    if (const auto shadows = check.shadows()) bind_shadows(check.twin(), *shadows);
     if (check.twin().takes_ranges) bind_ranges(check.ranges());
     report_ =
         program_->reports().take(check.report_bytes(), check.report_bytes() > report_size(check.twin()));
@@ -106,20 +106,20 @@ class TwinLaunch {
     }
   }
 
-  void bind_shadows(const Twin& twin, const probe::ShadowPlan& shadows) {
+  void bind_shadows(const Twin& twin, const probe::ShadowArguments& shadows) {
     const auto bind = [&](auto... values) { (require_taken(set(values), "a shadow"), ...); };
     for (size_t object = 0; object < twin.bounded.size(); ++object) {
       if (twin.objects.at(object).space == MemorySpace::local) continue;
-      const probe::BufferShadows& own = shadows.buffers().at(object);
+      const probe::BufferShadows& own = shadows.buffers[object];
       bind(handle_of(own.undefined), own.undefined_at, own.cells_at, own.cells_reach, own.footprint_at);
     }
-    bind(handle_of(shadows.cells().buffer), shadows.cells().generation);
-    if (shadows.global_arena()) {
-      bind(handle_of(shadows.global_arena()));
+    bind(handle_of(shadows.cells), shadows.generation);
+    if (shadows.global_arena) {
+      bind(handle_of(shadows.global_arena));
     } else {
-      require_taken(next.clSetKernelArg(kernel_, index_++, shadows.arena_size(), nullptr), "a shadow");
+      require_taken(next.clSetKernelArg(kernel_, index_++, shadows.arena_size, nullptr), "a shadow");
     }
-    bind(shadows.arena_size());
+    bind(shadows.arena_size);
   }
 
   void bind_ranges(std::vector<uint64_t> words) {
@@ -164,7 +164,8 @@ void prepare(const Command& command, cl_kernel kernel, probe::LaunchCheck& check
 
 cl_int launch_checked(Command& command, cl_kernel kernel, const std::function<cl_int(cl_kernel)>& issue) {
   ShadowCommands device(command);
-  probe::LaunchCheck check(*command.flight(), command.tools(), device);
+  const auto owned_check = probe::LaunchCheck::of(*command.flight(), device);
+  probe::LaunchCheck& check = *owned_check;
   cl_event* const event = command.ordering().event;
   std::optional<TwinLaunch> twin;
   guarded([&] {

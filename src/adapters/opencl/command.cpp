@@ -50,7 +50,7 @@ bool Command::submit() {
 }
 
 void Command::prepare_launch(const probe::Submission& submission, std::span<const cl_event> waits) {
-  for (const probe::Submission::Copy& copy : submission.copies()) {
+  for (const probe::Flight::Copy& copy : submission.copies()) {
     cl_event event = as_cl(*copy.memory).enqueue_read(queue_, waits, copy.destination);
     if (event == nullptr) continue;
     *copy.work = std::make_shared<EventWork>(queue_, event);

@@ -7,7 +7,7 @@
 
 #include "opencl/event_work.h"
 #include "opencl/handle_table.h"
-#include "probe/inspect/launch_inspection.h"
+#include "probe/readouts.h"
 
 namespace kautopsy::opencl {
 

@@ -7,10 +7,11 @@
 
 #include "opencl/event_work.h"
 #include "opencl/twin_programs.h"
-#include "probe/inspect/instrumenter.h"
-#include "probe/memory/snapshot.h"
-#include "probe/process/threads.h"
-#include "probe/record/recorder.h"
+#include "probe/memory.h"
+#include "probe/probe.h"
+#include "probe/process.h"
+#include "probe/programs.h"
+#include "probe/threads.h"
 #include "store/codec.h"
 
 namespace kautopsy::opencl {

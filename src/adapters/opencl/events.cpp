@@ -4,7 +4,7 @@
 #include "opencl/command.h"
 #include "opencl/queues.h"
 #include "opencl/stand_ins.h"
-#include "probe/check/task_order.h"
+#include "probe/probe.h"
 
 namespace kautopsy::opencl {
 namespace {

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "opencl/layer.h"
-#include "probe/process/per_process.h"
+#include "probe/threads.h"
 
 namespace kautopsy::opencl {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "probe/record/program_sources.h"
+#include "probe/programs.h"
 
 namespace kautopsy::opencl {
 

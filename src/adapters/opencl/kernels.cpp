@@ -8,7 +8,7 @@
 #include "opencl/misuse.h"
 #include "opencl/programs.h"
 #include "opencl/terms.h"
-#include "probe/check/lifetimes.h"
+#include "probe/checks.h"
 
 namespace kautopsy::opencl {
 namespace {

@@ -7,8 +7,8 @@
 #include "opencl/event_work.h"
 #include "opencl/queues.h"
 #include "opencl/terms.h"
-#include "probe/process/address_space.h"
-#include "probe/process/per_process.h"
+#include "probe/process.h"
+#include "probe/threads.h"
 
 namespace kautopsy::opencl {
 namespace {

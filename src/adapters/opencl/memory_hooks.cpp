@@ -5,8 +5,9 @@
 #include "opencl/handle_table.h"
 #include "opencl/memory.h"
 #include "opencl/terms.h"
-#include "probe/check/lifetimes.h"
-#include "probe/record/switches.h"
+#include "probe/checks.h"
+#include "probe/memory.h"
+#include "probe/switches.h"
 
 namespace kautopsy::opencl {
 namespace {
@@ -15,7 +16,7 @@ using Memories = HandleTable<cl_mem, ClMemory>;
 
 struct SharedMemories {
   std::mutex mutex;
-  std::map<uint64_t, std::shared_ptr<ClMemory>> by_address;
+  probe::AddressMap<std::shared_ptr<ClMemory>> by_address;
 };
 
 SharedMemories& shared_memories() { return probe::PerProcess<SharedMemories>::get(); }
@@ -120,8 +121,9 @@ void* CL_API_CALL allocate_shared(cl_context context, cl_svm_mem_flags flags, si
     if ((flags & CL_MEM_SVM_FINE_GRAIN_BUFFER) != 0) memory->note_use(false);
     probe::forget_grave(address);
     probe::watch(memory);
+    std::vector<std::shared_ptr<ClMemory>> displaced;  // they go after the lock
     const std::lock_guard lock(shared_memories().mutex);
-    std::swap(shared_memories().by_address[address], memory);
+    displaced = shared_memories().by_address.assign(address, address + size, std::move(memory));
   });
   return pointer;
 }
@@ -150,21 +152,20 @@ void hook_creation(cl_icd_dispatch& table) {
 std::shared_ptr<ClMemory> find_memory(cl_mem handle) { return Memories::get().find(handle); }
 
 std::shared_ptr<ClMemory> find_shared_memory(const void* inside) {
-  const auto address = reinterpret_cast<uint64_t>(inside);
   const std::lock_guard lock(shared_memories().mutex);
-  const auto& all = shared_memories().by_address;
-  const auto after = all.upper_bound(address);
-  if (after == all.begin()) return nullptr;
-  const auto& [start, memory] = *std::prev(after);
-  return address - start < memory->allocation()->size ? memory : nullptr;
+  const auto* found = shared_memories().by_address.at(reinterpret_cast<uint64_t>(inside));
+  return found != nullptr ? *found : nullptr;
 }
 
 std::shared_ptr<ClMemory> forget_shared_memory(const void* start) {
   const std::lock_guard lock(shared_memories().mutex);
-  auto forgotten = shared_memories().by_address.extract(reinterpret_cast<uint64_t>(start));
-  if (!forgotten) return nullptr;
-  forgotten.mapped()->life.is_released = true;
-  return std::move(forgotten.mapped());
+  const auto address = reinterpret_cast<uint64_t>(start);
+  auto* found = shared_memories().by_address.starting_at(address);
+  if (found == nullptr) return nullptr;
+  std::shared_ptr<ClMemory> forgotten = std::move(*found);
+  shared_memories().by_address.erase(address);
+  forgotten->life.is_released = true;
+  return forgotten;
 }
 
 void hook_memory(cl_icd_dispatch& table) {

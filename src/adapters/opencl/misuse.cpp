@@ -5,11 +5,10 @@
 #include "opencl/handle_table.h"
 #include "opencl/memory.h"
 #include "opencl/terms.h"
-#include "probe/check/lifetimes.h"
-#include "probe/process/address_space.h"
-#include "probe/process/python_frames.h"
-#include "probe/process/threads.h"
-#include "probe/record/switches.h"
+#include "probe/checks.h"
+#include "probe/process.h"
+#include "probe/switches.h"
+#include "probe/threads.h"
 
 namespace kautopsy::opencl {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "opencl/layer.h"
-#include "probe/check/twins.h"
+#include "probe/twins.h"
 
 namespace kautopsy::opencl {
 

@@ -7,7 +7,8 @@
 #include "opencl/misuse.h"
 #include "opencl/reducer_programs.h"
 #include "opencl/terms.h"
-#include "probe/process/threads.h"
+#include "probe/programs.h"
+#include "probe/threads.h"
 
 namespace kautopsy::opencl {
 namespace {

@@ -6,8 +6,8 @@
 #include "opencl/memory.h"
 #include "opencl/queues.h"
 #include "opencl/reducer.h"
-#include "probe/process/address_space.h"
-#include "probe/record/recorder.h"
+#include "probe/probe.h"
+#include "probe/process.h"
 
 namespace kautopsy::opencl {
 namespace {

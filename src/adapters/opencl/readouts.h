@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "opencl/layer.h"
-#include "probe/inspect/launch_inspection.h"
+#include "probe/readouts.h"
 
 namespace kautopsy::opencl {
 

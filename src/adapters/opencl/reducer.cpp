@@ -9,8 +9,8 @@
 #include "opencl/event_work.h"
 #include "opencl/memory.h"
 #include "opencl/reducer_programs.h"
-#include "probe/process/address_space.h"
-#include "probe/process/threads.h"
+#include "probe/process.h"
+#include "probe/threads.h"
 
 namespace kautopsy::opencl {
 namespace {

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "opencl/layer.h"
-#include "probe/inspect/launch_inspection.h"
+#include "probe/readouts.h"
 
 namespace kautopsy::opencl {
 

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "opencl/handle_table.h"
-#include "probe/process/threads.h"
+#include "probe/threads.h"
 #include "reduce_source.h"
 
 namespace kautopsy::opencl {

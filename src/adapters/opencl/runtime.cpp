@@ -10,8 +10,8 @@
 #include "opencl/signatures.h"
 #include "opencl/terms.h"
 #include "opencl/twin_programs.h"
-#include "probe/process/address_space.h"
-#include "probe/process/per_process.h"
+#include "probe/process.h"
+#include "probe/threads.h"
 
 namespace kautopsy::opencl {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "probe/check/definedness.h"
+#include "probe/checks.h"
 
 namespace kautopsy::opencl {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "opencl/command.h"
-#include "probe/check/shadow_device.h"
+#include "probe/checks.h"
 
 namespace kautopsy::opencl {
 

@@ -6,7 +6,7 @@
 #include <sstream>
 
 #include "opencl/layer.h"
-#include "probe/inspect/instrumenter.h"
+#include "probe/programs.h"
 
 namespace kautopsy::opencl {
 namespace {

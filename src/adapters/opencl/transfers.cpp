@@ -3,11 +3,8 @@
 #include "opencl/command.h"
 #include "opencl/memory.h"
 #include "opencl/shadow_commands.h"
-#include "probe/check/definedness.h"
-#include "probe/check/lifetimes.h"
-#include "probe/check/task_races.h"
-#include "probe/check/zones.h"
-#include "probe/record/switches.h"
+#include "probe/checks.h"
+#include "probe/switches.h"
 
 namespace kautopsy::opencl {
 namespace {

@@ -5,7 +5,7 @@
 #include "opencl/driver_macros.h"
 #include "opencl/kernels.h"
 #include "opencl/signatures.h"
-#include "probe/faults/signals.h"
+#include "probe/probe.h"
 
 namespace kautopsy::opencl {
 namespace {
@@ -37,7 +37,7 @@ Owned<cl_program> build_own_program(cl_context context, cl_device_id device, con
       owned(next.clCreateProgramWithSource(context, 1, &text, nullptr, &status), next.clReleaseProgram);
   if (program) status = next.clBuildProgram(program.get(), 1, &device, options.c_str(), nullptr, nullptr);
   // Compilers install handlers of their own.
-  probe::keep_handlers_in_front();
+  probe::note_compilation();
   if (status == CL_SUCCESS) return program;
   const std::string log =
       program ? info_text(next.clGetProgramBuildInfo, program.get(), device, CL_PROGRAM_BUILD_LOG) : "";

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "opencl/event_work.h"
-#include "probe/process/per_process.h"
+#include "probe/threads.h"
 
 namespace kautopsy::opencl {
 namespace {

@@ -7,7 +7,7 @@
 #include <map>
 
 #include "opencl/reducer_programs.h"
-#include "probe/check/open_check.h"
+#include "probe/twins.h"
 
 namespace kautopsy::opencl {
 
@@ -34,7 +34,7 @@ class ReportPool : public std::enable_shared_from_this<ReportPool> {
 
   // Zeroed. Throws Uncheckable.
   std::unique_ptr<ClReport> take(size_t size, bool has_footprints);
-  probe::ScratchPools& scratch() { return scratch_; }
+  probe::ScratchPools& scratch() { return *scratch_; }
 
  private:
   class Shared;
@@ -54,7 +54,7 @@ class ReportPool : public std::enable_shared_from_this<ReportPool> {
   probe::Mutex mutex_;
   std::map<size_t, std::vector<Room>> spare_;  // by capacity
   std::vector<void*> slabs_;
-  probe::ScratchPools scratch_;
+  std::shared_ptr<probe::ScratchPools> scratch_ = probe::new_scratch_pools();
 };
 
 }  // namespace kautopsy::opencl

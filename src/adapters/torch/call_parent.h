@@ -1,7 +1,7 @@
 // Tells the adapter of a device's own API whose kernels it sees.
 #pragma once
 
-#include "probe/record/parent.h"
+#include "probe/process.h"
 #include "torch/facts.h"
 #include "torch/runtime.h"
 #include "torch/sites.h"

@@ -2,7 +2,8 @@
 
 #include <bit>
 
-#include "probe/record/recorder.h"
+#include "probe/probe.h"
+#include "probe/process.h"
 #include "torch/runtime.h"
 
 namespace kautopsy::pytorch {

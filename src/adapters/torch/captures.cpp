@@ -4,8 +4,9 @@
 
 #include <nlohmann/json.hpp>
 
-#include "probe/memory/captures.h"
-#include "probe/record/recorder.h"
+#include "probe/incidents.h"
+#include "probe/probe.h"
+#include "probe/process.h"
 #include "store/capture_file.h"
 #include "torch/calls.h"
 #include "torch/readouts.h"

@@ -8,9 +8,10 @@
 #include <ranges>
 
 #include "base/environment.h"
-#include "probe/faults/hangs.h"
-#include "probe/process/threads.h"
-#include "probe/record/recorder.h"
+#include "probe/incidents.h"
+#include "probe/probe.h"
+#include "probe/process.h"
+#include "probe/threads.h"
 #include "torch/runtime.h"
 #include "torch/sites.h"
 

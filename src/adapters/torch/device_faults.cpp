@@ -3,9 +3,10 @@
 #include <csignal>
 #include <future>
 
-#include "probe/faults/hangs.h"
-#include "probe/process/threads.h"
-#include "probe/record/recorder.h"
+#include "probe/incidents.h"
+#include "probe/probe.h"
+#include "probe/process.h"
+#include "probe/threads.h"
 #include "torch/collectives.h"
 #include "torch/device_queue.h"
 #include "torch/recorder.h"
@@ -58,18 +59,15 @@ void accuse_devices(probe::IncidentDraft& draft, const DeviceHealth* device) {
     forgotten += stretch.forgotten;
   }
   draft.api = runtime().api();
-  for (const probe::TaskRef& launch : before)
-    draft.before.push_back({draft.refer_to(launch), Progress::complete});
+  draft.add_history(before, nullptr);
   // Collectives run on streams that no operator shows, and a fault there stops ours too.
   const bool has_unseen_streams = has_collectives() && !is_hang && !probe::process_config().sync;
-  if (suspects.size() == 1 && forgotten == 0 && suspects.front().is_fenced && busy_streams == 1 &&
-      !has_unseen_streams) {
-    suspects.front().launch->progress = is_hang ? Progress::running : Progress::failed;
-    draft.blame(suspects.front().launch);
-    return;
-  }
-  for (const QueuedLaunch& suspect : suspects) draft.suspect(suspect.launch, Progress::submitted);
-  draft.suspect_count += forgotten;
+  std::vector<probe::Suspect> candidates;
+  candidates.reserve(suspects.size());
+  for (const QueuedLaunch& suspect : suspects) candidates.push_back({suspect.launch, Progress::submitted});
+  const bool is_fenced = busy_streams == 1 && std::ranges::all_of(suspects, &QueuedLaunch::is_fenced);
+  draft.accuse(candidates, forgotten, !is_fenced || has_unseen_streams);
+  if (draft.culprit != 0) suspects.front().launch->progress = is_hang ? Progress::running : Progress::failed;
 }
 
 void report_device_failures(const Witness& witness) {

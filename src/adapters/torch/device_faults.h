@@ -2,7 +2,7 @@
 // to.
 #pragma once
 
-#include "probe/faults/incidents.h"
+#include "probe/incidents.h"
 #include "torch/device/streams.h"
 #include "torch/sites.h"
 

@@ -1,6 +1,6 @@
 #include "torch/device_queue.h"
 
-#include "probe/process/per_process.h"
+#include "probe/threads.h"
 #include "torch/device/streams.h"
 #include "torch/runtime.h"
 

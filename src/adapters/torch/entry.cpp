@@ -1,9 +1,8 @@
 // What the bridge and the Python side call. Nothing may be thrown at them.
 #include <fmt/core.h>
 
-#include "probe/process/phase.h"
-#include "probe/record/log.h"
-#include "probe/record/recorder.h"
+#include "probe/probe.h"
+#include "probe/process.h"
 #include "torch/device_faults.h"
 #include "torch/device_queue.h"
 #include "torch/recorder.h"

@@ -6,7 +6,7 @@
 #include <map>
 #include <mutex>
 
-#include "probe/process/per_process.h"
+#include "probe/threads.h"
 
 namespace kautopsy::pytorch {
 namespace {

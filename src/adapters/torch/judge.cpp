@@ -2,8 +2,9 @@
 
 #include <cmath>
 
-#include "probe/process/per_process.h"
-#include "probe/record/recorder.h"
+#include "probe/probe.h"
+#include "probe/process.h"
+#include "probe/threads.h"
 #include "torch/runtime.h"
 
 namespace kautopsy::pytorch {

@@ -1,7 +1,7 @@
 // Decides what the values that are not finite in an operator's outputs mean.
 #pragma once
 
-#include "probe/inspect/nonfinite_findings.h"
+#include "probe/nonfinite.h"
 #include "torch/calls.h"
 #include "torch/captures.h"
 #include "torch/lineage.h"

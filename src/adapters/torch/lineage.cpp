@@ -1,6 +1,6 @@
 #include "torch/lineage.h"
 
-#include "probe/process/per_process.h"
+#include "probe/threads.h"
 #include "torch/runtime.h"
 
 namespace kautopsy::pytorch {

@@ -4,7 +4,8 @@
 
 #include <cmath>
 
-#include "probe/record/recorder.h"
+#include "probe/probe.h"
+#include "probe/process.h"
 #include "torch/device/streams.h"
 #include "torch/device_queue.h"
 #include "torch/runtime.h"

@@ -3,7 +3,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "probe/record/recorder.h"
+#include "probe/probe.h"
+#include "probe/process.h"
 #include "torch/runtime.h"
 
 namespace kautopsy::pytorch {

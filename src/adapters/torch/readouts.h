@@ -1,8 +1,8 @@
 // Reading a tensor: in place on the host, or by a scan on its device whose result comes later.
 #pragma once
 
-#include "probe/inspect/provenance.h"
-#include "probe/inspect/reading.h"
+#include "probe/nonfinite.h"
+#include "probe/readouts.h"
 #include "torch/bridge/abi.h"
 
 namespace kautopsy::pytorch {

@@ -3,8 +3,9 @@
 #include <csignal>
 #include <set>
 
-#include "probe/process/threads.h"
-#include "probe/record/recorder.h"
+#include "probe/probe.h"
+#include "probe/process.h"
+#include "probe/threads.h"
 #include "torch/collectives.h"
 #include "torch/device_faults.h"
 #include "torch/device_queue.h"
@@ -100,7 +101,8 @@ bool Recorder::begin(const abi::Call& call) {
   launch.known = nullptr;
   Task& task = launch.task;
   task.name = call.facts->name;
-  probe::stamp_launch(runtime(), task);
+  probe::stamp(task, true);
+  probe::number_launch(runtime(), task);
   task.collective = call.facts->kind == Kind::collective ? join_collective(call) : std::nullopt;
   is_requested_ = !config.capture.empty() && config.capture.contains(task.launch.value_or(0));
   is_journaled_ = false;
@@ -228,12 +230,11 @@ probe::TaskRef Recorder::running_launch() {
 
 void Recorder::blame_running(probe::IncidentDraft& draft) {
   const probe::TaskRef running = running_launch();
-  for (uint64_t back = std::min<uint64_t>(recent_.size(), count_) - 1; back > 0; --back) {
-    const Launch& launch = recent_.at((count_ - back) % recent_.size());
-    if (launch.known != nullptr)
-      draft.before.push_back(
-          {draft.refer_to(lasting_copy(launch.task, *launch.known, launch.progress)), launch.progress});
+  std::vector<probe::TaskRef> earlier;
+  for (const Launch& launch : recent_) {
+    if (launch.known != nullptr) earlier.push_back(lasting_copy(launch.task, *launch.known, launch.progress));
   }
+  draft.add_history(earlier, running.get());
   draft.blame(running);
 }
 

@@ -1,8 +1,8 @@
 // One thread's operators. Each is written to the journal when it has ended, or has run for a while.
 #pragma once
 
-#include "probe/faults/incidents.h"
-#include "probe/process/mutex.h"
+#include "probe/incidents.h"
+#include "probe/threads.h"
 #include "torch/call_parent.h"
 #include "torch/device/device_stream.h"
 #include "torch/operator_inspection.h"
@@ -60,7 +60,7 @@ class Recorder {
   OperatorInspection inspection_;
   Context context_;
   CallParent parent_;
-  std::array<Launch, 6> recent_;
+  std::array<Launch, probe::launches_shown_before + 1> recent_;
   uint64_t count_ = 0;
   DeviceStream* stream_ = nullptr;  // of the operator that is running
   DeviceStream* last_stream_ = nullptr;
@@ -72,7 +72,7 @@ class Recorder {
   const void* process_;
   uint32_t thread_;
 
-  probe::Mutex mutex_;  // lets another thread look at the operator that is running
+  probe::Mutex mutex_;  // lets another thread read the operator that is running
   const abi::Call* running_ = nullptr;
   std::atomic<void*> python_thread_ = nullptr;
   Id watched_ = 0;

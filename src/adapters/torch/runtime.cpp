@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "probe/process/address_space.h"
-#include "probe/record/recorder.h"
+#include "probe/probe.h"
+#include "probe/process.h"
 #include "torch/collectives.h"
 #include "torch/device_faults.h"
 #include "torch/recorder.h"

@@ -1,7 +1,8 @@
 // PyTorch as the probe sees it.
 #pragma once
 
-#include "probe/record/inline_launches.h"
+#include "probe/incidents.h"
+#include "probe/probe.h"
 #include "torch/bridge/abi.h"
 
 namespace kautopsy::pytorch {

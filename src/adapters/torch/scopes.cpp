@@ -4,9 +4,8 @@
 #include <mutex>
 #include <set>
 
-#include "probe/process/mutex.h"
-#include "probe/process/per_process.h"
-#include "probe/process/phase.h"
+#include "probe/process.h"
+#include "probe/threads.h"
 #include "torch/judge.h"
 
 namespace kautopsy::pytorch {

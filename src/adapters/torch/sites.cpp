@@ -5,7 +5,8 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "probe/record/recorder.h"
+#include "probe/probe.h"
+#include "probe/process.h"
 #include "torch/runtime.h"
 
 namespace kautopsy::pytorch {

@@ -5,8 +5,8 @@
 #include <mutex>
 
 #include "probe/probe.h"
-#include "probe/process/mutex.h"
-#include "probe/record/switches.h"
+#include "probe/switches.h"
+#include "probe/threads.h"
 
 namespace kautopsy::probe {
 

@@ -3,25 +3,15 @@
 // defined. All of it is thread-safe.
 #pragma once
 
-#include "probe/check/shadow_device.h"
+#include "probe/checks.h"
 #include "probe/task.h"
 
 namespace kautopsy::probe {
 
 // Call it before the program has the memory.
 void follow_definedness(Memory& memory);
-// Whether any memory is followed.
-bool follows_definedness();
 // From now on, all counts as defined.
 void stop_following_definedness();
-
-// Regions are in that memory.
-void define_bytes(const TaskRef& writer, Memory& memory, const Area& region, ShadowDevice& device);
-void copy_definedness(const TaskRef& writer, Memory& from, const Area& source, Memory& to, const Area& target,
-                      ShadowDevice& device);
-// For a task that may write anywhere in it.
-void define_all(const TaskRef& writer, Memory& memory, ShadowDevice& device);
-void define_all(const Flight& flight, ShadowDevice& device);
 
 bool may_be_undefined(Memory& memory);
 

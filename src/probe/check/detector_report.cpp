@@ -7,7 +7,7 @@
 
 #include "numeric/widen.h"
 #include "probe/probe.h"
-#include "probe/process/per_process.h"
+#include "probe/threads.h"
 
 namespace kautopsy::probe {
 namespace {

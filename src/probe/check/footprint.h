@@ -7,25 +7,10 @@
 #include <span>
 #include <vector>
 
+#include "probe/checks.h"
 #include "twin/shadows.h"
 
 namespace kautopsy::probe {
-
-// Rows of bytes, in slices.
-struct Area {
-  uint64_t offset = 0;
-  uint64_t width = 0;
-  uint64_t rows = 1;
-  uint64_t slices = 1;
-  uint64_t row_pitch = 0;
-  uint64_t slice_pitch = 0;
-
-  bool is_flat() const { return rows == 1 && slices == 1; }
-  // False if it is empty, too.
-  bool lies_within(uint64_t size) const;
-  // Stops at the first for which `visit` says true, and says whether there was one.
-  bool any_row(const std::function<bool(uint64_t begin, uint64_t end)>& visit) const;
-};
 
 // Where two tasks meet.
 struct Contact {

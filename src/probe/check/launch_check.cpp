@@ -56,22 +56,26 @@ void make_room_for_report(const Twin& twin) {
 
 }  // namespace
 
-const Parameter& LaunchCheck::parameter(uint32_t index) const {
+std::unique_ptr<LaunchCheck> LaunchCheck::of(Flight& flight, ShadowDevice& device) {
+  return std::make_unique<PlannedCheck>(flight, device);
+}
+
+const Parameter& PlannedCheck::parameter(uint32_t index) const {
   return launch_.needed<Defined<Kernel>>(launch_.kernel)->parameters.at(index);
 }
 
-std::string LaunchCheck::name_of(uint32_t index) const {
+std::string PlannedCheck::name_of(uint32_t index) const {
   return parameter(index).name.empty() ? fmt::format("arg{}", index) : parameter(index).name;
 }
 
-Offence LaunchCheck::offence_of(Cause cause, uint32_t index) const {
+Offence PlannedCheck::offence_of(Cause cause, uint32_t index) const {
   return {.cause = cause,
           .facts = {.object = {.name = name_of(index), .space = parameter(index).space}},
           .launch = flight_.task,
           .allocation = launch_.needed<Defined<Allocation>>(launch_.arguments[index].allocation)};
 }
 
-bool LaunchCheck::may_use(uint32_t index) const {
+bool PlannedCheck::may_use(uint32_t index) const {
   std::string problem;
   const auto signature = launch_.on_stream->runtime->signature_of(
       launch_.needed<Defined<Kernel>>(launch_.kernel), *launch_.on_stream->on_device, problem);
@@ -79,8 +83,8 @@ bool LaunchCheck::may_use(uint32_t index) const {
 }
 
 // The driver itself uses a handle. A pointer to freed memory is harmless until the kernel goes through it.
-ArgumentFacts LaunchCheck::facts_of_released(uint32_t index, const Ref<Allocation>& allocation,
-                                             uint64_t offset) {
+ArgumentFacts PlannedCheck::facts_of_released(uint32_t index, const Ref<Allocation>& allocation,
+                                              uint64_t offset) {
   const std::optional<Grave> grave = grave_of(*allocation);
   const Ref<Stack> released_at = grave ? grave->released_at : nullptr;
   const auto begin = -static_cast<int64_t>(offset);
@@ -93,7 +97,7 @@ ArgumentFacts LaunchCheck::facts_of_released(uint32_t index, const Ref<Allocatio
   return {};
 }
 
-void LaunchCheck::narrow(uint32_t index, Memory& memory, ArgumentFacts& facts) {
+void PlannedCheck::narrow(uint32_t index, Memory& memory, ArgumentFacts& facts) {
   ArgumentZones found = zones_of(memory, launch_.arguments[index].offset, launch_);
   if (found.is_wholly_mapped && may_use(index))
     after_.emplace_back(offence_of(Cause::mapped_access, index)).since = found.wholly_mapped_at;
@@ -117,7 +121,7 @@ void LaunchCheck::narrow(uint32_t index, Memory& memory, ArgumentFacts& facts) {
   bounds_.of_arguments[index] = std::move(found.zones);
 }
 
-ArgumentFacts LaunchCheck::facts_of_memory(uint32_t index) {
+ArgumentFacts PlannedCheck::facts_of_memory(uint32_t index) {
   const Argument& argument = launch_.arguments[index];
   const std::shared_ptr<Memory> memory = flight_.memory(argument.allocation);
   if (!memory || (memory->life.is_released && memory->allocation()->kind == AllocationKind::shared))
@@ -139,7 +143,7 @@ ArgumentFacts LaunchCheck::facts_of_memory(uint32_t index) {
   return facts;
 }
 
-ArgumentFacts LaunchCheck::facts_of(uint32_t index) {
+ArgumentFacts PlannedCheck::facts_of(uint32_t index) {
   const Argument& argument = launch_.arguments[index];
   switch (argument.kind) {
     case ArgumentKind::value: return {.value = argument.bytes};
@@ -164,7 +168,7 @@ ArgumentFacts LaunchCheck::facts_of(uint32_t index) {
   }
 }
 
-void LaunchCheck::find_aliased_images() {
+void PlannedCheck::find_aliased_images() {
   const std::vector<Argument>& all = launch_.arguments;
   for (uint32_t read = 0; read < all.size(); ++read) {
     if (facts_.arguments[read].extent[0] == 0 || parameter(read).access != "read_only") continue;
@@ -175,7 +179,7 @@ void LaunchCheck::find_aliased_images() {
   }
 }
 
-void LaunchCheck::gather_facts() {
+void PlannedCheck::gather_facts() {
   facts_.dimensions = static_cast<uint32_t>(launch_.global_size.size());
   copy_dimensions(launch_.global_size, facts_.global_size);
   copy_dimensions(launch_.global_offset, facts_.global_offset);
@@ -187,7 +191,7 @@ void LaunchCheck::gather_facts() {
   find_aliased_images();
 }
 
-std::shared_ptr<BuiltTwin> LaunchCheck::plan(KernelTwins& twins, DriverCompiler& compiler) {
+std::shared_ptr<BuiltTwin> PlannedCheck::plan(KernelTwins& twins, DriverCompiler& compiler) {
   gather_facts();
   if (!problem_.empty()) throw Uncheckable(problem_);
   // The driver refuses it, or takes it for a marker.
@@ -202,8 +206,8 @@ std::shared_ptr<BuiltTwin> LaunchCheck::plan(KernelTwins& twins, DriverCompiler&
   }
 }
 
-std::shared_ptr<BuiltTwin> LaunchCheck::retreat(const std::string& reason, KernelTwins& twins,
-                                                DriverCompiler& compiler) {
+std::shared_ptr<BuiltTwin> PlannedCheck::retreat(const std::string& reason, KernelTwins& twins,
+                                                 DriverCompiler& compiler) {
   if (tools_ == memcheck_tool || (tools_ & memcheck_tool) == 0) throw Uncheckable(reason);
   gaps_.push_back("only memcheck ran: " + reason);
   drop_shadows();
@@ -213,7 +217,7 @@ std::shared_ptr<BuiltTwin> LaunchCheck::retreat(const std::string& reason, Kerne
   return plan_with_tools(twins, compiler);
 }
 
-void LaunchCheck::learn_twin(KernelTwins& twins, DriverCompiler& compiler) {
+void PlannedCheck::learn_twin(KernelTwins& twins, DriverCompiler& compiler) {
   TwinVariant variant{launch_.on_stream->device, tools_, pooled_};
   const auto learn = [&] {
     known_ = twins.find(launch_, variant);
@@ -233,7 +237,7 @@ void LaunchCheck::learn_twin(KernelTwins& twins, DriverCompiler& compiler) {
   shadows_ = std::make_unique<ShadowPlan>(flight_, known_, facts_, limits);
 }
 
-std::shared_ptr<BuiltTwin> LaunchCheck::plan_with_tools(KernelTwins& twins, DriverCompiler& compiler) {
+std::shared_ptr<BuiltTwin> PlannedCheck::plan_with_tools(KernelTwins& twins, DriverCompiler& compiler) {
   learn_twin(twins, compiler);
   const std::shared_ptr<const Sites> sites = known_->sites_left(facts_);
   if (!sites && gone_.empty() && !shadows_) return nullptr;
@@ -246,7 +250,7 @@ std::shared_ptr<BuiltTwin> LaunchCheck::plan_with_tools(KernelTwins& twins, Driv
   return built_;
 }
 
-std::vector<uint64_t> LaunchCheck::ranges() {
+std::vector<uint64_t> PlannedCheck::ranges() {
   std::vector<uint64_t> words(1 + pooled_.size());
   bounds_.shared = shared_zones();
   add_list(bounds_.shared, 0, words);
@@ -255,19 +259,19 @@ std::vector<uint64_t> LaunchCheck::ranges() {
   return words;
 }
 
-void LaunchCheck::drop_shadows() {
+void PlannedCheck::drop_shadows() {
   if ((launch_.checked_by & initcheck_tool) != 0) define_all(flight_, device_);
   if (shadows_) shadows_->abandon();
 }
 
-void LaunchCheck::give_up(std::string reason) {
+void PlannedCheck::give_up(std::string reason) {
   drop_shadows();
   problem_ = std::move(reason);
   launch_.checked_by = 0;
   launch_.has_lines = false;
 }
 
-void LaunchCheck::begin() {
+void PlannedCheck::begin() {
   launch_.has_lines = problem_.empty();
   launch_.checked_by = problem_.empty() ? tools_ : 0;
   if ((launch_.checked_by & initcheck_tool) == 0 && follows_definedness()) define_all(flight_, device_);
@@ -279,7 +283,7 @@ void LaunchCheck::begin() {
   for (const Offence& offence : before_) probe::report_offence(offence);
 }
 
-void LaunchCheck::accept(std::unique_ptr<Report> report) {
+void PlannedCheck::accept(std::unique_ptr<Report> report) {
   if (report) {
     if (shadows_) bounds_.last_writers = shadows_->last_writers();
     flight_.check = std::make_shared<OpenCheck>(flight_, known_, std::move(bounds_), std::move(report),

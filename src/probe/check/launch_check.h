@@ -1,38 +1,30 @@
-// The checks of one launch, around the call that hands it to the driver. An adapter calls, in this order:
-// plan(); begin(); then accept() if the driver took the twin or the original. retreat() and give_up() may
-// come between.
 #pragma once
 
 #include "probe/check/open_check.h"
 
 namespace kautopsy::probe {
 
-class LaunchCheck {
+class PlannedCheck : public LaunchCheck {
  public:
-  LaunchCheck(Flight& flight, ToolSet tools, ShadowDevice& device)
-      : flight_(flight), launch_(*flight.task), device_(device), tools_(tools) {}
+  PlannedCheck(Flight& flight, ShadowDevice& device)
+      : flight_(flight), launch_(*flight.task), device_(device), tools_(flight.wants.tools) {}
 
-  // The twin to launch, or null if the original is provably safe. It may be slow. Throws Uncheckable.
-  std::shared_ptr<BuiltTwin> plan(KernelTwins& twins, DriverCompiler& compiler);
-  // The same with memcheck alone, whose twin is far smaller. Throws Uncheckable if nothing smaller is left.
-  std::shared_ptr<BuiltTwin> retreat(const std::string& reason, KernelTwins& twins, DriverCompiler& compiler);
+  std::shared_ptr<BuiltTwin> plan(KernelTwins& twins, DriverCompiler& compiler) override;
+  std::shared_ptr<BuiltTwin> retreat(const std::string& reason, KernelTwins& twins,
+                                     DriverCompiler& compiler) override;
 
-  // What the twin takes, as twin/twin.h describes it.
-  const Twin& twin() const { return known_->twin(); }
-  const std::vector<ArgumentFacts>& arguments() const { return facts_.arguments; }
-  std::vector<uint64_t> ranges();
-  // Null unless the twin has shadows.
-  const ShadowPlan* shadows() const { return shadows_.get(); }
-  uint64_t report_bytes() const { return shadows_ ? shadows_->report_size() : report_size(twin()); }
-  // The twin must get null for it.
-  bool is_gone(uint32_t argument) const { return std::ranges::count(gone_, argument) > 0; }
+  const Twin& twin() const override { return known_->twin(); }
+  const std::vector<ArgumentFacts>& arguments() const override { return facts_.arguments; }
+  std::vector<uint64_t> ranges() override;
+  std::optional<ShadowArguments> shadows() const override {
+    return shadows_ ? std::optional(shadows_->arguments()) : std::nullopt;
+  }
+  uint64_t report_bytes() const override { return shadows_ ? shadows_->report_size() : report_size(twin()); }
+  bool is_gone(uint32_t argument) const override { return std::ranges::count(gone_, argument) > 0; }
 
-  // The original runs instead.
-  void give_up(std::string reason);
-  // Reports what may crash the driver.
-  void begin();
-  // With the twin's report, if the twin runs.
-  void accept(std::unique_ptr<Report> report);
+  void give_up(std::string reason) override;
+  void begin() override;
+  void accept(std::unique_ptr<Report> report) override;
 
  private:
   std::shared_ptr<BuiltTwin> plan_with_tools(KernelTwins& twins, DriverCompiler& compiler);

@@ -4,9 +4,10 @@
 #include <memory_resource>
 #include <ranges>
 
-#include "probe/process/threads.h"
+#include "probe/memory/memories.h"
 #include "probe/record/recorder.h"
-#include "probe/record/switches.h"
+#include "probe/switches.h"
+#include "probe/threads.h"
 #include "store/codec.h"
 
 namespace kautopsy::probe {
@@ -77,7 +78,7 @@ void warn(Cause cause, const Memory& memory) {
   Recorder* state = PerProcess<Recorder>::peek();
   if (state == nullptr || this_thread().runtime_depth + this_thread().callback_depth > 0) return;
   try {
-    for (const auto& memory : state->memories.all()) {
+    for (const auto& memory : memories().all()) {
       if (memory->is_leaked() && checks_memory()) warn(Cause::leak, *memory);
       judge_use(*memory);
     }
@@ -88,11 +89,11 @@ void warn(Cause cause, const Memory& memory) {
 
 }  // namespace
 
-std::shared_ptr<Memory> Grave::memory() const { return recorder().memories.find(allocation->id); }
+std::shared_ptr<Memory> Grave::memory() const { return memories().find(allocation->id); }
 
 void bury(uint64_t key, const Memory& memory, bool is_reserved) {
   const Allocation& allocation = *memory.allocation();
-  const Ref<Stack> released_at = recorder().stacks.current();
+  const Ref<Stack> released_at = current_stack();
   auto& yard = PerProcess<Graveyard>::get();
   const std::lock_guard lock(yard.mutex);
   Remains remains{allocation.id, allocation.size, next_id(),
@@ -165,7 +166,7 @@ void judge_free_in_flight(const Memory& memory) {
                     .facts = {.object = {.name = parameters.at(argument - task.arguments.begin()).name}},
                     .launch = flight->task,
                     .allocation = allocation,
-                    .since = recorder().stacks.current()});
+                    .since = current_stack()});
     return;
   }
 }

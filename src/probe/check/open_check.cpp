@@ -1,8 +1,8 @@
 #include "probe/check/open_check.h"
 
 #include "probe/memory/captures.h"
-#include "probe/process/threads.h"
 #include "probe/record/recorder.h"
+#include "probe/threads.h"
 
 namespace kautopsy::probe {
 namespace {

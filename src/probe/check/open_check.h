@@ -6,23 +6,9 @@
 #include "probe/check/shadow_plan.h"
 #include "probe/check/twin_report.h"
 #include "probe/record/tracker.h"
+#include "probe/twins.h"
 
 namespace kautopsy::probe {
-
-// Where a twin writes, as the host sees it.
-class Report {
- public:
-  Report() = default;
-  Report(const Report&) = delete;
-  Report& operator=(const Report&) = delete;
-  virtual ~Report() = default;
-
-  // The copy that brings it to the host after the launch; null if the device writes there itself.
-  virtual Work* copy() = 0;
-  virtual std::span<const char> bytes() const = 0;
-  // The device is done with it, so another launch may have it.
-  virtual void recycle() = 0;
-};
 
 // Thread-safe.
 class OpenCheck {

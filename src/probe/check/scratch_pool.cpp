@@ -4,6 +4,8 @@
 
 namespace kautopsy::probe {
 
+std::shared_ptr<ScratchPools> new_scratch_pools() { return std::make_shared<ScratchPools>(); }
+
 Scratch ScratchPool::take(uint64_t size, const LiveTask& launch, ShadowDevice& device) {
   Scratch found;
   {

@@ -1,9 +1,10 @@
 // Device memory that a twin needs only while it runs.
 #pragma once
 
-#include "probe/check/shadow_device.h"
-#include "probe/process/mutex.h"
+#include "probe/checks.h"
 #include "probe/task.h"
+#include "probe/threads.h"
+#include "probe/twins.h"
 
 namespace kautopsy::probe {
 
@@ -27,7 +28,6 @@ class ScratchPool {
   std::vector<Scratch> spare_;
 };
 
-// For the launches that can share memory.
 struct ScratchPools {
   ScratchPool cells;
   ScratchPool arenas;

@@ -5,7 +5,7 @@
 #include <bit>
 
 #include "probe/check/definedness.h"
-#include "probe/check/task_order.h"
+#include "probe/record/order.h"
 
 namespace kautopsy::probe {
 namespace {

@@ -3,17 +3,9 @@
 
 #include "probe/check/scratch_pool.h"
 #include "probe/check/task_races.h"
+#include "probe/twins.h"
 
 namespace kautopsy::probe {
-
-// For one of Twin::bounded.
-struct BufferShadows {
-  BufferRef undefined;
-  uint64_t undefined_at = 0;
-  uint64_t cells_at = 0;
-  int64_t cells_reach = INT64_MIN;
-  uint64_t footprint_at = 0;
-};
 
 // A visit, and where the report has its footprint.
 struct Trail {
@@ -43,10 +35,9 @@ class ShadowPlan {
   // Adds what stays unchecked to `gaps`. Throws Uncheckable. `pools` must outlive the plan.
   void acquire(ShadowDevice& device, ScratchPools& pools, std::vector<std::string>& gaps);
 
-  const std::vector<BufferShadows>& buffers() const { return buffers_; }
-  const Scratch& cells() const { return cells_; }
-  const BufferRef& global_arena() const { return arena_.buffer; }
-  uint64_t arena_size() const { return arena_size_; }
+  ShadowArguments arguments() const {
+    return {buffers_, cells_.buffer, cells_.generation, arena_.buffer, arena_size_};
+  }
   uint64_t report_size() const { return report_size_; }
   // Those that it alone keeps in the device until it ends.
   uint64_t bytes_held() const;

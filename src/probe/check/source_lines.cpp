@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "probe/record/program_sources.h"
+#include "probe/programs.h"
 
 namespace kautopsy::probe {
 namespace {

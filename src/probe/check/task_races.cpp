@@ -5,10 +5,10 @@
 #include <deque>
 
 #include "probe/check/lifetimes.h"
-#include "probe/check/task_order.h"
 #include "probe/check/twin_report.h"
 #include "probe/probe.h"
-#include "probe/process/per_process.h"
+#include "probe/record/order.h"
+#include "probe/threads.h"
 
 namespace kautopsy::probe {
 

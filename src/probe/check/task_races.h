@@ -4,6 +4,7 @@
 
 #include "probe/check/footprint.h"
 #include "probe/check/twins.h"
+#include "probe/checks.h"
 
 namespace kautopsy::probe {
 
@@ -30,7 +31,6 @@ using VisitRef = std::shared_ptr<Visit>;
 
 // For a task that the driver has accepted. A launch's visit must be settled later.
 void add_visit(Memory& root, const VisitRef& visit);
-void add_transfer_visit(const TaskRef& transfer, Memory& memory, std::optional<Area> region, Touch touch);
 
 // Without a footprint, what it may have raced with is listed as unchecked.
 void settle_visit(const VisitRef& visit, std::optional<Footprint> footprint);

@@ -5,6 +5,7 @@
 
 #include "probe/check/twins.h"
 #include "probe/check/zones.h"
+#include "probe/twins.h"
 
 namespace kautopsy::probe {
 
@@ -18,8 +19,6 @@ struct LaunchBounds {
 
 // Gives an offence of a launch its object, with the bounds that the launch's arguments tell.
 void describe_object(const TwinObject& source, Offence& offence);
-
-bool is_clean(std::span<const char> report);
 
 // One for each place. What the twin could not judge is listed as unchecked.
 std::vector<Offence> offences_in(std::span<const char> report, KnownTwin& known, const TaskRef& launch,

@@ -11,9 +11,9 @@
 #include "base/printable.h"
 #include "config/values.h"
 #include "probe/check/source_lines.h"
-#include "probe/inspect/instrumenter.h"
-#include "probe/process/threads.h"
+#include "probe/programs.h"
 #include "probe/record/recorder.h"
+#include "probe/threads.h"
 
 namespace kautopsy::probe {
 namespace {

@@ -10,40 +10,10 @@
 #include "config/tools.h"
 #include "model/violation.h"
 #include "probe/check/scratch_pool.h"
+#include "probe/twins.h"
 #include "store/twin_schema.h"
 
 namespace kautopsy::probe {
-
-// The launch runs unchanged. The message tells the user why.
-struct Uncheckable : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
-
-// The adapter's subclass holds what the driver made.
-class BuiltTwin {
- public:
-  BuiltTwin() = default;
-  BuiltTwin(const BuiltTwin&) = delete;
-  BuiltTwin& operator=(const BuiltTwin&) = delete;
-  virtual ~BuiltTwin() = default;
-
-  virtual ScratchPools& scratch() const = 0;
-};
-
-// The driver's compiler, for one kernel and device. Its functions may throw Uncheckable.
-class DriverCompiler {
- public:
-  DriverCompiler() = default;
-  DriverCompiler(const DriverCompiler&) = delete;
-  DriverCompiler& operator=(const DriverCompiler&) = delete;
-  virtual ~DriverCompiler() = default;
-
-  virtual store::CompilerTraits traits() = 0;
-  // One for each name, as in a build with these options of the user's.
-  virtual std::vector<store::DriverMacro> macros(const std::vector<std::string>& names,
-                                                 const std::string& options) = 0;
-  virtual std::shared_ptr<BuiltTwin> build(const Twin& twin, const std::string& source) = 0;
-};
 
 using Sites = std::vector<uint32_t>;
 
@@ -106,16 +76,6 @@ class KnownTwin {
   std::map<std::vector<CellLayout>, Build> builds_;
   std::string build_problem_;
   std::map<const std::vector<SourcePlace>*, std::vector<SourceLine>> lines_;
-};
-
-// An adapter keeps one for each kernel, as long as the program can launch that.
-class KernelTwins {
- public:
-  std::shared_ptr<KnownTwin> find(const LiveTask& launch, const TwinVariant& variant);
-
- private:
-  Mutex mutex_;
-  std::vector<std::shared_ptr<KnownTwin>> known_;
 };
 
 }  // namespace kautopsy::probe

@@ -1,15 +1,14 @@
-#include "probe/check/violations.h"
-
 #include <fmt/core.h>
 
 #include <map>
 
 #include "base/environment.h"
 #include "model/kinds.h"
-#include "probe/faults/incidents.h"
-#include "probe/process/threads.h"
+#include "probe/checks.h"
+#include "probe/incidents.h"
 #include "probe/record/recorder.h"
-#include "probe/record/switches.h"
+#include "probe/switches.h"
+#include "probe/threads.h"
 #include "store/violation_schema.h"
 
 namespace kautopsy::probe {
@@ -88,7 +87,7 @@ bool is_suppressed(const Offence& offence) {
 }
 
 void report_offence(const Offence& offence, const CaptureMaker& make_capture) {
-  const Ref<Stack> stack = offence.call.empty() ? nullptr : recorder().stacks.current();
+  const Ref<Stack> stack = offence.call.empty() ? nullptr : current_stack();
   std::optional<uint32_t> counter;
   if (!admit(offence, fmt::format("{} {}", stack ? stack->id : 0, place_of(offence)), counter)) return;
   IncidentDraft draft(offence.cause);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "probe/memory/memories.h"
 #include "probe/record/recorder.h"
 
 namespace kautopsy::probe {
@@ -47,8 +48,8 @@ void shift(Zones& zones, int64_t by) {
 // In bytes from the root. Only a pointer says which block it belongs to: a buffer may use any that it spans.
 Zones blocks_for(const Blocks& blocks, const Zone& whole, int64_t pointer) {
   const AllocationKind kind = whole.allocation->kind;
-  if (const Zone* own = kind == AllocationKind::shared ? blocks.at(pointer) : nullptr) return {*own};
-  Zones zones = kind != AllocationKind::image ? blocks.between(whole.begin, whole.end) : Zones();
+  if (const Zone* own = kind == AllocationKind::shared ? blocks.zones().at(pointer) : nullptr) return {*own};
+  Zones zones = kind != AllocationKind::image ? blocks.zones().overlapping(whole.begin, whole.end) : Zones();
   for (Zone& zone : zones) {
     if (zone.begin > whole.begin || zone.end < whole.end || !zone.is_open()) {
       zone.begin = std::max(zone.begin, whole.begin);
@@ -134,43 +135,37 @@ void explain(std::span<const Zone> zones, int64_t offset, uint64_t size, Offence
   offence.facts.object.end = found->allocation_begin + static_cast<int64_t>(found->allocation->size);
 }
 
-std::map<int64_t, Zone>::const_iterator Blocks::first_ending_after(int64_t offset) const {
-  const auto after = by_begin_.upper_bound(offset);
-  return after != by_begin_.begin() && std::prev(after)->second.end > offset ? std::prev(after) : after;
-}
-
-const Zone* Blocks::in_the_way(int64_t begin, int64_t end) const {
-  for (auto one = first_ending_after(begin); one != by_begin_.end() && one->first < end; ++one) {
-    if (one->second.is_open()) return &one->second;
-  }
-  return nullptr;
+std::optional<Zone> Blocks::in_the_way(int64_t begin, int64_t end) const {
+  const Zones there = zones_.overlapping(begin, end);
+  const auto live = std::ranges::find_if(there, &Zone::is_open);
+  return live != there.end() ? std::optional(*live) : std::nullopt;
 }
 
 void Blocks::add(int64_t begin, const Ref<Allocation>& block) {
-  Zone zone = whole_zone(block, begin);
-  by_begin_.erase(first_ending_after(begin), by_begin_.lower_bound(zone.end));
-  by_begin_.emplace(begin, std::move(zone));
+  const Zone zone = whole_zone(block, begin);
+  zones_.assign(begin, zone.end, zone);
 }
 
 void Blocks::remember_freed(const Zone& zone) {
   constexpr size_t most = 4096;
   freed_.emplace_back(zone.begin, zone.allocation->id);
   if (freed_.size() <= most) return;
-  const auto oldest = by_begin_.find(freed_.front().first);
-  if (oldest != by_begin_.end() && oldest->second.allocation->id == freed_.front().second)
-    by_begin_.erase(oldest);
+  const auto [begin, allocation] = freed_.front();
+  if (const Zone* oldest = zones_.starting_at(begin);
+      oldest != nullptr && oldest->allocation->id == allocation)
+    zones_.erase(begin);
   freed_.pop_front();
 }
 
 std::optional<Offence> Blocks::free(int64_t begin, Ref<Stack> stack) {
-  if (const auto found = by_begin_.find(begin); found != by_begin_.end() && found->second.is_open()) {
-    found->second.state = Zone::State::freed;
-    found->second.since = std::move(stack);
-    remember_freed(found->second);
+  if (Zone* found = zones_.starting_at(begin); found != nullptr && found->is_open()) {
+    found->state = Zone::State::freed;
+    found->since = std::move(stack);
+    remember_freed(*found);
     return std::nullopt;
   }
   Offence offence{.cause = Cause::invalid_free};
-  const Zone* zone = at(begin);
+  const Zone* zone = zones_.at(begin);
   if (zone == nullptr || zone->begin != begin) offence.facts.freed_address = begin;
   if (zone != nullptr) {
     offence.allocation = zone->allocation;
@@ -178,26 +173,6 @@ std::optional<Offence> Blocks::free(int64_t begin, Ref<Stack> stack) {
     offence.facts.object.begin = zone->begin - begin;
   }
   return offence;
-}
-
-const Zone* Blocks::at(int64_t offset) const {
-  const auto found = first_ending_after(offset);
-  return found != by_begin_.end() && found->first <= offset ? &found->second : nullptr;
-}
-
-Zones Blocks::between(int64_t begin, int64_t end) const {
-  Zones zones;
-  for (auto one = first_ending_after(begin); one != by_begin_.end() && one->first < end; ++one)
-    zones.push_back(one->second);
-  return zones;
-}
-
-Zones Blocks::around(int64_t offset) const {
-  Zones zones;
-  const auto after = by_begin_.upper_bound(offset);
-  if (after != by_begin_.begin()) zones.push_back(std::prev(after)->second);
-  if (after != by_begin_.end()) zones.push_back(after->second);
-  return zones;
 }
 
 void with_blocks(Memory& memory, const std::function<void(Blocks&, int64_t offset)>& action) {
@@ -233,11 +208,11 @@ ArgumentZones zones_of(Memory& memory, uint64_t offset, const LiveTask& launch) 
 
 Zones shared_zones() {
   Zones all;
-  for (const auto& memory : recorder().memories.all()) {
+  for (const auto& memory : memories().all()) {
     const Ref<Allocation>& allocation = memory->allocation();
     if (allocation->kind != AllocationKind::shared || memory->life.is_released) continue;
     const std::lock_guard lock(zone_mutex());
-    Zones own = memory->zones ? memory->zones->blocks.between(0, INT64_MAX) : Zones();
+    Zones own = memory->zones ? memory->zones->blocks.zones().overlapping(0, INT64_MAX) : Zones();
     if (own.empty()) own.push_back(whole_zone(allocation, 0));
     shift(own, static_cast<int64_t>(allocation->address));
     all.insert(all.end(), own.begin(), own.end());

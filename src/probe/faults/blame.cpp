@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "probe/memory/memories.h"
 #include "probe/record/recorder.h"
 
 namespace kautopsy::probe {
@@ -32,7 +33,7 @@ void let_others_finish(std::vector<Observation>& candidates, std::chrono::nanose
 
 bool lacks_a_buffer(const LiveTask& launch, const std::set<uint64_t>& stack_words) {
   return std::ranges::any_of(launch.arguments, [&](const Argument& argument) {
-    const auto memory = recorder().memories.find(argument.allocation);
+    const auto memory = memories().find(argument.allocation);
     const auto view = memory && !memory->allocation()->image ? memory->host_view() : std::nullopt;
     return view && !stack_words.contains(view->address + argument.offset);
   });

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "probe/faults/incidents.h"
+#include "probe/incidents.h"
 #include "probe/process/code_owner.h"
 
 namespace kautopsy::probe {

@@ -8,9 +8,9 @@
 
 #include "probe/faults/blame.h"
 #include "probe/faults/device_errors.h"
-#include "probe/faults/incidents.h"
-#include "probe/process/threads.h"
+#include "probe/incidents.h"
 #include "probe/record/recorder.h"
+#include "probe/threads.h"
 
 namespace kautopsy::probe {
 namespace {
@@ -161,8 +161,7 @@ class Investigator {
       handled_at(address) = address;
     if (survived_count_ >= max_survived_signals && !signal_.is_fatal) {
       if (code.owner == Owner::kernel)
-        recorder().notes.unchecked(
-            "", "the program mends faults in its kernels so often that they are no longer examined");
+        unchecked("", "the program mends faults in its kernels so often that they are no longer examined");
       return;
     }
     // The program may be aborting over an error status that we have not seen yet.

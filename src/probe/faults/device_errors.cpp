@@ -5,10 +5,10 @@
 #include <set>
 #include <unordered_map>
 
-#include "probe/faults/incidents.h"
-#include "probe/process/threads.h"
+#include "probe/incidents.h"
 #include "probe/record/notes.h"
 #include "probe/record/recorder.h"
+#include "probe/threads.h"
 
 namespace kautopsy::probe {
 namespace {
@@ -41,7 +41,7 @@ Faults& faults() { return PerProcess<Faults>::get(); }
 
 void report(IncidentDraft& draft, const Runtime& runtime, int32_t code) {
   if (++faults().count > max_faults) {
-    recorder().notes.unchecked("", "device faults after the first 100 were not recorded");
+    unchecked("", "device faults after the first 100 were not recorded");
     return;
   }
   draft.error_code = code;
@@ -56,16 +56,12 @@ void report_late_error(const LiveStream& stream, std::string_view call, int32_t 
   if (launches.empty() || !faults().is_news(stream.device)) return;
   IncidentDraft draft(Cause::later_call);
   draft.call = call;
-  if (!this_thread().belongs_to_probe && !failed_task)
-    draft.stack = draft.refer_to(recorder().stacks.current());
+  if (!this_thread().belongs_to_probe && !failed_task) draft.stack = draft.refer_to(current_stack());
+  std::vector<Suspect> suspects;
   // A failed transfer may have been at fault itself.
-  if (count == 1 && !failed_task) {
-    draft.blame(launches.front());
-  } else {
-    if (failed_task) draft.suspect(failed_task, Progress::failed);
-    for (const TaskRef& launch : launches) draft.suspect(launch, launch->progress);
-    draft.suspect_count += count - launches.size();
-  }
+  if (failed_task) suspects.push_back({failed_task, Progress::failed});
+  for (const TaskRef& launch : launches) suspects.push_back({launch, launch->progress});
+  draft.accuse(suspects, count - launches.size());
   report(draft, *stream.runtime, code);
 }
 
@@ -162,7 +158,7 @@ void judge_stopped_devices(const Runtime& runtime, std::span<const Id> devices, 
   IncidentDraft draft(call.empty() ? Cause::task_status : Cause::later_call);
   draft.api = runtime.api();
   draft.call = call;
-  if (!call.empty()) draft.stack = draft.refer_to(recorder().stacks.current());
+  if (!call.empty()) draft.stack = draft.refer_to(current_stack());
   draft.blame_one_of(running);
   report(draft, runtime, code);
 }

@@ -5,6 +5,7 @@
 #include <span>
 #include <string_view>
 
+#include "probe/incidents.h"
 #include "probe/record/tracker.h"
 
 namespace kautopsy::probe {
@@ -14,11 +15,6 @@ void judge_failures(std::span<const Observation> seen);
 
 void judge_failed_wait(const LiveStream& stream, std::span<const TaskRef> awaited, std::string_view call,
                        int32_t code);
-
-// For a runtime whose statuses stop where they were when the devices failed: what was running is accused.
-// `call` told the program of the error, or is empty.
-void judge_stopped_devices(const Runtime& runtime, std::span<const Id> devices, std::string_view call,
-                           int32_t code);
 
 // Tasks are going to fail without any fault, as when the program has failed a gate.
 void note_benign_failure();

@@ -8,8 +8,8 @@
 
 #include "base/environment.h"
 #include "base/error.h"
-#include "probe/faults/incidents.h"
 #include "probe/faults/sampler.h"
+#include "probe/incidents.h"
 #include "probe/record/recorder.h"
 
 namespace kautopsy::probe {

@@ -4,20 +4,15 @@
 #include <set>
 #include <span>
 
+#include "probe/incidents.h"
+#include "probe/record/monitor.h"
 #include "probe/record/tracker.h"
 
 namespace kautopsy::probe {
 
-// The two ends of reporting a hang.
-void begin_investigation();
-[[noreturn]] void end_program();
-
 // Enforces --timeout. Only the time that a launch runs counts, not its time in a queue or in the compiler.
 class HangWatch {
  public:
-  HangWatch(std::chrono::milliseconds timeout, std::chrono::milliseconds tick)
-      : timeout_(timeout), tick_(tick) {}
-
   // Does not return if it finds a hang.
   void check(std::span<const Observation> unfinished, std::chrono::nanoseconds elapsed);
 
@@ -26,8 +21,8 @@ class HangWatch {
   void report_overdue(std::span<const Observation> unfinished) const;
   [[noreturn]] void report_open_gate(const TaskRef& task) const;
 
-  std::chrono::milliseconds timeout_;
-  std::chrono::milliseconds tick_;
+  std::chrono::milliseconds timeout_ = process_config().timeout.value_or(std::chrono::milliseconds::max());
+  std::chrono::milliseconds tick_ = monitor_tick();
   std::set<Id> devices_that_tell_running_;
   uint64_t ended_count_ = 0;
 };

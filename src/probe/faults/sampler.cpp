@@ -8,7 +8,7 @@
 
 #include "base/environment.h"
 #include "probe/process/code_owner.h"
-#include "probe/process/threads.h"
+#include "probe/threads.h"
 
 namespace kautopsy::probe {
 namespace {

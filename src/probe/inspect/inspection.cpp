@@ -1,6 +1,6 @@
-#include "probe/inspect/inspection.h"
-
 #include "probe/inspect/nonfinite_judge.h"
+#include "probe/nonfinite.h"
+#include "probe/readouts.h"
 #include "probe/record/recorder.h"
 
 namespace kautopsy::probe {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "probe/memory/memories.h"
 #include "probe/record/recorder.h"
 
 namespace kautopsy::probe {
@@ -33,8 +34,7 @@ Range written_range(const Region& region) {
 }
 
 std::optional<Region> side_of(const Argument& argument) {
-  auto memory =
-      argument.kind == ArgumentKind::memory ? recorder().memories.find(argument.allocation) : nullptr;
+  auto memory = argument.kind == ArgumentKind::memory ? memories().find(argument.allocation) : nullptr;
   if (!memory) return std::nullopt;
   Region region = region_of(std::move(memory), argument.offset);
   // A rectangle has no size, and may reach to the end.
@@ -156,7 +156,6 @@ void Inspector::follow(const Flight& flight, uint64_t period) {
   const std::vector<Region> regions = is_transfer ? std::vector<Region>() : regions_of(flight);
   {
     const std::lock_guard lock(mutex_);
-    precedence_.add(flight);
     const auto use = known_use(flight.task->kernel);
     for (const Region& region : regions) {
       if (use ? use->parameters.at(region.argument).writes : !region.memory->traits.is_read_only)
@@ -168,7 +167,7 @@ void Inspector::follow(const Flight& flight, uint64_t period) {
   writes_.apply_oldest();
 }
 
-void Inspector::plan_readouts(LaunchInspection& inspection, size_t region_index, Operand& operand) const {
+void Inspector::plan_readouts(PlannedInspection& inspection, size_t region_index, Operand& operand) const {
   const Wants& wants = inspection.inspected_.wants;
   const LiveTask& launch = *inspection.inspected_.launch;
   const Region& region = inspection.regions_[region_index];
@@ -208,11 +207,13 @@ void Inspector::plan_readouts(LaunchInspection& inspection, size_t region_index,
   if (role != Role::input) operand.after = add(Moment::after, wants.stats && wants.outputs, false);
 }
 
-InspectionRef Inspector::plan(const Flight& launch, std::shared_ptr<const KernelUse> use, Wants wants,
-                              uint64_t period) {
+InspectionRef Inspector::plan(const Flight& launch) {
   const TaskRef& task = launch.task;
+  const Wants& wants = launch.wants;
+  const uint64_t period = launch.period;
+  std::shared_ptr<const KernelUse> use = learn_use(*task);
   report_blind_spots(*task, *use, wants);
-  auto inspection = std::make_shared<LaunchInspection>();
+  auto inspection = std::make_shared<PlannedInspection>();
   inspection->inspected_ = {.launch = task, .wants = wants};
   inspection->use_ = std::move(use);
   inspection->regions_ = regions_of(launch);
@@ -223,7 +224,6 @@ InspectionRef Inspector::plan(const Flight& launch, std::shared_ptr<const Kernel
   operands.reserve(regions.size());
 
   std::unique_lock lock(mutex_);
-  precedence_.add(launch);
   for (const Region& region : regions) inspection->histories_.push_back(history_of(region, period));
   for (size_t index = 0; index < regions.size(); ++index) {
     const size_t first = operands.size();
@@ -276,9 +276,45 @@ void Inspector::distrust_all() {
   trusts_nothing_ = true;
 }
 
-void Inspector::forget_stream(Id stream) {
-  const std::lock_guard lock(mutex_);
-  precedence_.forget(stream);
+void Inspector::prepare(const Flight& flight) {
+  const LiveTask& task = *flight.task;
+  const bool is_chosen = flight.wants.any();
+  if (is_chosen) learn_use(task);
+  // Tasks that are not before this one in its stream may seem unfinished only for want of a poll.
+  const bool changes_stream = last_stream_.exchange(task.stream, std::memory_order_relaxed) != task.stream ||
+                              !task.on_stream->in_order;
+  if (!is_chosen) return;
+  if (changes_stream) probe::poll();
+  wait_for_room([this] { return bytes_held_.load(); });
+}
+
+void add_inspection_listeners() {
+  events.preparing.add([](Flight& flight) {
+    if (flight.period != 0) inspector().prepare(flight);
+  });
+  events.tracked.add([](Flight& flight) {
+    if (flight.wants.any()) {
+      flight.inspection = inspector().plan(flight);
+    } else {
+      inspector().follow(flight, flight.period);
+    }
+  });
+  events.issued.add([](Flight& flight) {
+    if (flight.inspection)
+      inspector().commit(
+          std::static_pointer_cast<PlannedInspection>(std::exchange(flight.inspection, nullptr)),
+          flight.accepted);
+  });
+  events.writes_out_of_sight.add([] { inspector().distrust_all(); });
+  events.polled.add([](bool is_thorough) {
+    if (Inspector* inspecting = PerProcess<Inspector>::peek()) inspecting->poll(is_thorough);
+  });
+  events.finishing.add([] {
+    if (Inspector* inspecting = PerProcess<Inspector>::peek()) inspecting->finish();
+  });
+  events.exiting.add([] {
+    if (Inspector* inspecting = PerProcess<Inspector>::peek()) inspecting->report_unfinished();
+  });
 }
 
 Rivals Inspector::copy_of(const Rivals& rivals) {

@@ -7,35 +7,26 @@
 
 #include "probe/inspect/launch_inspection.h"
 #include "probe/inspect/write_queue.h"
-#include "probe/record/precedence.h"
 
 namespace kautopsy::probe {
 
-using InspectionRef = std::shared_ptr<LaunchInspection>;
+using InspectionRef = std::shared_ptr<PlannedInspection>;
 
 class Inspector {
  public:
-  // Slow for a kernel's first launch. Call it before the task is tracked.
-  std::shared_ptr<const KernelUse> learn_use(const LiveTask& launch);
+  // For each task, before it is tracked. Slow for a kernel's first launch.
+  void prepare(const Flight& flight);
 
-  // For each task, once it is tracked: one of these two. The plan is null if there is nothing to look at.
+  // For each task, once it is tracked: one of these two. The plan is null if there is nothing to read.
   void follow(const Flight& flight, uint64_t period);
-  InspectionRef plan(const Flight& launch, std::shared_ptr<const KernelUse> use, Wants wants,
-                     uint64_t period);
+  InspectionRef plan(const Flight& launch);
   // Once the adapter has ordered the readouts.
   void commit(const InspectionRef& inspection, bool was_launched);
-
-  // Whether tasks that are not before this one in its stream may seem unfinished only for want of a poll.
-  bool changes_stream(const LiveTask& task) {
-    return last_stream_.exchange(task.stream, std::memory_order_relaxed) != task.stream ||
-           !task.on_stream->in_order;
-  }
 
   // Concludes the inspections whose commands have ended. Unless `is_thorough`, it stays near the oldest.
   void poll(bool is_thorough);
   // Nothing more will be learnt of the launch.
   static void close(LiveTask& launch) noexcept;
-  uint64_t bytes_held() const { return bytes_held_; }
   // At the end of the process: gives the device a little time for what is left.
   void finish();
   // At the end of the process. It does not call the driver.
@@ -43,7 +34,6 @@ class Inspector {
 
   // From now on, something may write to memory without telling which.
   void distrust_all();
-  void forget_stream(Id stream);
 
   void apply_writes_before(const LiveTask& launch) { writes_.apply_before(launch); }
   Rivals copy_of(const Rivals& rivals);
@@ -54,12 +44,13 @@ class Inspector {
     Progress progress;
   };
 
+  std::shared_ptr<const KernelUse> learn_use(const LiveTask& launch);
   std::shared_ptr<const KernelUse> known_use(Id kernel);
   static const std::shared_ptr<MemoryHistory>& history_of(const Region& region, uint64_t period);
   void follow_transfer(const Flight& flight, uint64_t period);
   void add_write(const TaskRef& task, const Region& region, uint64_t period);
   void add_indirect_writes(const Flight& launch, uint64_t period);
-  void plan_readouts(LaunchInspection& inspection, size_t region, Operand& operand) const;
+  void plan_readouts(PlannedInspection& inspection, size_t region, Operand& operand) const;
   // Those that only the device holds up.
   std::vector<InspectionRef> unfinished();
   std::vector<InspectionRef> candidates(Id stream, bool is_thorough);
@@ -68,7 +59,6 @@ class Inspector {
   std::vector<Ended> take_ended(bool is_thorough);
 
   Mutex mutex_;  // after provenance_mutex(), and before that of the writes
-  Precedence precedence_;
   std::unordered_map<Id, std::pair<std::weak_ptr<const store::Definition>, std::shared_ptr<const KernelUse>>>
       uses_;
   WriteQueue writes_;
@@ -80,6 +70,8 @@ class Inspector {
   bool trusts_nothing_ = false;
   std::mutex poll_mutex_;
 };
+
+void add_inspection_listeners();
 
 inline Inspector& inspector() { return PerProcess<Inspector>::get(); }
 

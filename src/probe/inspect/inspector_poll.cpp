@@ -4,13 +4,13 @@
 #include <set>
 
 #include "probe/inspect/inspector.h"
-#include "probe/process/threads.h"
 #include "probe/record/recorder.h"
+#include "probe/threads.h"
 
 namespace kautopsy::probe {
 namespace {
 
-Progress progress_of(const LaunchInspection& inspection) {
+Progress progress_of(const PlannedInspection& inspection) {
   Progress all = Progress::complete;
   for (const auto& command : std::views::reverse(inspection.commands)) {
     const Progress progress = command->status().progress;
@@ -52,18 +52,18 @@ bool Inspector::take_ended(Id stream, bool is_thorough, std::vector<Ended>& ende
 std::vector<Inspector::Ended> Inspector::take_ended(bool is_thorough) {
   std::vector<Ended> ended;
   const size_t most = 2 * pending_count_;
-  // One that has ended proves that those it waited for have too, if only just now. So look again.
-  for (bool look_again = true; look_again;) {
+  // One that has ended proves that those it waited for have too, if only just now. So ask again.
+  for (bool polls_again = true; polls_again;) {
     std::vector<Id> streams;
     {
       const std::lock_guard lock(mutex_);
       std::erase_if(pending_, [](const auto& entry) { return entry.second.empty(); });
       for (const auto& [stream, waiting] : pending_) streams.push_back(stream);
     }
-    look_again = false;
-    for (const Id stream : streams) look_again = take_ended(stream, is_thorough, ended) || look_again;
+    polls_again = false;
+    for (const Id stream : streams) polls_again = take_ended(stream, is_thorough, ended) || polls_again;
     // A program that keeps launching must not keep us here.
-    look_again = look_again && ended.size() < most;
+    polls_again = polls_again && ended.size() < most;
   }
   std::ranges::sort(ended, {}, [](const Ended& one) { return one.inspection->inspected_.launch->id; });
   return ended;
@@ -84,7 +84,7 @@ void Inspector::poll(bool is_thorough) {
         inspection->take(LaunchInspection::Moment::before);
         inspection->take(LaunchInspection::Moment::after);
       } else if (!launch.was_cancelled()) {
-        recorder().notes.unchecked(launch.op(), "a launch was not inspected, since the device failed");
+        unchecked(launch.op(), "a launch was not inspected, since the device failed");
       }
     }
     close(launch);
@@ -125,7 +125,7 @@ void Inspector::report_unfinished() {
   if (!wait_until(patience, [this] { return !is_concluding_; })) ops.insert("");
   for (const InspectionRef& inspection : unfinished()) ops.insert(inspection->inspected_.launch->op());
   for (const std::string& op : ops)
-    recorder().notes.unchecked(op, "a launch was not inspected, since the program ended before it did");
+    unchecked(op, "a launch was not inspected, since the program ended before it did");
 }
 
 }  // namespace kautopsy::probe

@@ -38,7 +38,7 @@ bool is_usable(const std::shared_ptr<const Reading>& reading) {
 // Without both readings, old values cannot be told from the launch's work.
 void leave_unjudged(const TaskRef& launch, Operand& operand) {
   if (operand.before && !is_done(*operand.before)) {
-    recorder().notes.unchecked(launch->op(), "an input was not inspected: the task before it had failed");
+    unchecked(launch->op(), "an input was not inspected: the task before it had failed");
     operand.before = nullptr;
   }
   if (!operand.after) return;
@@ -50,7 +50,7 @@ void leave_unjudged(const TaskRef& launch, Operand& operand) {
 
 }  // namespace
 
-void LaunchInspection::take(Moment moment) noexcept {
+void PlannedInspection::take(Moment moment) noexcept {
   LiveTask& launch = *inspected_.launch;
   try {
     // Some drivers run our commands behind a launch that a failed gate has cancelled.
@@ -65,7 +65,7 @@ void LaunchInspection::take(Moment moment) noexcept {
   }
 }
 
-void LaunchInspection::collect_readouts(Moment moment) {
+void PlannedInspection::collect_readouts(Moment moment) {
   const LiveTask& launch = *inspected_.launch;
   for (Readout& readout : readouts(moment)) {
     Reading& reading = *readout.reading;
@@ -75,15 +75,15 @@ void LaunchInspection::collect_readouts(Moment moment) {
     readout.copy.reset();
     const Contents& contents = reading.contents;
     if (!contents.statistics) {
-      recorder().notes.unchecked(launch.op(), "an argument was not inspected: " + contents.problem);
+      unchecked(launch.op(), "an argument was not inspected: " + contents.problem);
     } else if (readout.reading->depth.save && !contents.is_saved && !readout.problem.empty()) {
-      recorder().notes.unchecked(launch.op(), "a tensor was not saved: " + readout.problem);
+      unchecked(launch.op(), "a tensor was not saved: " + readout.problem);
     }
   }
   if (moment == Moment::after) conclude_with_readings();
 }
 
-void LaunchInspection::conclude_with_readings() {
+void PlannedInspection::conclude_with_readings() {
   const LiveTask& launch = *inspected_.launch;
   inspector().apply_writes_before(launch);
   bool has_marks = false;
@@ -100,7 +100,7 @@ void LaunchInspection::conclude_with_readings() {
   conclude(inspected_);
 }
 
-std::vector<TaskRef> LaunchInspection::rivals_for(const Operand& operand) const {
+std::vector<TaskRef> PlannedInspection::rivals_for(const Operand& operand) const {
   const numeric::Marks made =
       operand.after->marks.since(operand.before ? operand.before->marks : numeric::Marks());
   const auto is_surely_its_own = [&](Special value) {
@@ -127,7 +127,7 @@ std::vector<TaskRef> LaunchInspection::rivals_for(const Operand& operand) const 
   return tasks;
 }
 
-void LaunchInspection::capture_into(Evidence& evidence) const {
+void PlannedInspection::capture_into(Evidence& evidence) const {
   Usage usage{.is_fresh = is_taken_in_place && inspector().copy_of(*rivals_).empty()};
   for (const Region& region : regions_) {
     const ParameterUse& parameter = use_->parameters.at(region.argument);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "probe/record/precedence.h"
+#include "probe/record/order.h"
 
 namespace kautopsy::probe {
 namespace {
@@ -12,7 +12,7 @@ constexpr size_t max_writers = 64;
 constexpr size_t max_rivals = 32;
 
 bool may_overlap_in_time(const LiveTask& earlier, const LiveTask& task) {
-  return &earlier != &task && !is_over(earlier) && !Precedence::is_before(earlier, task);
+  return &earlier != &task && !is_over(earlier) && !is_surely_before(earlier, task);
 }
 
 void add_rival(const std::shared_ptr<Rivals>& rivals, Rival rival) {
@@ -32,7 +32,7 @@ PlannedRef MemoryHistory::recall(const Extent& extent, Depth depth, const LiveTa
   for (const Known& known : known_) {
     if (known.extent != extent || !known.reading->depth.covers(depth)) continue;
     if (known.reading->is_done ? known.reading->contents.problem.empty()
-                               : !is_over(*known.task) && Precedence::is_before(*known.task, task))
+                               : !is_over(*known.task) && is_surely_before(*known.task, task))
       return known.reading;
   }
   return nullptr;
@@ -64,7 +64,7 @@ void MemoryHistory::add_write(const TaskRef& task, Range range, const std::share
   // A writer that this one follows and covers says nothing more to later tasks.
   std::erase_if(writers_, [&](const Writer& writer) {
     const bool is_covered = range.begin <= writer.range.begin && writer.range.end <= range.end;
-    return is_over(*writer.task) || (is_covered && Precedence::is_before(*writer.task, *task));
+    return is_over(*writer.task) || (is_covered && is_surely_before(*writer.task, *task));
   });
   for (const Writer& writer : writers_) {
     if (!writer.range.overlaps(range) || !may_overlap_in_time(*writer.task, *task)) continue;

@@ -3,16 +3,10 @@
 
 #include <deque>
 
-#include "probe/inspect/inspection.h"
+#include "probe/nonfinite.h"
+#include "probe/readouts.h"
 
 namespace kautopsy::probe {
-
-// A reading that is planned when a launch is submitted, and filled in when its turn has come.
-struct PlannedReading : Reading {
-  Depth depth;
-  std::atomic<bool> is_done = false;
-};
-using PlannedRef = std::shared_ptr<PlannedReading>;
 
 // The tasks that may write to a launch's outputs while it runs.
 struct Rival {

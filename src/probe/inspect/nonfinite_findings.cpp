@@ -1,12 +1,11 @@
-#include "probe/inspect/nonfinite_findings.h"
-
 #include <fmt/format.h>
 
 #include <map>
 #include <set>
 #include <utility>
 
-#include "probe/faults/incidents.h"
+#include "probe/incidents.h"
+#include "probe/nonfinite.h"
 #include "probe/record/recorder.h"
 
 namespace kautopsy::probe {
@@ -36,9 +35,8 @@ bool has_room_for(Cause cause) {
   const bool is_error = cause == Cause::nonfinite_error;
   const size_t limit = is_error ? max_errors : max_lesser_findings;
   if (++(is_error ? ledger().errors : ledger().lesser_findings) <= limit) return !is_error || admit_finding();
-  recorder().notes.unchecked("",
-                             fmt::format("non-finite {} after the first {} different ones were not recorded",
-                                         is_error ? "errors" : "notes", limit));
+  unchecked("", fmt::format("non-finite {} after the first {} different ones were not recorded",
+                            is_error ? "errors" : "notes", limit));
   return false;
 }
 

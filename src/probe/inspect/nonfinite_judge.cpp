@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "probe/inspect/nonfinite_findings.h"
+#include "probe/nonfinite.h"
 
 namespace kautopsy::probe {
 namespace {

@@ -1,7 +1,8 @@
 // Decides what a launch's values that are not finite amount to. docs/findings.md gives the rules.
 #pragma once
 
-#include "probe/inspect/inspection.h"
+#include "probe/nonfinite.h"
+#include "probe/readouts.h"
 
 namespace kautopsy::probe {
 

@@ -1,7 +1,8 @@
 // Turns a launch's arguments into tensors, by what is known of its kernel.
 #pragma once
 
-#include "probe/inspect/inspection.h"
+#include "probe/nonfinite.h"
+#include "probe/readouts.h"
 
 namespace kautopsy::probe {
 
@@ -12,17 +13,6 @@ struct KernelUse {
   std::vector<ParameterUse> parameters;
   bool follows_pointers = false;
   std::string problem;  // why there is no signature
-};
-
-// An argument in memory.
-struct Region {
-  size_t argument = 0;
-  std::shared_ptr<Memory> memory;
-  Memory* root = nullptr;
-  uint64_t start = 0;  // of `memory` in the root
-  Range range;         // in the root
-  // Where the launch's next pointer into the same memory starts. What lies beyond is probably that one's.
-  uint64_t next_argument = UINT64_MAX;
 };
 
 Region region_of(std::shared_ptr<Memory> memory, uint64_t offset);

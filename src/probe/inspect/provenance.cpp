@@ -1,8 +1,9 @@
-#include "probe/inspect/provenance.h"
-
 #include <algorithm>
 #include <utility>
 #include <vector>
+
+#include "probe/nonfinite.h"
+#include "probe/readouts.h"
 
 namespace kautopsy::probe {
 namespace {

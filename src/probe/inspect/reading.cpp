@@ -1,10 +1,9 @@
-#include "probe/inspect/reading.h"
-
 #include <fmt/core.h>
 
 #include <system_error>
 #include <utility>
 
+#include "probe/readouts.h"
 #include "probe/record/recorder.h"
 
 namespace kautopsy::probe {

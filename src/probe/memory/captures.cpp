@@ -4,12 +4,13 @@
 
 #include <system_error>
 
-#include "probe/faults/incidents.h"
+#include "probe/incidents.h"
+#include "probe/memory/memories.h"
 #include "probe/memory/snapshot.h"
 #include "probe/process/address_space.h"
-#include "probe/process/threads.h"
 #include "probe/record/recorder.h"
-#include "probe/record/switches.h"
+#include "probe/switches.h"
+#include "probe/threads.h"
 #include "store/capture_file.h"
 
 namespace kautopsy::probe {
@@ -79,7 +80,7 @@ std::string save_through_driver(Memory& memory, const BlobFolder& blobs) {
 
 // While a kernel is stuck, the driver may have no thread left to copy with.
 std::string save_as_it_is(const Allocation& allocation, bool driver_is_healthy, const BlobFolder& blobs) {
-  const auto memory = recorder().memories.find(allocation.id);
+  const auto memory = memories().find(allocation.id);
   if (!memory) throw Unreadable("it had been released");
   const auto view = driver_is_healthy ? std::nullopt : memory->host_view();
   return view ? save_in_place(allocation, *view, blobs) : save_through_driver(*memory, blobs);
@@ -114,6 +115,16 @@ void refine_fidelity(const Usage& usage, Storage& storage) {
   // A replay that began with the result could not show that the launch makes it.
   storage.fidelity = Fidelity::not_read;
   storage.output_blob = std::exchange(storage.input_blob, "");
+}
+
+// Saves the launch unless that has been done, and leaves a note that leads to it.
+void capture_if_requested(const Flight& flight, bool with_outputs) {
+  if (!flight.capture_requested || !flight.task->recorded || flight.task->captured.exchange(true)) return;
+  IncidentDraft draft(Cause::requested_capture);
+  draft.blame(flight.task);
+  Evidence evidence{.incident = draft.keep(), .is_final = true};
+  capture(flight.task, flight.snapshot.get(), CaptureReason::requested, with_outputs, evidence);
+  recorder().log.keep(evidence);
 }
 
 }  // namespace
@@ -177,13 +188,22 @@ void capture(const TaskRef& launch, Snapshot* snapshot, CaptureReason reason, bo
   }
 }
 
-void capture_as_requested(const Flight& flight, bool with_outputs) {
-  if (!flight.task->recorded || flight.task->captured.exchange(true)) return;
-  IncidentDraft draft(Cause::requested_capture);
-  draft.blame(flight.task);
-  Evidence evidence{.incident = draft.keep(), .is_final = true};
-  capture(flight.task, flight.snapshot.get(), CaptureReason::requested, with_outputs, evidence);
-  recorder().log.keep(evidence);
+void add_capture_listeners() {
+  events.preparing.add([](Flight& flight) {
+    if (flight.task->is_launch() && !flight.is_opaque &&
+        (flight.capture_requested || recorder().config.snapshot))
+      flight.task->snapshot = flight.snapshot = std::make_shared<Snapshot>(flight);
+  });
+  events.awaited.add([](Flight& flight) { capture_if_requested(flight, true); });
+  events.observed.add([](const FlightRef& flight, Progress progress, bool) {
+    if (!has_ended(progress)) return;
+    if (!flight->is_awaited || progress != Progress::complete) capture_if_requested(*flight, false);
+    if (flight->snapshot) flight->snapshot->settle();
+  });
+  events.may_never_end.add([](const Observation& one) {
+    if (one.status.progress != Progress::queued) capture_if_requested(*one.flight, false);
+  });
+  events.tick.add([](Observations, std::chrono::nanoseconds) { Staging::free_abandoned(); });
 }
 
 }  // namespace kautopsy::probe

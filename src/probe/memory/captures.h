@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "probe/incidents.h"
 #include "probe/task.h"
 
 namespace kautopsy::probe {
@@ -14,14 +15,11 @@ struct Usage {
   std::set<Id> written;
 };
 
-// Throws std::system_error if the process has no folder.
-store::Path new_capture_path(const LiveTask& launch);
-
 // Fills in the capture's part of the evidence, or why there is none.
 void capture(const TaskRef& launch, Snapshot* snapshot, CaptureReason reason, bool with_outputs,
              Evidence& evidence, const Usage& usage = {});
 
-// For --capture: saves the launch unless that has been done, and leaves a note that leads to it.
-void capture_as_requested(const Flight& flight, bool with_outputs);
+// For --capture and --snapshot.
+void add_capture_listeners();
 
 }  // namespace kautopsy::probe

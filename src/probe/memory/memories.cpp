@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "probe/check/lifetimes.h"
+#include "probe/memory.h"
 #include "probe/probe.h"
 #include "probe/record/recorder.h"
 
@@ -11,9 +11,15 @@ namespace kautopsy::probe {
 Memory::~Memory() {
   Recorder* current = PerProcess<Recorder>::peek();
   if (current == nullptr) return;
-  judge_use(*this);
-  current->memories.remove(allocation_->id);
+  events.memory_ending(*this);
+  memories().remove(allocation_->id);
   current->log.append(Release{allocation_->id});
+}
+
+void watch(const std::shared_ptr<Memory>& memory) {
+  if (is_watching()) memory->born_in_period = watch_period();
+  events.memory_made(*memory);
+  memories().add(memory);
 }
 
 void Memories::add(const std::shared_ptr<Memory>& memory) {
@@ -33,13 +39,13 @@ std::shared_ptr<Memory> Memories::find(Id allocation) {
 }
 
 std::vector<std::shared_ptr<Memory>> Memories::all() {
-  std::vector<std::shared_ptr<Memory>> memories;
+  std::vector<std::shared_ptr<Memory>> alive;
   const std::lock_guard lock(mutex_);
-  memories.reserve(live_.size());
+  alive.reserve(live_.size());
   for (const auto& [id, weak] : live_) {
-    if (auto memory = weak.lock()) memories.push_back(std::move(memory));
+    if (auto memory = weak.lock()) alive.push_back(std::move(memory));
   }
-  return memories;
+  return alive;
 }
 
 std::vector<Ref<Allocation>> allocations_of(const LiveTask& launch) {

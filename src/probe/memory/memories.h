@@ -21,6 +21,8 @@ class Memories {
   std::map<Id, std::weak_ptr<Memory>> live_;
 };
 
+inline Memories& memories() { return PerProcess<Memories>::get(); }
+
 // What a launch can reach, through its arguments or through pointers.
 std::vector<Ref<Allocation>> allocations_of(const LiveTask& launch);
 

@@ -4,8 +4,9 @@
 #include <atomic>
 #include <cstdlib>
 
-#include "probe/process/threads.h"
+#include "probe/memory/memories.h"
 #include "probe/record/recorder.h"
+#include "probe/threads.h"
 
 namespace kautopsy::probe {
 namespace {
@@ -79,7 +80,7 @@ void Staging::free_abandoned() {
   stagings().abandoned.insert(stagings().abandoned.end(), taken.begin(), taken.end());
 }
 
-Snapshot::Snapshot(const Flight& flight, std::vector<Submission::Copy>& copies) {
+Snapshot::Snapshot(Flight& flight) {
   const std::vector<Ref<Allocation>> roots = roots_of(*flight.task);
   const uint64_t limit = recorder().config.capture_limit;
   uint64_t size = 0;
@@ -88,13 +89,13 @@ Snapshot::Snapshot(const Flight& flight, std::vector<Submission::Copy>& copies) 
   // A launch that was asked for by number is copied whatever else is waiting.
   uint64_t room = flight.capture_requested ? limit : limit - std::min(limit, Staging::unsettled_bytes());
   for (const Ref<Allocation>& root : roots) {
-    auto memory = recorder().memories.find(root->id);
+    auto memory = memories().find(root->id);
     if (!memory || root->size > room) continue;
     auto staging = std::make_unique<Staging>(root->size);
     if (staging->destination() == nullptr) continue;
     room -= root->size;
     Staging& kept = *copies_.emplace_back(root->id, std::move(staging)).second;
-    copies.push_back({std::move(memory), kept.destination(), &kept.work()});
+    flight.copies.push_back({std::move(memory), kept.destination(), &kept.work()});
   }
 }
 

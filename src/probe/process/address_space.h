@@ -6,24 +6,15 @@
 #include <string>
 #include <vector>
 
+#include "probe/process.h"
+
 namespace kautopsy::probe {
-
-struct LoadedModule {
-  std::string path;
-  std::string build_id;
-  uint64_t bias = 0;  // run-time address less ELF address
-};
-
-std::optional<LoadedModule> module_at(uint64_t address);
 
 // The exported symbol that covers the address, or empty.
 std::string symbol_at(uint64_t address);
 
 // Rises whenever a library is unloaded, after which an address can mean other code.
 uint64_t unload_count();
-
-// Reads memory that may be unmapped, or backed by a file that has shrunk. Returns how much there was.
-size_t copy_memory(uint64_t address, void* destination, size_t size);
 
 // The mappings at the time of construction.
 class Mappings {
@@ -46,10 +37,5 @@ class Mappings {
 
   std::vector<Range> ranges_;
 };
-
-template <class T>
-T* pointer_to(uint64_t address) {
-  return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr): addresses are our data
-}
 
 }  // namespace kautopsy::probe

@@ -7,8 +7,6 @@
 #include <array>
 #include <filesystem>
 
-#include "probe/record/recorder.h"
-
 namespace kautopsy::probe {
 namespace {
 

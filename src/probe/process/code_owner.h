@@ -9,10 +9,12 @@
 #include <vector>
 
 #include "probe/process/address_space.h"
-#include "probe/process/threads.h"
 #include "probe/runtime.h"
+#include "probe/threads.h"
 
 namespace kautopsy::probe {
+
+void add_runtime(const Runtime& runtime);
 
 // Asks each runtime. The probe's own code counts as `entry`.
 CodeIdentity identify(const LoadedModule& module, std::string_view symbol);

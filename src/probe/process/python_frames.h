@@ -5,6 +5,8 @@
 #include <functional>
 #include <string_view>
 
+#include "probe/process.h"
+
 namespace kautopsy::probe {
 
 using PythonFrameVisitor =
@@ -12,8 +14,5 @@ using PythonFrameVisitor =
 
 // Innermost first. Visits nothing where there is no Python, or where taking its lock could block.
 void visit_python_frames(const PythonFrameVisitor& visit);
-
-// An address in the interpreter's code, or 0.
-uint64_t python_interpreter_address();
 
 }  // namespace kautopsy::probe

@@ -5,7 +5,6 @@
 
 #include "probe/process/code_owner.h"
 #include "probe/process/python_frames.h"
-#include "probe/record/recorder.h"
 
 namespace kautopsy::probe {
 namespace {

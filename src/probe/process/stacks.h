@@ -7,9 +7,9 @@
 #include <unordered_map>
 
 #include "probe/process/address_space.h"
-#include "probe/process/mutex.h"
 #include "probe/process/unwinder.h"
 #include "probe/runtime.h"
+#include "probe/threads.h"
 
 namespace kautopsy::probe {
 

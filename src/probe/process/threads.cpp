@@ -1,4 +1,4 @@
-#include "probe/process/threads.h"
+#include "probe/threads.h"
 
 #include <pthread.h>
 #include <sys/mman.h>
@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "base/sizes.h"
-#include "probe/probe.h"
 
 namespace kautopsy::probe {
 namespace {

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "probe/process/mutex.h"
+#include "probe/threads.h"
 
 namespace kautopsy::probe {
 

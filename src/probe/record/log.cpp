@@ -1,7 +1,6 @@
 #include "probe/record/log.h"
 
 #include <fmt/core.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include <array>
@@ -11,7 +10,7 @@
 #include "base/environment.h"
 #include "base/printable.h"
 #include "config/job.h"
-#include "probe/record/switches.h"
+#include "probe/switches.h"
 
 namespace kautopsy::probe {
 namespace {
@@ -121,12 +120,6 @@ void Log::lose(const std::exception& error) noexcept {
   } catch (const std::exception&) {
     say("out of memory; the program goes on, and records are lost");
   }
-}
-
-void say(std::string_view message) noexcept {
-  const auto piece = [](std::string_view text) { return iovec{const_cast<char*>(text.data()), text.size()}; };
-  const std::array pieces{piece("kautopsy: "), piece(message), piece("\n")};
-  [[maybe_unused]] const ssize_t written = writev(STDERR_FILENO, pieces.data(), pieces.size());
 }
 
 }  // namespace kautopsy::probe

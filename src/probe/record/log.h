@@ -7,7 +7,8 @@
 #include <optional>
 
 #include "config/config.h"
-#include "probe/process/mutex.h"
+#include "probe/process.h"
+#include "probe/threads.h"
 #include "store/counters.h"
 #include "store/journal.h"
 #include "store/run_directory.h"
@@ -95,8 +96,5 @@ class Log {
   std::atomic<uint64_t> lost_errors_ = 0;
   std::atomic<bool> loss_announced_ = false;
 };
-
-// Writes a line to standard error without the C library's buffers or locks.
-void say(std::string_view message) noexcept;
 
 }  // namespace kautopsy::probe

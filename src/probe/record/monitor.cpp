@@ -4,16 +4,9 @@
 #include <cstdlib>
 #include <utility>
 
-#include "probe/check/open_check.h"
-#include "probe/faults/crashes.h"
-#include "probe/faults/device_errors.h"
-#include "probe/faults/hangs.h"
-#include "probe/faults/signals.h"
-#include "probe/inspect/inspector.h"
-#include "probe/memory/snapshot.h"
-#include "probe/process/threads.h"
 #include "probe/record/recorder.h"
 #include "probe/record/switchboard.h"
+#include "probe/threads.h"
 
 namespace kautopsy::probe {
 namespace {
@@ -26,10 +19,6 @@ constexpr std::chrono::milliseconds usual_tick = 50ms;
 class Monitor {
  public:
   Monitor() {
-    if (const auto timeout = recorder().config.timeout) {
-      tick_ = std::clamp(*timeout / 10, 1ms, usual_tick);
-      hangs_.emplace(*timeout, tick_);
-    }
     start_probe_thread("kautopsy", [this] { run(); });
     static_cast<void>(std::atexit([] {
       if (Monitor* monitor = PerProcess<Monitor>::peek()) monitor->stop();
@@ -40,7 +29,7 @@ class Monitor {
 
   bool pause() {
     paused_ = true;
-    return wait_until(1s, [this] { return !looking_; });
+    return wait_until(1s, [this] { return !is_polling_; });
   }
 
  private:
@@ -50,13 +39,13 @@ class Monitor {
       const auto now = Clock::now();
       // Time in which the process was suspended is not the kernel's.
       const auto elapsed = std::min<std::chrono::nanoseconds>(now - std::exchange(last, now), 4 * usual_tick);
-      looking_ = true;
+      is_polling_ = true;
       try {
         if (!paused_ && !recorder().investigating) tick(elapsed);
       } catch (const std::exception& error) {
         recorder().log.lose(error);
       }
-      looking_ = false;
+      is_polling_ = false;
     }
   }
 
@@ -74,12 +63,9 @@ class Monitor {
 
   void tick(std::chrono::nanoseconds elapsed) {
     const std::vector<Observation> unfinished = recorder().tracker.poll(Tracker::Depth::runnable);
-    if (!unfinished.empty()) keep_handlers_in_front();
     repeat_tasks_in_flight(unfinished);
-    if (hangs_ && !recorder().investigating) hangs_->check(unfinished, elapsed);
+    events.tick(unfinished, elapsed);
     for (const Runtime* runtime : attached_runtimes()) runtime->tick(elapsed);
-    review_last_signal(false);
-    Staging::free_abandoned();
   }
 
   // The driver is about to be destroyed, so this is the last poll.
@@ -92,27 +78,28 @@ class Monitor {
       const ThreadState& thread = this_thread();
       if (is_paused && thread.runtime_depth + thread.callback_depth == 0) {
         recorder().tracker.poll(Tracker::Depth::everything);
-        finish_checks();
-        if (Inspector* inspecting = PerProcess<Inspector>::peek()) inspecting->finish();
+        events.finishing();
       } else {
-        judge_failures(recorder().tracker.observe(Tracker::Depth::everything));
+        events.failures_seen(recorder().tracker.observe(Tracker::Depth::everything));
       }
-      if (Inspector* inspecting = PerProcess<Inspector>::peek()) inspecting->report_unfinished();
-      recorder().wait_while_investigating();
-      review_last_signal(true);
+      events.exiting();
     } catch (const std::exception& error) {
       recorder().log.lose(error);
     }
   }
 
-  std::chrono::milliseconds tick_ = usual_tick;
-  std::optional<HangWatch> hangs_;
-  std::atomic<bool> looking_ = false;
+  std::chrono::milliseconds tick_ = monitor_tick();
+  std::atomic<bool> is_polling_ = false;
   std::atomic<bool> paused_ = false;
   uint64_t segment_count_ = 1;
 };
 
 }  // namespace
+
+std::chrono::milliseconds monitor_tick() {
+  const auto timeout = process_config().timeout;
+  return timeout ? std::clamp(*timeout / 10, 1ms, usual_tick) : usual_tick;
+}
 
 void start_monitor() {
   PerProcess<Monitor>::get();

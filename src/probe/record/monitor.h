@@ -1,7 +1,11 @@
-// The thread that looks at the tasks in flight a few times a second, and the end of the process.
+// The thread that polls the tasks in flight a few times a second, and the end of the process.
 #pragma once
 
+#include <chrono>
+
 namespace kautopsy::probe {
+
+std::chrono::milliseconds monitor_tick();
 
 // Call once the driver is fully loaded: our exit handler must run before the driver's destructors.
 void start_monitor();

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "probe/faults/incidents.h"
-#include "probe/process/threads.h"
+#include "probe/incidents.h"
+#include "probe/threads.h"
 
 namespace kautopsy::probe {
 namespace {

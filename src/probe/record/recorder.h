@@ -4,12 +4,13 @@
 #include <span>
 
 #include "config/config.h"
-#include "probe/memory/memories.h"
-#include "probe/process/per_process.h"
+#include "probe/process.h"
 #include "probe/process/stacks.h"
+#include "probe/record/events.h"
 #include "probe/record/log.h"
 #include "probe/record/notes.h"
 #include "probe/record/tracker.h"
+#include "probe/threads.h"
 
 namespace kautopsy::probe {
 
@@ -26,7 +27,6 @@ struct Recorder {
   Log log;
   Stacks stacks;
   Tracker tracker{log};
-  Memories memories;
   Notes notes{log};
 
   std::atomic<uint64_t> stream_count = 0;
@@ -41,17 +41,5 @@ struct Recorder {
 };
 
 inline Recorder& recorder() { return PerProcess<Recorder>::get(); }
-
-// Read from the environment once, before the program can change it or its folder.
-const Config& process_config();
-// For a recording that the program starts itself. Call it before attach().
-void set_process_config(Config config);
-
-void add_runtime(const Runtime& runtime);
-std::vector<const Runtime*> attached_runtimes();
-
-Id next_id();
-
-uint64_t elapsed_ns();
 
 }  // namespace kautopsy::probe

@@ -2,17 +2,11 @@
 #include <algorithm>
 #include <set>
 
-#include "probe/check/task_order.h"
-#include "probe/faults/device_errors.h"
-#include "probe/faults/signals.h"
-#include "probe/inspect/inspector.h"
-#include "probe/memory/captures.h"
-#include "probe/memory/snapshot.h"
 #include "probe/probe.h"
-#include "probe/process/phase.h"
-#include "probe/process/threads.h"
 #include "probe/record/monitor.h"
+#include "probe/record/order.h"
 #include "probe/record/recorder.h"
+#include "probe/threads.h"
 
 namespace kautopsy::probe {
 namespace {
@@ -31,8 +25,7 @@ bool can_wait_for(const Flight& flight) {
 }
 
 void give_up_waiting_for(const LiveTask& task) {
-  recorder().notes.unchecked(task.op(),
-                             "it outlasted --wait-limit, so its launches are no longer waited for");
+  unchecked(task.op(), "it outlasted --wait-limit, so its launches are no longer waited for");
   auto& slow = PerProcess<SlowKernels>::get();
   const std::lock_guard lock(slow.mutex);
   slow.ids.insert(task.kernel);
@@ -74,7 +67,7 @@ void confirm_tasks(std::span<const TaskRef> tasks) {
   for (const TaskRef& task : tasks) {
     task->confirmed = true;
     if (task->on_stream && task->on_stream->in_order && tracker.confirm(*task->on_stream, task->id + 1))
-      note_healthy_wait(*task->on_stream);
+      events.wait_succeeded(*task->on_stream);
   }
 }
 
@@ -82,19 +75,10 @@ void confirm_tasks(std::span<const TaskRef> tasks) {
 
 Submission::Submission(FlightRef flight) : flight_(std::move(flight)) {
   Recorder& state = recorder();
-  if (state.investigating.load(std::memory_order_relaxed) && this_thread().callback_depth == 0)
-    state.wait_while_investigating();
   LiveTask& task = *flight_->task;
   task.stream = task.refer_to(task.on_stream);
   if (task.stack == 0) task.stack = task.refer_to(state.stacks.current());
-  const ThreadState& thread = this_thread();
-  task.thread = thread.id;
-  mark_phase(task);
-  task.time_ns = elapsed_ns();
-  if (task.is_launch() && task.on_stream->on_device->runs_on_host) {
-    keep_handlers_in_front_before_launch(task.time_ns);
-    if (!thread.prepared_for_kernels) prepare_thread_for_kernels();
-  }
+  stamp(task, task.is_launch() && task.on_stream->on_device->runs_on_host);
   try {
     if (flight_->is_opaque) list_as_uninspected(task);
     const bool is_watched = is_watching() && !flight_->is_opaque;
@@ -121,27 +105,18 @@ void Submission::take_turn_if_needed(bool is_watched) {
 
 void Submission::track(bool is_watched) {
   Recorder& state = recorder();
-  LiveTask& task = *flight_->task;
-  const uint64_t period = is_watched ? watch_period() : 0;
-  Wants wants;
+  Flight& flight = *flight_;
+  LiveTask& task = *flight.task;
+  if (is_watched) flight.period = watch_period();
   if (is_watched && task.is_launch())
-    wants = select({task.op(), {}, state.tracker.next_launch(*task.on_stream->runtime), task.step});
-  tools_ = wants.tools;
-  const auto use = wants.any() && period != 0 ? inspector().learn_use(task) : nullptr;
-  if (period != 0 && inspector().changes_stream(task) && use) state.tracker.poll(Tracker::Depth::heads);
-  if (use) wait_for_room([] { return inspector().bytes_held(); });
-  if (task.is_launch() && !flight_->is_opaque && (state.config.snapshot || flight_->capture_requested))
-    task.snapshot = flight_->snapshot = std::make_shared<Snapshot>(*flight_, copies_);
-  if (has_turn_ || flight_->snapshot || use) task.time_ns = elapsed_ns();
+    flight.wants = select({task.op(), {}, state.tracker.next_launch(*task.on_stream->runtime), task.step});
+  events.preparing(flight);
+  if (has_turn_ || flight.snapshot || flight.wants.any()) task.time_ns = elapsed_ns();
   task.id = next_id();
-  if (!flight_->is_opaque && follows_order()) place_in_order(*flight_);
+  if (!flight.is_opaque && (flight.period != 0 || follows_order())) place_in_order(flight);
   state.tracker.add(flight_);
-  if (!task.is_launch()) state.tracker.record(flight_->task);
-  if (use) {
-    inspection_ = inspector().plan(*flight_, use, wants, period);
-  } else if (period != 0) {
-    inspector().follow(*flight_, period);
-  }
+  if (!task.is_launch()) state.tracker.record(flight.task);
+  if (flight.period != 0) events.tracked(flight);
 }
 
 Submission::~Submission() {
@@ -153,10 +128,11 @@ Submission::~Submission() {
     state->tracker.remove(flight_);
   }
   try {
-    if (inspection_) inspector().commit(inspection_, flight_->accepted);
+    events.issued(*flight_);
   } catch (const std::exception& error) {
     state->log.lose(error);
   }
+  flight_->copies.clear();
   flight_->task->issued.store(true, std::memory_order_release);
   if (has_turn_) state->launch_turn_taken = false;
 }
@@ -189,8 +165,7 @@ void Submission::wait_as_asked() {
     return has_ended(status.progress) || status.code != 0;
   });
   if (!ended) give_up_waiting_for(*task);
-  if (flight_->capture_requested && status.progress == Progress::complete)
-    capture_as_requested(*flight_, true);
+  if (status.progress == Progress::complete) events.awaited(*flight_);
   flight_->is_awaited = false;
   if (!ended) return;
 
@@ -200,6 +175,8 @@ void Submission::wait_as_asked() {
   if (late.code == 0) confirm_tasks({&task, 1});
   if (late.is_fault) Wait::faulted(*task->on_stream, "the wait of --sync", late.code);
 }
+
+void poll() { recorder().tracker.poll(Tracker::Depth::heads); }
 
 Wait::Wait() : began_(next_id()) {
   ++recorder().waiting_threads;
@@ -215,7 +192,7 @@ void Wait::finished(const LiveStream& stream) const {
   host_knows(stream, began_);
   Tracker& tracker = recorder().tracker;
   tracker.poll(Tracker::Depth::heads);
-  if (tracker.confirm(stream, began_)) note_healthy_wait(stream);
+  if (tracker.confirm(stream, began_)) events.wait_succeeded(stream);
 }
 
 void Wait::finished(std::span<const TaskRef> tasks) {
@@ -225,7 +202,7 @@ void Wait::finished(std::span<const TaskRef> tasks) {
 
 void Wait::faulted(const LiveStream& stream, std::string_view call, int32_t code,
                    std::span<const TaskRef> awaited) {
-  judge_failed_wait(stream, awaited, call, code);
+  events.wait_failed(stream, awaited, call, code);
 }
 
 }  // namespace kautopsy::probe

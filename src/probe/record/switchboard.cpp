@@ -13,8 +13,8 @@
 #include "base/printable.h"
 #include "config/job.h"
 #include "config/values.h"
-#include "probe/process/threads.h"
 #include "probe/record/recorder.h"
+#include "probe/threads.h"
 #include "store/control_channel.h"
 
 namespace kautopsy::probe {
@@ -34,7 +34,7 @@ void say_of_process(std::string_view message) {
 
 void report_unwatched(const std::string& reason) {
   say_of_process(reason);
-  recorder().notes.unchecked("", reason);
+  unchecked("", reason);
 }
 
 std::string_view choice_text(Choice choice) {

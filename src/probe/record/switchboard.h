@@ -7,8 +7,8 @@
 
 #include "config/selection.h"
 #include "probe/record/disk_share.h"
-#include "probe/record/switches.h"
 #include "probe/record/watch_history.h"
+#include "probe/switches.h"
 
 namespace kautopsy::probe {
 

@@ -1,9 +1,9 @@
-#include "probe/record/switches.h"
+#include "probe/switches.h"
 
 #include <exception>
 
-#include "probe/process/per_process.h"
 #include "probe/record/switchboard.h"
+#include "probe/threads.h"
 
 namespace kautopsy::probe {
 namespace {

@@ -6,13 +6,8 @@
 #include <utility>
 
 #include "base/printable.h"
-#include "probe/check/open_check.h"
-#include "probe/faults/device_errors.h"
-#include "probe/inspect/inspector.h"
-#include "probe/memory/captures.h"
-#include "probe/memory/snapshot.h"
-#include "probe/process/threads.h"
 #include "probe/record/recorder.h"
+#include "probe/threads.h"
 
 namespace kautopsy::probe {
 namespace {
@@ -20,7 +15,6 @@ namespace {
 // Threads that share an in-order stream can reach the driver in another order than they reached us.
 constexpr size_t unfinished_to_look_past = 4;
 constexpr size_t recent_per_stream = 16;
-constexpr size_t launches_shown_before = 5;
 constexpr size_t ids_per_report = 4096;
 
 void merge_gates(std::vector<TaskRef>& into, const std::vector<TaskRef>& from) {
@@ -183,7 +177,7 @@ std::vector<Observation> Tracker::poll(Depth depth) {
     if (std::ranges::any_of(seen, [](const Observation& one) { return one.status.code != 0; })) {
       // The cause may have failed just after we looked at it, or lie deeper in a queue.
       first = std::exchange(seen, observe(Depth::everything));
-      judge_failures(seen);
+      events.failures_seen(seen);
     }
     for (auto& [flight, status] : seen) {
       // Read once: a flight that is accepted just now must not be retired without the steps below.
@@ -191,17 +185,11 @@ std::vector<Observation> Tracker::poll(Depth depth) {
       if (has_ended(status.progress) && !is_accepted) status.progress = Progress::unknown;
       // A driver that runs a launch inside the call has accepted it.
       if (status.progress == Progress::running && !flight->task->recorded) record(flight->task);
-      if (is_accepted && flight->check) attend_check(flight, status.progress, depth != Depth::heads);
-      if (!has_ended(status.progress)) continue;
-      if (flight->capture_requested && (!flight->is_awaited || status.progress != Progress::complete)) {
-        capture_as_requested(*flight, false);
-      }
-      if (flight->snapshot) flight->snapshot->settle();
+      if (is_accepted) events.observed(flight, status.progress, depth != Depth::heads);
     }
     retire(seen);
   }
-  attend_late_reports();
-  if (Inspector* inspecting = PerProcess<Inspector>::peek()) inspecting->poll(depth != Depth::heads);
+  events.polled(depth != Depth::heads);
   std::erase_if(seen, [](const Observation& one) { return has_ended(one.status.progress); });
   return seen;
 }
@@ -288,29 +276,14 @@ std::pair<std::vector<TaskRef>, uint64_t> Tracker::unconfirmed(const Device& dev
   return {std::move(launches), count};
 }
 
-std::vector<TaskRef> Tracker::launches_before(const LiveTask* task) {
+std::vector<TaskRef> Tracker::known_tasks() {
   const std::lock_guard lock(mutex_);
-  std::map<Id, TaskRef> same_stream;
-  std::map<Id, TaskRef> any_stream;
-  const auto consider = [&](const TaskRef& other) {
-    if (!other->is_launch() || !other->recorded || (task != nullptr && other->id >= task->id)) return;
-    auto& newest = task != nullptr && other->stream == task->stream ? same_stream : any_stream;
-    newest.emplace(other->id, other);
-    if (newest.size() > launches_shown_before) newest.erase(newest.begin());
-  };
-  std::ranges::for_each(recent_, consider);
+  std::vector<TaskRef> tasks(recent_.begin(), recent_.end());
   for (const auto& [id, state] : streams_) {
-    std::ranges::for_each(state.recent, consider);
-    for (const FlightRef& flight : state.in_flight) consider(flight->task);
+    tasks.insert(tasks.end(), state.recent.begin(), state.recent.end());
+    for (const FlightRef& flight : state.in_flight) tasks.push_back(flight->task);
   }
-  for (auto other = any_stream.rbegin();
-       other != any_stream.rend() && same_stream.size() < launches_shown_before; ++other) {
-    same_stream.insert(*other);
-  }
-  std::vector<TaskRef> launches;
-  launches.reserve(same_stream.size());
-  for (auto& [id, launch] : same_stream) launches.push_back(std::move(launch));
-  return launches;
+  return tasks;
 }
 
 bool Tracker::follows_failure(const LiveTask& task) {

@@ -9,16 +9,12 @@
 #include <span>
 #include <vector>
 
-#include "probe/process/mutex.h"
+#include "probe/incidents.h"
 #include "probe/record/log.h"
 #include "probe/task.h"
+#include "probe/threads.h"
 
 namespace kautopsy::probe {
-
-struct Observation {
-  FlightRef flight;
-  Status status;
-};
 
 // For --verbose.
 void say_recorded(const Task& task, std::string_view op, const LiveStream* stream);
@@ -54,8 +50,8 @@ class Tracker {
   bool confirm(const LiveStream& stream, Id before);
   // The launches on a device that no wait has vouched for: the newest, and how many there are in all.
   std::pair<std::vector<TaskRef>, uint64_t> unconfirmed(const Device& device);
-  // The launches just before `task` in its stream and elsewhere, or the newest of all if it is null.
-  std::vector<TaskRef> launches_before(const LiveTask* task);
+  // Those in flight, and the last launches that have ended. Some may be listed twice.
+  std::vector<TaskRef> known_tasks();
   // Whether it was already in the stream when another task of that was seen to have failed.
   bool follows_failure(const LiveTask& task);
   // Whether a task of the stream has failed since the last wait, which explains why this one fails.

@@ -6,7 +6,7 @@
 #include <optional>
 #include <utility>
 
-#include "probe/process/per_process.h"
+#include "probe/threads.h"
 
 namespace kautopsy::library {
 namespace {

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string>
 
-#include "probe/record/parent.h"
+#include "probe/process.h"
 
 namespace kautopsy::pytorch::cuda {
 

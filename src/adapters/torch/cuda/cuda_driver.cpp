@@ -4,8 +4,7 @@
 
 #include <cstdlib>
 
-#include "probe/process/per_process.h"
-#include "probe/process/threads.h"
+#include "probe/threads.h"
 #include "torch/cuda/scan_kernels.h"
 #include "torch/cuda/scan_plan.h"
 #include "torch/device/portable_driver.h"

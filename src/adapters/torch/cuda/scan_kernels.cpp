@@ -10,8 +10,9 @@
 #include <stdexcept>
 
 #include "embedded/scan_source.h"
-#include "probe/process/per_process.h"
-#include "probe/record/log.h"
+#include "probe/probe.h"
+#include "probe/process.h"
+#include "probe/threads.h"
 #include "torch/cuda/scan_terms.h"
 #include "torch/runtime.h"
 

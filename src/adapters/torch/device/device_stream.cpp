@@ -1,15 +1,15 @@
 #include "torch/device/device_stream.h"
 
-#include "probe/process/threads.h"
-#include "probe/record/log.h"
-#include "probe/record/recorder.h"
+#include "probe/incidents.h"
+#include "probe/probe.h"
+#include "probe/process.h"
+#include "probe/threads.h"
 
 namespace kautopsy::pytorch {
 namespace {
 
 constexpr uint32_t launches_between_marks = 8;
 constexpr size_t max_queued_launches = 4096;
-constexpr size_t remembered_launches = 5;
 constexpr size_t max_unproven = 32;
 // A mark that seems further ahead is an old one.
 constexpr uint32_t max_marks_under_way = mark_period / 2;
@@ -165,7 +165,7 @@ void DeviceStream::advance(uint64_t position) {
       ++forgotten_unproven_;
     }
     finished_.push_back(std::move(launches_.front().launch));
-    if (finished_.size() > remembered_launches) finished_.pop_front();
+    if (finished_.size() > probe::launches_shown_before) finished_.pop_front();
   }
 }
 

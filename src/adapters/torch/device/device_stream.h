@@ -4,8 +4,8 @@
 #include <deque>
 #include <mutex>
 
-#include "probe/process/mutex.h"
 #include "probe/task.h"
+#include "probe/threads.h"
 #include "torch/device/driver.h"
 
 namespace kautopsy::pytorch {

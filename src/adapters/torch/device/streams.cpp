@@ -5,8 +5,7 @@
 #include <map>
 #include <ranges>
 
-#include "probe/process/per_process.h"
-#include "probe/process/threads.h"
+#include "probe/threads.h"
 #include "torch/cuda/cuda_driver.h"
 #include "torch/device/portable_driver.h"
 #include "torch/runtime.h"

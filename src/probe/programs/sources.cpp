@@ -1,8 +1,7 @@
-#include "probe/record/program_sources.h"
-
 #include <algorithm>
 
-#include "probe/process/per_process.h"
+#include "probe/programs.h"
+#include "probe/threads.h"
 #include "store/program_cache.h"
 
 namespace kautopsy::probe {

@@ -1,13 +1,11 @@
-#include "probe/inspect/instrumenter.h"
-
 #include <fmt/core.h>
 
 #include <map>
 #include <mutex>
 #include <system_error>
 
-#include "probe/inspect/instrumenter_process.h"
-#include "probe/record/program_sources.h"
+#include "probe/programs.h"
+#include "probe/programs/instrumenter_process.h"
 #include "probe/record/recorder.h"
 #include "store/codec.h"
 

@@ -167,7 +167,7 @@ class Runtime {
     return std::nullopt;
   }
 
-  // The rest is for a runtime that keeps its own launches in flight; see inline_launches.h.
+  // The rest is for a runtime that keeps its own launches in flight.
   // Blames the launch, if any, that the draft's thread was running when the signal stopped it.
   virtual void explain_signal(std::span<const uint64_t> /*stack*/, IncidentDraft& /*draft*/) const {}
   // Several times a second, on a thread of the probe's. `elapsed` leaves out the time spent suspended.

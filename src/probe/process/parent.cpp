@@ -1,4 +1,4 @@
-#include "probe/record/parent.h"
+#include "probe/process.h"
 
 namespace kautopsy::probe {
 namespace {

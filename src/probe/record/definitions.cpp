@@ -1,17 +1,9 @@
 #include "probe/probe.h"
-
-#include <fmt/core.h>
-
-#include "base/printable.h"
-#include "probe/check/definedness.h"
-#include "probe/check/task_order.h"
-#include "probe/faults/crashes.h"
-#include "probe/faults/device_errors.h"
-#include "probe/faults/signals.h"
-#include "probe/inspect/inspector.h"
-#include "probe/process/threads.h"
+#include "probe/programs.h"
 #include "probe/record/monitor.h"
+#include "probe/record/order.h"
 #include "probe/record/recorder.h"
+#include "probe/threads.h"
 
 namespace kautopsy::probe {
 namespace {
@@ -30,20 +22,6 @@ std::shared_ptr<T> written(std::shared_ptr<T> definition) {
 
 }  // namespace
 
-bool attach(const Runtime& runtime) noexcept {
-  try {
-    if (process_config().output.empty()) return false;
-    add_runtime(runtime);
-    recorder();
-    mark_exit_when_it_comes();
-    keep_handlers_in_front();
-    return true;
-  } catch (const std::exception& error) {
-    say(printable(error.what()) + "; nothing is recorded");
-    return false;
-  }
-}
-
 void lose(const std::exception& error) noexcept {
   if (Recorder* state = PerProcess<Recorder>::peek()) state->log.lose(error);
 }
@@ -53,8 +31,7 @@ Ref<Device> define(Device device) { return written(with_id(std::move(device))); 
 Ref<Program> define(const ProgramSources& sources) {
   // Code that was loaded in another library's place builds a program before it launches.
   recorder().stacks.forget_unloaded_code();
-  // Compilers install handlers of their own.
-  keep_handlers_in_front();
+  events.code_loaded();
   auto defined = with_id(sources.program);
   defined->blobs = sources.blobs;
   return written(std::move(defined));
@@ -70,24 +47,16 @@ Ref<Allocation> define(Allocation allocation, Ref<Allocation> parent) {
   auto defined = with_id(std::move(allocation));
   defined->number = recorder().allocation_count++;
   defined->parent = defined->refer_to(std::move(parent));
-  defined->stack = defined->refer_to(recorder().stacks.current());
+  defined->stack = defined->refer_to(current_stack());
   return written(std::move(defined));
 }
 
-void watch(const std::shared_ptr<Memory>& memory) {
-  if (is_watching()) memory->born_in_period = watch_period();
-  follow_definedness(*memory);
-  recorder().memories.add(memory);
-}
+void note_compilation() { events.code_loaded(); }
 
-void watch_for_crashes() {
-  recorder();
-  start_crash_investigator();
-  keep_handlers_in_front();
-}
+Ref<Stack> current_stack() { return recorder().stacks.current(); }
 
 StreamRef open_stream(const Runtime& runtime, Ref<Device> device, bool in_order) {
-  watch_for_crashes();
+  events.stream_opening();
   start_monitor();
   auto stream = std::make_shared<LiveStream>();
   stream->id = next_id();
@@ -103,7 +72,6 @@ StreamRef open_stream(const Runtime& runtime, Ref<Device> device, bool in_order)
 void close_stream(const LiveStream& stream) {
   recorder().tracker.close(stream);
   count_stream(stream, false);
-  inspector().forget_stream(stream.id);
 }
 
 TaskRef open_gate(std::string name) {
@@ -115,7 +83,7 @@ TaskRef open_gate(std::string name) {
   gate->kind = TaskKind::gate;
   gate->name = std::move(name);
   gate->thread = this_thread().id;
-  gate->stack = gate->refer_to(recorder().stacks.current());
+  gate->stack = gate->refer_to(current_stack());
   gate->time_ns = elapsed_ns();
   gate->progress = Progress::submitted;
   recorder().tracker.record(gate);
@@ -129,25 +97,12 @@ void close_gate(LiveTask& gate, bool failed) {
   pass_on_through(gate);
   gate.progress = failed ? Progress::failed : Progress::complete;
   --recorder().open_gates;
-  if (failed) note_benign_failure();
+  if (failed) events.gate_failed();
   ProgressReport report;
   (failed ? report.failed : report.complete).push_back(gate.id);
   recorder().log.append(report);
 }
 
-void lose_sight_of_writes() {
-  inspector().distrust_all();
-  stop_following_definedness();
-}
-
-void poll() { recorder().tracker.poll(Tracker::Depth::heads); }
-
-void note(const Runtime& runtime, const FailedCall& failure) {
-  recorder().notes.failed(runtime, failure, recorder().stacks.current());
-}
-
-void unchecked(std::string op, std::string reason) {
-  recorder().notes.unchecked(std::move(op), std::move(reason));
-}
+void lose_sight_of_writes() { events.writes_out_of_sight(); }
 
 }  // namespace kautopsy::probe

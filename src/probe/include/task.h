@@ -7,11 +7,13 @@
 #include <memory>
 #include <vector>
 
-#include "probe/process/pool.h"
 #include "probe/runtime.h"
+#include "probe/switches.h"
+#include "probe/threads.h"
 
 namespace kautopsy::probe {
 
+class LaunchInspection;
 class OpenCheck;
 class Snapshot;
 struct Past;
@@ -21,13 +23,6 @@ struct LiveStream : Defined<Stream> {
   Ref<Device> on_device;
 };
 using StreamRef = std::shared_ptr<const LiveStream>;
-
-// Everything up to `newest` in a stream, or just one task if that is the scope.
-struct Predecessor {
-  Id scope;
-  Id newest;
-};
-using Predecessors = std::vector<Predecessor>;
 
 // Of a launch's inspection.
 enum class Stage : uint8_t { uninspected, awaits_first_readout, may_run, concluded };
@@ -48,11 +43,14 @@ struct LiveTask : Defined<Task> {
   std::atomic<bool> issued = false;      // the driver has it, and our commands around it
   std::atomic<bool> is_suspect = false;  // of a value that is not finite
   std::atomic<Stage> stage = Stage::uninspected;
-  std::shared_ptr<const Predecessors> predecessors;  // beyond its stream's order; only while inspection is on
-  std::shared_ptr<const Past> past;                  // see check/task_order.h
+  std::shared_ptr<const Past> past;    // see record/order.h
   std::vector<TaskRef> gates;          // that it waits for, directly or not; fixed once it is tracked
   std::shared_ptr<Snapshot> snapshot;  // guarded by the tracker
 
+  // A node has the number of its graph's launch.
+  bool is_or_is_in(const LiveTask& whole) const {
+    return id == whole.id || (graph && stream == whole.stream && launch == whole.launch);
+  }
   bool is_launch() const { return kind == TaskKind::launch; }
   const std::string& op() const { return kernel != 0 ? needed<Defined<Kernel>>(kernel)->name : name; }
   // Some drivers call such a task complete, and still fail the waits for it.
@@ -75,6 +73,12 @@ inline TaskRef new_task() {
 
 // A task until it ends, with everything of the driver's that it keeps alive.
 struct Flight {
+  struct Copy {
+    std::shared_ptr<Memory> memory;
+    char* destination;
+    std::shared_ptr<Work>* work;  // to be set once the copy is under way
+  };
+
   TaskRef task;
   Work* work = nullptr;  // part of the adapter's subclass
   std::vector<std::shared_ptr<Memory>> memories;
@@ -92,6 +96,10 @@ struct Flight {
   std::array<uint64_t, 2> pitches{};  // of the rows and slices of a destination that is a rectangle
 
   // The rest is the probe's.
+  Wants wants;
+  uint64_t period = 0;       // see watch_period()
+  std::vector<Copy> copies;  // these two only during its Submission
+  std::shared_ptr<LaunchInspection> inspection;
   std::shared_ptr<Snapshot> snapshot;
   std::shared_ptr<OpenCheck> check;  // if a twin runs in its place; set by the time it is accepted
   std::atomic<bool> accepted = false;

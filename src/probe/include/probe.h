@@ -12,10 +12,14 @@
 #include <string_view>
 #include <vector>
 
-#include "config/tools.h"
-#include "probe/record/program_sources.h"
+#include "model/call.h"
+#include "model/description.h"
+#include "probe/memory.h"
+#include "probe/process.h"
 #include "probe/runtime.h"
 #include "probe/task.h"
+#include "probe/threads.h"
+#include "store/run_directory.h"
 
 namespace kautopsy::probe {
 
@@ -26,23 +30,20 @@ bool attach(const Runtime& runtime) noexcept;
 void lose(const std::exception& error) noexcept;
 
 Ref<Device> define(Device device);
-Ref<Program> define(const ProgramSources& sources);
 Ref<Kernel> define(Kernel kernel, Ref<Program> program);
 // Fills in the number and the calling stack.
 Ref<Allocation> define(Allocation allocation, Ref<Allocation> parent);
-// Lets faults be located against this memory, and captures read it.
-void watch(const std::shared_ptr<Memory>& memory);
 
 // Call when the program begins to use a device. One that merely lists them gets no thread of ours.
 void watch_for_crashes();
+
+Ref<Stack> current_stack();
 
 StreamRef open_stream(const Runtime& runtime, Ref<Device> device, bool in_order);
 void close_stream(const LiveStream& stream);
 
 TaskRef open_gate(std::string name);
 void close_gate(LiveTask& gate, bool failed);
-
-class LaunchInspection;
 
 // Surrounds the call that hands a task to the driver.
 class Submission {
@@ -53,18 +54,13 @@ class Submission {
   Submission& operator=(const Submission&) = delete;
   ~Submission();
 
-  struct Copy {
-    std::shared_ptr<Memory> memory;
-    char* destination;
-    std::shared_ptr<Work>* work;  // to be set once the copy is under way
-  };
   // The copies that the adapter must order before the launch, for a snapshot.
-  const std::vector<Copy>& copies() const { return copies_; }
+  const std::vector<Flight::Copy>& copies() const { return flight_->copies; }
 
   // The readouts that the adapter must order around the launch, or null.
-  LaunchInspection* inspection() const { return inspection_.get(); }
+  LaunchInspection* inspection() const { return flight_->inspection.get(); }
   // The tools that the adapter must check the launch with, through a LaunchCheck.
-  ToolSet tools() const { return tools_; }
+  ToolSet tools() const { return flight_->wants.tools; }
   // Without this, the task counts as refused by the driver.
   void accept();
 
@@ -74,9 +70,6 @@ class Submission {
   void wait_as_asked();
 
   FlightRef flight_;
-  std::vector<Copy> copies_;
-  std::shared_ptr<LaunchInspection> inspection_;
-  ToolSet tools_ = 0;
   bool has_turn_ = false;
 };
 
@@ -116,25 +109,43 @@ void note(const Runtime& runtime, const FailedCall& failure);
 
 void unchecked(std::string op, std::string reason);
 
-// Marks the time that a thread spends in the runtime on the program's behalf.
-class InRuntime {
- public:
-  InRuntime() noexcept;
-  InRuntime(const InRuntime&) = delete;
-  InRuntime& operator=(const InRuntime&) = delete;
-  ~InRuntime();
-};
+// A number in the run that counts a finding's repeats without a record. Nothing once they are used up.
+std::optional<uint32_t> new_repeat_counter();
+// Returns its new value.
+uint64_t count_repeat(uint32_t counter);
 
-// Marks the time that the runtime spends in a function of the program's.
-class InCallback {
- public:
-  InCallback() noexcept;
-  InCallback(const InCallback&) = delete;
-  InCallback& operator=(const InCallback&) = delete;
-  ~InCallback();
-};
+// Whether racecheck has been on. Only then do the next two matter.
+bool follows_order();
+// The program has learnt that these have ended, so all that it does from now on comes after them.
+void host_knows(const LiveTask& task);
+void host_knows_everything();
 
-// Gives the calling thread a signal stack, so that a kernel which overflows its stack can still be named.
-void prepare_thread_for_kernels() noexcept;
+// The rest is for a runtime whose launches need no Submission: they run inside their call, or the runtime
+// itself says when they end. It keeps them in flight, and answers for them through its Runtime.
+
+using Needs = std::span<const store::DefinitionRef>;
+
+// Gives a task its thread, time, step and range.
+void stamp(Task& task, bool runs_on_host);
+uint64_t next_launch(const Runtime& runtime);
+// Numbers the launch and writes it, once. A Submission does that when it is accepted, unless it is done
+// before.
+void record_launch(const TaskRef& launch);
+// The same in two steps, for a launch that is written only when it has ended, or has run for a while.
+void number_launch(const Runtime& runtime, Task& launch);
+void record_launch(const Task& launch, Needs needs, Progress progress);
+void record_progress(Id launch, Progress progress);
+// For an allocation that has no Memory.
+void record_release(Id allocation);
+void record_inspection(const Inspection& inspection, Needs needs);
+void count_open_inspections(int change);
+// These stay for good.
+void record_evidence(const Evidence& evidence);
+void record_fault(const ReportedFault& fault);
+void record_whereabouts(const Whereabouts& whereabouts, Needs needs);
+// For a process whose launcher gave it none.
+void record_rank(uint32_t rank);
+// Nothing if it could not be made.
+const std::optional<store::ProcessFolder>& process_folder();
 
 }  // namespace kautopsy::probe

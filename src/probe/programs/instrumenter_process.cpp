@@ -1,4 +1,4 @@
-#include "probe/inspect/instrumenter_process.h"
+#include "probe/programs/instrumenter_process.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -13,7 +13,7 @@
 #include <system_error>
 
 #include "base/sizes.h"
-#include "probe/process/per_process.h"
+#include "probe/threads.h"
 #include "store/blobs.h"
 
 namespace kautopsy::probe {

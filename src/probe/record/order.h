@@ -1,24 +1,24 @@
-// Which tasks the program has ordered: by streams, events, barriers and its own waits. Where facts are
-// missing or too many, tasks count as ordered, so that no race is made up. All of it is thread-safe.
+// Which tasks the program has ordered: by streams, events, barriers and its own waits. All of it is
+// thread-safe.
 #pragma once
 
+#include "probe/probe.h"
 #include "probe/task.h"
 
 namespace kautopsy::probe {
 
-// From the first task that came while racecheck was on.
-bool follows_order();
-
 // Gives the task its `past`. It must have its id.
 void place_in_order(const Flight& flight);
 
-// The program has learnt that these have ended, so all that it does from now on comes after them.
-void host_knows(const LiveTask& task);
+// As host_knows() of a task, for all that the stream had at that time.
 void host_knows(const LiveStream& stream, Id before);
-void host_knows_everything();
 // Call it before any task can pass the gate.
 void pass_on_through(LiveTask& gate);
 
+// Only on proof, so that no reading is reused wrongly and no suspect is cleared.
+bool is_surely_before(const LiveTask& earlier, const LiveTask& later);
+
+// For these, tasks count as ordered where facts are missing or too many, so that no race is made up.
 bool is_known_to_host(const LiveTask& task);
 // A task that a gate still holds back comes after everything.
 bool are_ordered(const LiveTask& one, const LiveTask& other);

@@ -1,51 +1,66 @@
-#include "probe/check/task_order.h"
+#include "probe/record/order.h"
 
 #include <fmt/core.h>
 
 #include <map>
 
 #include "probe/probe.h"
-#include "probe/process/mutex.h"
-#include "probe/process/per_process.h"
 #include "probe/record/recorder.h"
-#include "probe/record/switches.h"
+#include "probe/switches.h"
+#include "probe/threads.h"
 
 namespace kautopsy::probe {
+
+namespace {
+
+std::atomic<bool> has_sought_races;
+
+}  // namespace
+
+// Everything up to `newest` in a stream, or just one task if that is the scope.
+struct Predecessor {
+  Id scope;
+  Id newest;
+};
+using Predecessors = std::vector<Predecessor>;
 
 // All that has ended before some task starts.
 struct Past {
   static constexpr size_t most_gates = 256;
+  static constexpr size_t most_facts = 256;
+  // There, forgetting one costs only a second scan, or a suspect more.
+  static constexpr size_t most_facts_for_inspection = 64;
 
-  Id everything_until = 0;
   Predecessors known;
+  Id everything_until = 0;     // assumed, where facts are missing or were too many
   std::vector<TaskRef> gates;  // that were open, and bring what the host knows when it closes them
 
-  bool has(const LiveTask& task) const {
-    return task.id <= everything_until || std::ranges::any_of(known, [&](const Predecessor& one) {
-             return one.scope == task.id || (one.scope == task.stream && one.newest >= task.id);
-           });
+  bool proves(const LiveTask& task) const {
+    return std::ranges::any_of(known, [&](const Predecessor& one) {
+      return one.scope == task.id || (one.scope == task.stream && one.newest >= task.id);
+    });
   }
 
+  bool has(const LiveTask& task) const { return task.id <= everything_until || proves(task); }
+
   void add(Predecessor added) {
-    constexpr size_t most = 256;
-    if (added.newest <= everything_until) return;
     const auto same = std::ranges::find(known, added.scope, &Predecessor::scope);
     if (same != known.end()) {
       same->newest = std::max(same->newest, added.newest);
-      return;
+    } else if (known.size() < (has_sought_races ? most_facts : most_facts_for_inspection)) {
+      known.push_back(added);
+    } else {
+      Predecessor& oldest = *std::ranges::min_element(known, {}, &Predecessor::newest);
+      if (oldest.newest < added.newest) std::swap(oldest, added);
+      add_everything(added.newest);
     }
-    known.push_back(added);
-    if (known.size() > most) add_everything(std::ranges::min(known, {}, &Predecessor::newest).newest);
   }
 
-  void add_everything(Id until) {
-    everything_until = std::max(everything_until, until);
-    std::erase_if(known, [&](const Predecessor& one) { return one.newest <= everything_until; });
-  }
+  void add_everything(Id until) { everything_until = std::max(everything_until, until); }
 
   void add(const Past* other) {
     if (other == nullptr) return;
-    if (other->everything_until > everything_until) add_everything(other->everything_until);
+    add_everything(other->everything_until);
     for (const Predecessor& one : other->known) add(one);
     for (const TaskRef& gate : other->gates) add_gate(gate);
   }
@@ -92,7 +107,8 @@ TaskOrder& task_order() { return PerProcess<TaskOrder>::get(); }
 template <class Action>
 void change_order(const Action& action) {
   TaskOrder* order = PerProcess<TaskOrder>::peek();
-  if (order == nullptr) return;
+  // Inspection does without the host's waits, since it sees tasks end.
+  if (order == nullptr || !has_sought_races) return;
   const std::lock_guard lock(order->mutex);
   action(*order);
 }
@@ -109,15 +125,22 @@ bool comes_after(const LiveTask& later, const LiveTask& earlier) {
 
 }  // namespace
 
-bool follows_order() { return PerProcess<TaskOrder>::peek() != nullptr || is_tool_on(racecheck_tool); }
+bool follows_order() {
+  if (!has_sought_races && is_tool_on(racecheck_tool)) has_sought_races = true;
+  return has_sought_races;
+}
 
 void place_in_order(const Flight& flight) {
   LiveTask& task = *flight.task;
   TaskOrder& order = task_order();
-  const auto past = std::make_shared<Past>();
+  const bool seeks_races = follows_order();
   const std::lock_guard lock(order.mutex);
   StreamPast& stream = order.streams[task.stream];
-  *past = order.host;
+  if (!seeks_races && flight.after.empty() && !flight.follows_all) {
+    task.past = stream.of_later;
+    return;
+  }
+  const auto past = std::make_shared<Past>(order.host);
   past->add(stream.of_later.get());
   if (flight.follows_unknown) past->add_everything(task.id - 1);
   if (flight.follows_all) {
@@ -132,12 +155,12 @@ void place_in_order(const Flight& flight) {
     }
   }
   task.past = past;
-  if (past->everything_until == UINT64_MAX && !std::exchange(order.has_given_up, true))
+  if (seeks_races && past->everything_until == UINT64_MAX && !std::exchange(order.has_given_up, true))
     unchecked("", fmt::format("a command waited for more than {} user events at once, so races between "
                               "commands are no longer sought",
                               Past::most_gates));
   if (task.on_stream->in_order || flight.precedes_all) stream.of_later = past;
-  if (task.on_stream->in_order) return;
+  if (task.on_stream->in_order || !seeks_races) return;
   Past any;
   any.add(&stream.of_any);
   any.add(past.get());
@@ -169,6 +192,12 @@ void pass_on_through(LiveTask& gate) {
   change_order([&](TaskOrder& order) { gate.past = std::make_shared<const Past>(order.host); });
 }
 
+bool is_surely_before(const LiveTask& earlier, const LiveTask& later) {
+  // Two threads that share a stream can reach the driver in either order.
+  if (!earlier.issued.load(std::memory_order_acquire)) return false;
+  return share_an_order(earlier, later) || (later.past && later.past->proves(earlier));
+}
+
 bool is_known_to_host(const LiveTask& task) {
   const std::lock_guard lock(task_order().mutex);
   return task_order().host.has(task);
@@ -187,7 +216,10 @@ bool are_ordered_for_good(const LiveTask& one, const LiveTask& other) {
 void count_stream(const LiveStream& stream, bool is_open) {
   const int width = stream.in_order ? 1 : 2;
   side_by_side += is_open ? width : -width;
-  if (!is_open) change_order([&](TaskOrder& order) { order.streams.erase(stream.id); });
+  TaskOrder* order = PerProcess<TaskOrder>::peek();
+  if (is_open || order == nullptr) return;
+  const std::lock_guard lock(order->mutex);
+  order->streams.erase(stream.id);
 }
 
 bool tasks_may_overlap() { return side_by_side > 1; }

@@ -1,0 +1,7 @@
+#pragma once
+
+namespace kautopsy::probe {
+
+void add_check_listeners();
+
+}  // namespace kautopsy::probe

@@ -1,0 +1,7 @@
+#pragma once
+
+namespace kautopsy::probe {
+
+void add_fault_listeners();
+
+}  // namespace kautopsy::probe
