@@ -45,6 +45,9 @@ enum class Cause : uint8_t {
   barrier_divergence,
   made_nonfinite,
   inherited_nonfinite,  // from an infinity, after an earlier error
+  write_only_read,      // from here to undefined_readback, each comes with a Violation
+  undefined_arithmetic,
+  undefined_readback,  // undefined bytes have reached the host
 };
 
 enum class Access : uint8_t { unknown, read, write, execute };

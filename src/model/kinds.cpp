@@ -8,22 +8,26 @@ namespace {
 
 using NamedCause = std::pair<Cause, std::string_view>;
 
-constexpr auto violation_kinds = std::to_array<NamedCause>({{Cause::out_of_bounds, "out-of-bounds"},
-                                                            {Cause::misaligned, "misaligned"},
-                                                            {Cause::read_only_write, "read-only-write"},
-                                                            {Cause::use_after_free, "use-after-free"},
-                                                            {Cause::invalid_free, "invalid-free"},
-                                                            {Cause::mapped_access, "mapped-access"},
-                                                            {Cause::image_aliasing, "image-aliasing"},
-                                                            {Cause::leak, "leak"},
-                                                            {Cause::unused_memory, "unused-memory"},
-                                                            {Cause::race, "race"},
-                                                            {Cause::equal_writes, "race"},
-                                                            {Cause::handover, "race"},
-                                                            {Cause::uninitialized, "uninitialized"},
-                                                            {Cause::barrier_divergence, "barrier-divergence"},
-                                                            {Cause::made_nonfinite, "nonfinite"},
-                                                            {Cause::inherited_nonfinite, "nonfinite"}});
+constexpr auto violation_kinds =
+    std::to_array<NamedCause>({{Cause::out_of_bounds, "out-of-bounds"},
+                               {Cause::misaligned, "misaligned"},
+                               {Cause::read_only_write, "read-only-write"},
+                               {Cause::write_only_read, "write-only-read"},
+                               {Cause::use_after_free, "use-after-free"},
+                               {Cause::invalid_free, "invalid-free"},
+                               {Cause::mapped_access, "mapped-access"},
+                               {Cause::image_aliasing, "image-aliasing"},
+                               {Cause::leak, "leak"},
+                               {Cause::unused_memory, "unused-memory"},
+                               {Cause::race, "race"},
+                               {Cause::equal_writes, "race"},
+                               {Cause::handover, "race"},
+                               {Cause::uninitialized, "uninitialized"},
+                               {Cause::undefined_readback, "uninitialized"},
+                               {Cause::undefined_arithmetic, "undefined-arithmetic"},
+                               {Cause::barrier_divergence, "barrier-divergence"},
+                               {Cause::made_nonfinite, "nonfinite"},
+                               {Cause::inherited_nonfinite, "nonfinite"}});
 
 }  // namespace
 

@@ -30,7 +30,7 @@ struct BadAccess {
   std::vector<int64_t> coordinates;  // in an image
   std::vector<uint64_t> work_item;
   std::vector<uint64_t> group;
-  uint64_t hits = 0;              // in its launch
+  uint64_t hits = 0;              // in its launch; for a loop that spins, its rounds
   std::vector<SourceLine> lines;  // innermost first, then the calls that lead there
   std::optional<uint64_t> code_offset;
 };
@@ -58,6 +58,10 @@ enum class Circumstance : uint8_t {
   other_group,
   other_task,
   pending_copy,  // an asynchronous one
+  unawaited_copy,
+  unequal_arguments,  // of a call that a group makes together
+  pending_upload,
+  readback,
 };
 
 struct Attendance {
@@ -69,6 +73,13 @@ struct Arithmetic {
   std::vector<double> operands;
   double result = 0;
   uint32_t result_size = 0;
+};
+
+// The first value that is not finite in an argument of a launch that hangs.
+struct NonfiniteInput {
+  std::string name;  // "weights[3].x"
+  double value = 0;
+  uint64_t count = 0;  // of such values in that argument
 };
 
 struct Violation {
@@ -85,6 +96,8 @@ struct Violation {
   Id other_task = 0;  // the other side of a race, or the last that may have written what is undefined
   std::optional<Attendance> attendance;
   std::optional<Arithmetic> arithmetic;
+  std::optional<AccessedObject> member;  // the array in a struct that the access leaves, placed in `object`
+  std::vector<NonfiniteInput> nonfinite_inputs;
 };
 
 // Those of the access, and then those of the other.

@@ -42,9 +42,10 @@ struct SignatureRequest {
 
 struct SignatureReply {
   std::vector<Signature> signatures;
-  std::string problem;            // why there are none
-  bool read_other_files = false;  // than those in the request, so it may not be cached
-  bool is_whole = true;           // stored last, so a reply that was cut short lacks it
+  std::vector<std::string> variables;  // the writable ones at file scope
+  std::string problem;                 // why there are none
+  bool read_other_files = false;       // than those in the request, so it may not be cached
+  bool is_whole = true;                // stored last, so a reply that was cut short lacks it
 };
 
 // clang-format off
@@ -67,7 +68,7 @@ template <> struct Schema<ParameterUse> : Fields<0, &ParameterUse::name, &Parame
 template <> struct Schema<Signature> : Fields<0, &Signature::kernel, &Signature::parameters,
     &Signature::follows_pointers> {};
 template <> struct Schema<SignatureReply> : Fields<30, &SignatureReply::signatures, &SignatureReply::problem,
-    &SignatureReply::read_other_files, &SignatureReply::is_whole> {};
+    &SignatureReply::variables, &SignatureReply::read_other_files, &SignatureReply::is_whole> {};
 // clang-format on
 
 }  // namespace kautopsy::store

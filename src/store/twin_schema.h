@@ -49,7 +49,7 @@ template <> struct Schema<TwinObject> : Fields<0, &TwinObject::kind, &TwinObject
 template <> struct Schema<SourcePlace> : Fields<0, &SourcePlace::unit, &SourcePlace::file, &SourcePlace::line,
     &SourcePlace::column, &SourcePlace::function> {};
 template <> struct Schema<TwinSite> : Fields<0, &TwinSite::operation, &TwinSite::size, &TwinSite::alignment,
-    &TwinSite::reads, &TwinSite::writes, &TwinSite::places> {};
+    &TwinSite::reads, &TwinSite::writes, &TwinSite::places, &TwinSite::member> {};
 template <> struct Schema<Step> : Fields<0, &Step::kind, &Step::bits, &Step::is_unsigned, &Step::a, &Step::b,
     &Step::c, &Step::constant, &Step::detail, &Step::cycle> {};
 template <> struct Schema<Claim> : Fields<0, &Claim::site, &Claim::reached, &Claim::offset, &Claim::size,
@@ -60,10 +60,10 @@ template <> struct Schema<UndefinedSource> : Fields<0, &UndefinedSource::object,
 template <> struct Schema<ObjectUse> : Fields<0, &ObjectUse::touches, &ObjectUse::grain, &ObjectUse::arena_share,
     &ObjectUse::is_written, &ObjectUse::may_get_undefined, &ObjectUse::is_out_of_sight, &ObjectUse::by_touch> {};
 template <> struct Schema<Shadows> : Fields<0, &Shadows::exist, &Shadows::uses, &Shadows::detectors,
-    &Shadows::undefined_sources, &Shadows::votes> {};
+    &Shadows::undefined_sources, &Shadows::votes, &Shadows::variable_cells> {};
 template <> struct Schema<Twin> : Fields<0, &Twin::body, &Twin::entry, &Twin::options, &Twin::obstacle,
     &Twin::parameter_count, &Twin::bounded, &Twin::takes_ranges, &Twin::sites, &Twin::objects,
-    &Twin::unchecked, &Twin::proof, &Twin::images, &Twin::shadows> {};
+    &Twin::unchecked, &Twin::proof, &Twin::images, &Twin::shadows, &Twin::loops, &Twin::variables> {};
 template <> struct Schema<TwinReply> : Fields<31, &TwinReply::twin, &TwinReply::problem, &TwinReply::assumed,
     &TwinReply::parameter_names, &TwinReply::read_other_files, &TwinReply::is_whole> {};
 // clang-format on

@@ -19,10 +19,12 @@ template <> struct Schema<AccessedObject> : Fields<0, &AccessedObject::name, &Ac
 template <> struct Schema<Attendance> : Fields<0, &Attendance::arrived, &Attendance::expected> {};
 template <> struct Schema<Arithmetic> : Fields<0, &Arithmetic::operands, &Arithmetic::result,
     &Arithmetic::result_size> {};
+template <> struct Schema<NonfiniteInput> : Fields<0, &NonfiniteInput::name, &NonfiniteInput::value,
+    &NonfiniteInput::count> {};
 template <> struct Schema<Violation> : Fields<50, &Violation::incident, &Violation::access, &Violation::object,
     &Violation::allocation, &Violation::since, &Violation::other_argument, &Violation::freed_address,
     &Violation::circumstance, &Violation::other, &Violation::other_task, &Violation::attendance,
-    &Violation::arithmetic> {};
+    &Violation::arithmetic, &Violation::member, &Violation::nonfinite_inputs> {};
 template <> struct Schema<Suppression> : Fields<0, &Suppression::own_line, &Suppression::kind,
     &Suppression::kernel, &Suppression::file, &Suppression::line> {};
 template <> struct Schema<Suppressions> : Fields<51, &Suppressions::rules> {};

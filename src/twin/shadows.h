@@ -72,6 +72,15 @@ enum class DetectorKind : uint8_t {
   // form has two bits for each of those four: 0 if absent, else the logarithm of its size.
   nonfinite_made,
   nonfinite_stored,  // the form is 0 if the work-item no longer knows it
+
+  // The first is at the operation, and has no hits. The others are at the uses, and have its detector.
+  undefined_operation,
+  arithmetic_branch,
+  arithmetic_address,
+  arithmetic_result,
+
+  unawaited_copy,
+  unequal_arguments,  // a bit for each argument that differs
 };
 
 // In place of a race's other work-item, if the cell names only the one that came upon it. Bit 0 then says
@@ -121,7 +130,8 @@ struct Shadows {
   std::vector<ObjectUse> uses;
   std::vector<Detector> detectors;
   std::vector<UndefinedSource> undefined_sources;
-  bool votes = false;  // its barriers may diverge, so its work-items compare where they are
+  bool votes = false;           // its barriers may diverge, so its work-items compare where they are
+  uint64_t variable_cells = 0;  // the bytes at the start of `cells` that are for program-scope variables
 };
 
 // How a launch divides one of Twin::objects, which is a constant of the twin's build.

@@ -21,7 +21,7 @@ bool claim_holds(const Claim& claim, const TwinSite& site, std::span<const Range
   if (claim.limit_kind == LimitKind::size) return lies_within(0, claim.limit);
   if (launch == nullptr || claim.limit >= launch->arguments.size()) return false;
   const ArgumentFacts& argument = launch->arguments[claim.limit];
-  if (site.writes && argument.read_only) return false;
+  if ((site.writes && argument.read_only) || (site.reads && argument.write_only)) return false;
   if (claim.limit_kind == LimitKind::extent) return lies_within(0, argument.extent.at(claim.axis));
   return argument.alignment >= site.alignment && lies_within(argument.below, argument.above);
 }

@@ -7,7 +7,7 @@
 //
 // The twin has the original's parameters, unchanged, and then these:
 //   for each of Twin::bounded, in order   uint64 below, uint64 above     as in ArgumentFacts
-//   for each 64 of Twin::bounded          uint64 read_only               bit k % 64 is for bounded[k]
+//   for each 32 of Twin::bounded          uint64 bans                    two bits each: see bans_of()
 //   for each of Twin::images              uint64 x, uint64 y, uint64 z   ArgumentFacts::extent
 //   if Twin::shadows exist                those in shadows.h
 //   if Twin::takes_ranges                 global const uint64* ranges    see below
@@ -18,8 +18,8 @@
 // pointers that a kernel finds in global memory. List 1 + i has the blocks that an allocator declared in the
 // request's pooled[i], as signed offsets from that argument. An access through it must lie within one block.
 //
-// The report's first word stays 0 unless a slot was written. Slots follow it: see slot_offset() and
-// detector_offset(). Footprints may follow those.
+// The report starts with a ReportHead. Slots follow it: see slot_offset() and detector_offset(). Footprints
+// may follow those.
 #pragma once
 
 #include <array>
@@ -49,12 +49,28 @@ struct Twin {
   std::vector<std::string> unchecked;  // what stays unchecked in every launch, as sentences for the user
   Proof proof;
   Shadows shadows;
+  std::vector<TwinSite> loops;  // those that may never end
+  // The program-scope variables that it shares with the original. The body needs their addresses in the
+  // running program, each as a macro whose name is address_macro_prefix and the variable's.
+  std::vector<std::string> variables;
 };
 
+constexpr std::string_view address_macro_prefix = "KAUTOPSY_ADDRESS_OF_";
+
+struct ReportHead {
+  uint64_t has_slots = 0;  // stays 0 unless a slot was written
+  // A work-item that stays in one of Twin::loops says so now and then. These two need not start as 0.
+  uint64_t spin = 0;     // its rounds times most_watched_loops, plus the loop's index
+  uint64_t spinner = 0;  // its linear global id
+};
+
+constexpr uint64_t most_watched_loops = 1024;
+
 // A bad access is recorded and skipped, and a bad load gives zero. But `unjudged` is no fault: the pointer
-// came from memory and lies in nothing known, so the access was made unchecked.
-enum class FaultKind : uint8_t { out_of_bounds, misaligned, read_only_write, unjudged };
-constexpr size_t fault_kinds = 4;
+// came from memory and lies in nothing known, so the access was made unchecked. A read of write-only memory
+// and an overrun of a member are made too, since they stay inside their objects.
+enum class FaultKind : uint8_t { out_of_bounds, misaligned, read_only_write, unjudged, write_only_read };
+constexpr size_t fault_kinds = 5;
 
 // In FaultSlot::object, besides indices into Twin::objects. With all of these `offset` is the address.
 constexpr uint32_t null_object = 0xffffffff;
@@ -67,13 +83,14 @@ struct FaultSlot {
   uint32_t object = 0;
   int64_t offset = 0;  // in bytes from the argument's pointer or the variable's start; x in an image
   uint64_t size = 0;
-  std::array<int64_t, 2> detail{};      // y and z in an image; for `misaligned`, [1] is the address
+  // y and z in an image. Otherwise [1] is the offset in the site's member, or else the address.
+  std::array<int64_t, 2> detail{};
   std::array<uint64_t, 3> work_item{};  // the global id
   std::array<uint64_t, 3> group{};
 };
 
 constexpr size_t slot_offset(size_t site, FaultKind kind) {
-  return sizeof(uint64_t) + (((site * fault_kinds) + static_cast<size_t>(kind)) * sizeof(FaultSlot));
+  return sizeof(ReportHead) + (((site * fault_kinds) + static_cast<size_t>(kind)) * sizeof(FaultSlot));
 }
 
 inline size_t detector_offset(const Twin& twin, size_t detector) {
@@ -90,10 +107,20 @@ struct ArgumentFacts {
   uint64_t above = 0;
   uint64_t alignment = 128;  // a power of two that certainly divides the pointer
   bool read_only = false;
+  bool write_only = false;
   std::array<uint64_t, 3> extent{};  // of an image, by coordinate: a 1D array has {width, layers}
 
   static constexpr uint64_t unlimited = uint64_t{1} << 61;
 };
+
+constexpr uint64_t ban_on_writes = 1;
+constexpr uint64_t ban_on_reads = 2;
+constexpr unsigned ban_bits = 2;
+constexpr size_t bans_per_word = 64 / ban_bits;
+
+constexpr uint64_t bans_of(const ArgumentFacts& argument) {
+  return (argument.read_only ? ban_on_writes : 0) | (argument.write_only ? ban_on_reads : 0);
+}
 
 struct LaunchFacts {
   uint32_t dimensions = 1;

@@ -41,6 +41,8 @@ struct TwinSite {
   bool reads = false;
   bool writes = false;
   std::vector<SourcePlace> places;  // innermost first
+  // If there is one, the site only tests that a subscript stays in this array of a struct's.
+  std::optional<TwinObject> member;
 };
 
 }  // namespace kautopsy
