@@ -10,6 +10,18 @@ std::string lower_case(std::string_view text) {
   return result;
 }
 
+std::string_view trimmed(std::string_view text, std::string_view blanks) {
+  constexpr std::string_view no_break_space = "\u00a0";
+  for (size_t size = SIZE_MAX; size != text.size();) {
+    size = text.size();
+    text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
+    text = text.substr(0, text.find_last_not_of(blanks) + 1);
+    if (text.starts_with(no_break_space)) text.remove_prefix(no_break_space.size());
+    if (text.ends_with(no_break_space)) text.remove_suffix(no_break_space.size());
+  }
+  return text;
+}
+
 std::string normalized(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
   return lower_case(text.substr(0, text.find_last_not_of(" \t\r\n") + 1));

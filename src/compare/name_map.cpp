@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/json_file.h"
+#include "base/json.h"
 #include "compare/operator_kinds.h"
 #include "config/values.h"
 #include "model/imported.h"
@@ -13,17 +13,7 @@
 namespace kautopsy::analysis::comparing {
 namespace {
 
-std::string_view without_padding(std::string_view text) {
-  constexpr std::string_view no_break_space = "\xc2\xa0";
-  for (size_t before = std::string_view::npos; text.size() != before;) {
-    before = text.size();
-    text.remove_prefix(std::min(text.find_first_not_of(" \"'"), text.size()));
-    text = text.substr(0, text.find_last_not_of(" \"'") + 1);
-    if (text.starts_with(no_break_space)) text.remove_prefix(no_break_space.size());
-    if (text.ends_with(no_break_space)) text.remove_suffix(no_break_space.size());
-  }
-  return text;
-}
+std::string_view without_padding(std::string_view text) { return trimmed(text, " \"'"); }
 
 // Those that are not empty. A colon separates only before a space, since names have "::".
 std::vector<std::string_view> cells_in(std::string_view line) {
@@ -70,17 +60,16 @@ NameMap::NameMap(const std::string& path) {
   try {
     text = read_text_file(path);
   } catch (const InputError& error) {
-    const bool names_it = std::string_view(error.what()).starts_with(path);
-    throw InputError(names_it ? error.what() : fmt::format("{}: {}", path, error.what()));
+    throw InputError(fmt::format("{}: {}", path, error.what()));
   }
   const size_t start = text.find_first_not_of(" \t\n");
   if (start != std::string::npos && (text[start] == '{' || lower_case(path).ends_with(".json"))) {
-    const JsonNode root = read_json_file(path);
-    for (const JsonNode& member : root.children) {
-      const std::string place = fmt::format("{}:{}", path, member.line);
-      if (root.kind != JsonNode::Kind::object || member.kind != JsonNode::Kind::scalar)
+    const JsonTree tree = parse_json(text, path);
+    for (const JsonValue member : tree.root()) {
+      const std::string place = fmt::format("{}:{}", path, member.line());
+      if (!tree.root().is(JsonValue::Kind::object) || !member.is_scalar())
         throw InputError(place + R"(: expected {"name in A": "name in B", ...})");
-      add(place, without_padding(member.key), without_padding(member.text));
+      add(place, without_padding(member.key()), without_padding(member.text()));
     }
   } else {
     read_lines(path, text);

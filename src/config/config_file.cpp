@@ -7,34 +7,34 @@
 namespace kautopsy {
 
 ConfigFile read_config_file(const std::string& path) {
-  const JsonNode root = read_json_file(path);
+  const JsonTree tree = read_json_file(path);
   KeyReader reader(path);
   const std::vector<std::string> theirs = msprobe_keys();
   std::vector<std::string> all_keys{"output"};
   for (const Option& option : options()) all_keys.emplace_back(option.name);
   all_keys.insert(all_keys.end(), theirs.begin(), theirs.end());
 
-  std::vector<const JsonNode*> of_msprobe;
-  std::vector<std::pair<const JsonNode*, const Option*>> own;
+  std::vector<JsonValue> of_msprobe;
+  std::vector<std::pair<JsonValue, const Option*>> own;
   bool has_own_mode = false;
-  for (const JsonNode* member : reader.members(root)) {
-    const std::string key = plain_key(member->key);
+  for (const JsonValue member : reader.members(tree.root())) {
+    const std::string key = plain_key(member.key());
     const auto option =
         std::ranges::find(options(), key, [](const Option& one) { return plain_key(one.name); });
     if (option != options().end()) {
       own.emplace_back(member, &*option);
       has_own_mode = has_own_mode || is_mode(option->name);
     } else if (key == "output") {
-      reader.set_output(*member);
+      reader.set_output(member);
     } else if (std::ranges::find(theirs, key, plain_key) != theirs.end()) {
       of_msprobe.push_back(member);
     } else {
-      reader.unknown(*member, all_keys);
+      reader.unknown(member, all_keys);
     }
   }
   // One file may have both kinds of key, and then ours win.
   read_msprobe_keys(reader, of_msprobe, has_own_mode);
-  for (const auto& [member, option] : own) reader.set(*member, *option);
+  for (const auto& [member, option] : own) reader.set(member, *option);
   return std::move(reader.result);
 }
 

@@ -33,40 +33,40 @@ std::optional<std::string> likely_meant(std::string_view word, std::span<const s
   return *nearest;
 }
 
-std::vector<const JsonNode*> KeyReader::members(const JsonNode& object) const {
-  if (object.kind != JsonNode::Kind::object) fail(object, "expected an object: { \"key\": value, ... }");
-  if (object.children.size() > max_keys) fail(object, fmt::format("expected at most {} keys", max_keys));
-  std::vector<const JsonNode*> members;
+std::vector<JsonValue> KeyReader::members(JsonValue object) const {
+  if (!object.is(JsonValue::Kind::object)) fail(object, "expected an object: { \"key\": value, ... }");
+  std::vector<JsonValue> members;
   std::set<std::string> keys;
-  for (const JsonNode& member : object.children) {
+  for (const JsonValue member : object) {
     // Strict JSON has no other way to hold a comment.
-    const std::string key = plain_key(member.key);
+    const std::string key = plain_key(member.key());
     if (key.starts_with("//") || key.starts_with('#') || key == "comment" || key == "$schema") continue;
     if (!keys.insert(key).second) fail(member, "this key comes twice");
-    if (member.kind != JsonNode::Kind::null) members.push_back(&member);
+    if (keys.size() > max_keys) fail(object, fmt::format("expected at most {} keys", max_keys));
+    if (!member.is(JsonValue::Kind::null)) members.push_back(member);
   }
   return members;
 }
 
-const std::string& KeyReader::scalar(const JsonNode& member) const {
-  if (member.kind != JsonNode::Kind::scalar) fail(member, "expected one value");
-  return member.text;
+std::string KeyReader::scalar(JsonValue member) const {
+  if (!member.is_scalar()) fail(member, "expected one value");
+  return std::string(member.text());
 }
 
-std::vector<std::string> KeyReader::items(const JsonNode& member) const {
-  if (member.kind == JsonNode::Kind::object) fail(member, "expected a value or a list");
-  if (member.kind == JsonNode::Kind::scalar)
-    return member.text.empty() ? std::vector<std::string>() : std::vector{member.text};
+std::vector<std::string> KeyReader::items(JsonValue member) const {
+  if (member.is(JsonValue::Kind::object)) fail(member, "expected a value or a list");
+  if (member.is_scalar())
+    return member.text().empty() ? std::vector<std::string>() : std::vector{scalar(member)};
   std::vector<std::string> items;
-  for (const JsonNode& item : member.children) {
-    if (item.kind != JsonNode::Kind::scalar) fail(member, "expected a list of strings or numbers");
-    items.push_back(item.text);
+  for (const JsonValue item : member) {
+    if (!item.is_scalar()) fail(member, "expected a list of strings or numbers");
+    items.emplace_back(item.text());
   }
   return items;
 }
 
-bool KeyReader::truth(const JsonNode& member) const {
-  const std::string& text = scalar(member);
+bool KeyReader::truth(JsonValue member) const {
+  const std::string text = scalar(member);
   try {
     return parse_switch(text);
   } catch (const InputError&) {
@@ -74,17 +74,17 @@ bool KeyReader::truth(const JsonNode& member) const {
   }
 }
 
-void KeyReader::set(const JsonNode& member, std::string_view option, const std::string& value) {
+void KeyReader::set(JsonValue member, std::string_view option, const std::string& value) {
   const Option* known = find_option(option);
   Config trial;
   known->apply(trial, value, place(member));
   result.values[known] = value;
 }
 
-void KeyReader::set(const JsonNode& member, const Option& option) {
+void KeyReader::set(JsonValue member, const Option& option) {
   if (option.syntax == Option::Syntax::single) {
     // As with an empty variable.
-    if (!scalar(member).empty()) set(member, option.name, member.text);
+    if (!scalar(member).empty()) set(member, option.name, scalar(member));
   } else if (const std::vector<std::string> list = items(member); option.syntax == Option::Syntax::patterns) {
     set(member, option.name, patterns_text(list));
   } else if (!list.empty() || option.is_live) {
@@ -92,7 +92,7 @@ void KeyReader::set(const JsonNode& member, const Option& option) {
   }
 }
 
-void KeyReader::set_output(const JsonNode& member) {
+void KeyReader::set_output(JsonValue member) {
   result.output = scalar(member);
   if (result.output.find('\0') != std::string::npos) fail(member, "a path cannot hold a zero byte");
   // No shell has been here to do it.
@@ -100,23 +100,23 @@ void KeyReader::set_output(const JsonNode& member) {
     result.output.replace(0, 1, *home);
 }
 
-void KeyReader::cannot_honour(const JsonNode& member, std::string_view reason) {
+void KeyReader::cannot_honour(JsonValue member, std::string_view reason) {
   result.unhonoured.push_back(fmt::format("{} is not honoured: {}", place(member), reason));
 }
 
-void KeyReader::unknown(const JsonNode& member, std::span<const std::string> known_keys) {
-  const auto meant = likely_meant(member.key, known_keys);
+void KeyReader::unknown(JsonValue member, std::span<const std::string> known_keys) {
+  const auto meant = likely_meant(member.key(), known_keys);
   cannot_honour(member, meant ? fmt::format("there is no such key; did you mean \"{}\"?", *meant)
                               : "there is no such key");
 }
 
-void KeyReader::fail(const JsonNode& member, std::string_view problem) const {
+void KeyReader::fail(JsonValue member, std::string_view problem) const {
   throw InputError(fmt::format("{}: {}", place(member), problem));
 }
 
-std::string KeyReader::place(const JsonNode& member) const {
-  const std::string where = fmt::format("{}:{}", path_, member.line);
-  return member.key.empty() ? where : fmt::format("{}: \"{}\"", where, shortened(member.key));
+std::string KeyReader::place(JsonValue member) const {
+  const std::string where = fmt::format("{}:{}", path_, member.line());
+  return member.key().empty() ? where : fmt::format("{}: \"{}\"", where, shortened(member.key()));
 }
 
 }  // namespace kautopsy

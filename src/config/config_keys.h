@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "base/json_file.h"
+#include "base/json.h"
 #include "config/config_file.h"
 
 namespace kautopsy {
@@ -16,25 +16,25 @@ class KeyReader {
   explicit KeyReader(std::string path) : path_(std::move(path)) {}
 
   // Those that are not null. A key that comes twice is an error.
-  std::vector<const JsonNode*> members(const JsonNode& object) const;
-  const std::string& scalar(const JsonNode& member) const;
+  std::vector<JsonValue> members(JsonValue object) const;
+  std::string scalar(JsonValue member) const;
   // A lone value counts as a list of one.
-  std::vector<std::string> items(const JsonNode& member) const;
-  bool truth(const JsonNode& member) const;
+  std::vector<std::string> items(JsonValue member) const;
+  bool truth(JsonValue member) const;
 
-  void set(const JsonNode& member, std::string_view option, const std::string& value);
+  void set(JsonValue member, std::string_view option, const std::string& value);
   // From the member's own value.
-  void set(const JsonNode& member, const Option& option);
-  void set_output(const JsonNode& member);
+  void set(JsonValue member, const Option& option);
+  void set_output(JsonValue member);
 
-  void cannot_honour(const JsonNode& member, std::string_view reason);
-  void unknown(const JsonNode& member, std::span<const std::string> known_keys);
-  [[noreturn]] void fail(const JsonNode& member, std::string_view problem) const;
+  void cannot_honour(JsonValue member, std::string_view reason);
+  void unknown(JsonValue member, std::span<const std::string> known_keys);
+  [[noreturn]] void fail(JsonValue member, std::string_view problem) const;
 
   ConfigFile result;
 
  private:
-  std::string place(const JsonNode& member) const;
+  std::string place(JsonValue member) const;
 
   std::string path_;
 };
@@ -45,6 +45,6 @@ std::optional<std::string> likely_meant(std::string_view word, std::span<const s
 // msprobe's keys at the top of a file.
 std::vector<std::string> msprobe_keys();
 // `has_own_mode` says that the file also has our own key for a mode, so that no task is assumed.
-void read_msprobe_keys(KeyReader& reader, std::span<const JsonNode* const> members, bool has_own_mode);
+void read_msprobe_keys(KeyReader& reader, std::span<const JsonValue> members, bool has_own_mode);
 
 }  // namespace kautopsy

@@ -61,9 +61,7 @@ constexpr auto foreign_task_keys = std::to_array<ForeignKey>({
     {"check_mode", " all ", "the values are checked, whichever unit made them"},
 });
 
-bool is_key(const JsonNode& member, std::string_view name) {
-  return plain_key(member.key) == plain_key(name);
-}
+bool is_key(JsonValue member, std::string_view name) { return plain_key(member.key()) == plain_key(name); }
 
 template <class Rows>
 std::vector<std::string> names_with(std::vector<std::string> names, const Rows& rows) {
@@ -72,17 +70,17 @@ std::vector<std::string> names_with(std::vector<std::string> names, const Rows& 
 }
 
 // False if it is none of `keys`.
-bool judge_foreign_key(KeyReader& reader, const JsonNode& member, std::span<const ForeignKey> keys) {
+bool judge_foreign_key(KeyReader& reader, JsonValue member, std::span<const ForeignKey> keys) {
   const auto key =
       std::ranges::find_if(keys, [&](const ForeignKey& one) { return is_key(member, one.name); });
   if (key == keys.end()) return false;
-  const auto is_harmless = [&](const JsonNode& value) {
-    return value.children.empty() &&
-           (value.text.empty() || key->harmless.find(" " + plain_key(value.text) + " ") != std::string::npos);
+  const auto is_harmless = [&](JsonValue value) {
+    return !value.has_items() && (value.text().empty() || key->harmless.find(" " + plain_key(value.text()) +
+                                                                             " ") != std::string::npos);
   };
-  const bool is_list = member.kind == JsonNode::Kind::list;
-  if (is_list ? !std::ranges::all_of(member.children, is_harmless) : !is_harmless(member))
-    reader.cannot_honour(member, key->reason);
+  bool is_honoured = member.is(JsonValue::Kind::list) || is_harmless(member);
+  for (const JsonValue item : member) is_honoured = is_honoured && is_harmless(item);
+  if (!is_honoured) reader.cannot_honour(member, key->reason);
   return true;
 }
 
@@ -99,7 +97,7 @@ std::string pattern_of_entry(const std::string& entry) {
   return glob + "*";
 }
 
-void read_data_mode(KeyReader& reader, const JsonNode& member) {
+void read_data_mode(KeyReader& reader, JsonValue member) {
   std::set<std::string> modes;
   for (const std::string& item : reader.items(member)) modes.insert(normalized(item));
   const bool all = modes.erase("all") != 0;
@@ -114,28 +112,28 @@ void read_data_mode(KeyReader& reader, const JsonNode& member) {
   if (one_direction && !all) reader.cannot_honour(member, "forward and backward launches are both inspected");
 }
 
-void read_task_section(KeyReader& reader, const JsonNode& section) {
-  for (const JsonNode* member : reader.members(section)) {
-    if (is_key(*member, "list")) {
-      std::vector<std::string> patterns = reader.items(*member);
+void read_task_section(KeyReader& reader, JsonValue section) {
+  for (const JsonValue member : reader.members(section)) {
+    if (is_key(member, "list")) {
+      std::vector<std::string> patterns = reader.items(member);
       std::ranges::transform(patterns, patterns.begin(), pattern_of_entry);
-      reader.set(*member, "only", patterns_text(patterns));
-    } else if (is_key(*member, "data_mode")) {
-      read_data_mode(reader, *member);
-    } else if (is_key(*member, "overflow_nums")) {
-      reader.set(*member, "max-findings", normalized(reader.scalar(*member)) == "-1" ? "none" : member->text);
-    } else if (is_key(*member, "device")) {
-      reader.set(*member, "reduce-on", reader.scalar(*member));
-    } else if (!judge_foreign_key(reader, *member, foreign_task_keys)) {
-      reader.unknown(*member,
-                     names_with({"list", "data_mode", "overflow_nums", "device"}, foreign_task_keys));
+      reader.set(member, "only", patterns_text(patterns));
+    } else if (is_key(member, "data_mode")) {
+      read_data_mode(reader, member);
+    } else if (is_key(member, "overflow_nums")) {
+      reader.set(member, "max-findings",
+                 normalized(reader.scalar(member)) == "-1" ? "none" : reader.scalar(member));
+    } else if (is_key(member, "device")) {
+      reader.set(member, "reduce-on", reader.scalar(member));
+    } else if (!judge_foreign_key(reader, member, foreign_task_keys)) {
+      reader.unknown(member, names_with({"list", "data_mode", "overflow_nums", "device"}, foreign_task_keys));
     }
   }
 }
 
 // Like msprobe, it reads only the section that is named after the task.
-void read_task(KeyReader& reader, const JsonNode& member, const std::string& name,
-               std::span<const JsonNode* const> members) {
+void read_task(KeyReader& reader, JsonValue member, const std::string& name,
+               std::span<const JsonValue> members) {
   const auto* const task = std::ranges::find(foreign_tasks, plain_key(name),
                                              [](const ForeignTask& one) { return plain_key(one.name); });
   if (task == foreign_tasks.end()) {
@@ -144,15 +142,15 @@ void read_task(KeyReader& reader, const JsonNode& member, const std::string& nam
                                     meant ? fmt::format("did you mean \"{}\"?", *meant)
                                           : "expected statistics, tensor, nan_check or overflow_check"));
   }
-  const auto section = std::ranges::find_if(members, [&](const JsonNode* one) { return is_key(*one, name); });
+  const auto section = std::ranges::find_if(members, [&](JsonValue one) { return is_key(one, name); });
   if (task->option.empty()) {
     reader.cannot_honour(member, fmt::format("for {}, {}", task->name, task->reason));
-    if (section != members.end()) reader.cannot_honour(**section, "nor is its task");
+    if (section != members.end()) reader.cannot_honour(*section, "nor is its task");
     return;
   }
   reader.set(member, task->option, "1");
   if (task->name == "overflow_check") reader.set(member, "max-findings", "1");
-  if (section != members.end()) read_task_section(reader, **section);
+  if (section != members.end()) read_task_section(reader, *section);
 }
 
 }  // namespace
@@ -163,29 +161,28 @@ std::vector<std::string> msprobe_keys() {
       foreign_tasks);
 }
 
-void read_msprobe_keys(KeyReader& reader, std::span<const JsonNode* const> members, bool has_own_mode) {
+void read_msprobe_keys(KeyReader& reader, std::span<const JsonValue> members, bool has_own_mode) {
   bool has_task = false;
-  for (const JsonNode* member : members) {
-    if (is_key(*member, "task") || is_key(*member, "tasks")) {
-      for (const std::string& name : reader.items(*member)) {
-        read_task(reader, *member, name, members);
+  for (const JsonValue member : members) {
+    if (is_key(member, "task") || is_key(member, "tasks")) {
+      for (const std::string& name : reader.items(member)) {
+        read_task(reader, member, name, members);
         has_task = true;
       }
-    } else if (is_key(*member, "dump_path")) {
-      reader.set_output(*member);
-    } else if (is_key(*member, "rank") || is_key(*member, "step")) {
-      reader.set(*member, *find_option(plain_key(member->key) + "s"));
-    } else if (is_key(*member, "dump_enable")) {
-      reader.set(*member, "paused", reader.truth(*member) ? "0" : "1");
-    } else if (!judge_foreign_key(reader, *member, foreign_top_keys) &&
-               member->kind != JsonNode::Kind::object) {
-      reader.fail(*member,
+    } else if (is_key(member, "dump_path")) {
+      reader.set_output(member);
+    } else if (is_key(member, "rank") || is_key(member, "step")) {
+      reader.set(member, *find_option(plain_key(member.key()) + "s"));
+    } else if (is_key(member, "dump_enable")) {
+      reader.set(member, "paused", reader.truth(member) ? "0" : "1");
+    } else if (!judge_foreign_key(reader, member, foreign_top_keys) && !member.is(JsonValue::Kind::object)) {
+      reader.fail(member,
                   "expected the options of this task of msprobe's; the modes are \"nonfinite\", \"stats\" "
                   "and \"tensors\"");
     }
   }
   if (!has_task && !has_own_mode && !members.empty())
-    read_task(reader, *members.front(), "statistics", members);
+    read_task(reader, members.front(), "statistics", members);
 }
 
 }  // namespace kautopsy

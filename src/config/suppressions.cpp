@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/text_file.h"
 #include "config/config_keys.h"
 #include "config/selection.h"
 #include "config/values.h"

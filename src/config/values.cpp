@@ -1,8 +1,6 @@
 #include "config/values.h"
 
 #include <fmt/core.h>
-#include <rapidjson/reader.h>
-#include <rapidjson/writer.h>
 
 #include <algorithm>
 #include <charconv>
@@ -11,6 +9,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/json.h"
 #include "config/selection.h"
 
 namespace kautopsy {
@@ -59,27 +58,20 @@ NumberRange parse_range(std::string_view text) {
   return {*first, *last};
 }
 
-// NOLINTBEGIN(readability-identifier-naming): RapidJSON calls these by name
-struct StringList : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, StringList> {
-  static bool Default() { return false; }
-  bool StartArray() { return !std::exchange(has_begun, true); }
-  static bool EndArray(rapidjson::SizeType /*count*/) { return true; }
-  bool String(const char* text, rapidjson::SizeType size, bool /*copy*/) {
-    strings.emplace_back(text, size);
-    return true;
-  }
-
-  bool has_begun = false;
-  std::vector<std::string> strings;
-};
-// NOLINTEND(readability-identifier-naming)
-
 std::vector<std::string> json_strings(std::string_view text) {
-  rapidjson::MemoryStream input(text.data(), text.size());
-  StringList list;
-  if (rapidjson::Reader().Parse(input, list).IsError())
-    throw InputError(R"(expected a pattern, or a JSON list such as ["gemm*", "re:^add"])");
-  return std::move(list.strings);
+  constexpr const char* expected = R"(expected a pattern, or a JSON list such as ["gemm*", "re:^add"])";
+  JsonTree list;
+  try {
+    list = parse_json(std::string(text), "");
+  } catch (const InputError&) {
+    throw InputError(expected);
+  }
+  std::vector<std::string> strings;
+  for (const JsonValue item : list.root()) {
+    if (!item.is(JsonValue::Kind::text)) throw InputError(expected);
+    strings.emplace_back(item.text());
+  }
+  return strings;
 }
 
 void add_ranges(std::string& text, std::string_view flag, const std::vector<NumberRange>& ranges) {
@@ -174,13 +166,7 @@ std::vector<std::string> parse_patterns(std::string_view text) {
 
 std::string patterns_text(const std::vector<std::string>& patterns) {
   if (patterns.size() == 1 && !patterns[0].empty() && !patterns[0].starts_with('[')) return patterns[0];
-  rapidjson::StringBuffer text;
-  rapidjson::Writer<rapidjson::StringBuffer> writer(text);
-  writer.StartArray();
-  for (const std::string& pattern : patterns)
-    writer.String(pattern.data(), static_cast<rapidjson::SizeType>(pattern.size()));
-  writer.EndArray();
-  return text.GetString();
+  return json_list(patterns);
 }
 
 std::string range_text(const NumberRange& range) {

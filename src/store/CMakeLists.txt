@@ -4,7 +4,7 @@ add_library(kautopsy_store STATIC
 kautopsy_part(kautopsy_store)
 target_include_directories(kautopsy_store SYSTEM PUBLIC ${PROTOZERO_INCLUDE_DIR})
 target_link_libraries(kautopsy_store PUBLIC kautopsy_config kautopsy_twin
-                      PRIVATE PkgConfig::xxhash PkgConfig::zstd nlohmann_json::nlohmann_json)
+                      PRIVATE PkgConfig::xxhash PkgConfig::zstd)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   target_sources(kautopsy_store PRIVATE wide_hash.cpp)
   set_source_files_properties(wide_hash.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-O3" SKIP_UNITY_BUILD_INCLUSION ON)

@@ -6,11 +6,12 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <charconv>
 #include <cstdio>
-#include <nlohmann/json.hpp>
 #include <system_error>
 
 #include "base/error.h"
+#include "base/json.h"
 #include "store/blobs.h"
 #include "store/segment.h"
 
@@ -29,17 +30,22 @@ struct Manifest {
 
 // Throws an InputError that says what is wrong with the file.
 Manifest read_manifest(const Path& path) {
+  JsonTree tree;
   try {
-    const auto json = nlohmann::json::parse(read_file(path, max_manifest_size));
-    if (json.at("format") != format_name || !json.at("version").is_number_unsigned()) {
-      throw InputError(fmt::format("{} is damaged, or is not from kautopsy", path.string()));
-    }
-    return {json.at("version"), json.value("job", "")};
-  } catch (const nlohmann::json::exception&) {
+    tree = parse_json(read_file(path, max_manifest_size), "");
+  } catch (const InputError&) {
     throw InputError(fmt::format("{} is truncated or damaged: it is not the JSON of a run", path.string()));
   } catch (const std::system_error& error) {
     throw InputError(fmt::format("{} cannot be read: {}", path.string(), error.code().message()));
   }
+  const JsonValue json = tree.root();
+  const std::string_view version = json["version"].text();
+  Manifest manifest{0, std::string(json["job"].text())};
+  const auto [end, error] = std::from_chars(version.begin(), version.end(), manifest.version);
+  if (json["format"].text() != format_name || !json["version"].is(JsonValue::Kind::number) ||
+      error != std::errc() || end != version.end())
+    throw InputError(fmt::format("{} is damaged, or is not from kautopsy", path.string()));
+  return manifest;
 }
 
 }  // namespace
@@ -52,12 +58,17 @@ RunDirectory::RunDirectory(const Path& path) : path_(fs::absolute(path)) {
 
 // Returns false if there is one already.
 bool RunDirectory::create_manifest(const std::string& job_key) const {
-  const nlohmann::ordered_json json = {{"format", format_name},
-                                       {"version", format_version},
-                                       {"writer", KAUTOPSY_VERSION},
-                                       {"job", job_key.empty() ? "" : content_hash(job_key)}};
+  const std::string json = fmt::format(R"({{
+  "format": "{}",
+  "version": {},
+  "writer": "{}",
+  "job": "{}"
+}}
+)",
+                                       format_name, format_version, KAUTOPSY_VERSION,
+                                       job_key.empty() ? "" : content_hash(job_key));
   const Draft draft(path_);
-  File(draft.path(), O_WRONLY | O_CREAT | O_EXCL).append(json.dump(2) + "\n");
+  File(draft.path(), O_WRONLY | O_CREAT | O_EXCL).append(json);
   // Ranks that race here write the same text, so it does not matter whose stays.
   if (fs::exists(manifest())) return false;
   draft.publish(manifest());

@@ -72,7 +72,7 @@ def test_a_bad_file_is_refused_with_its_line(tool):
         (b"", "c.json:1: it is empty"),
         (b"[]", "c.json:1: expected an object"),
         (b'{\r\n"stats": true\r\n"every": 2}', "c.json:3: it is not valid JSON: missing a comma"),
-        (b'{\n"stats": true', "c.json:2: it is not valid JSON: it ends too early"),
+        (b'{\n"stats": true', "c.json:2: it is truncated: the JSON ends too early"),
         (b'{\n\n"every": 0}', 'c.json:3: "every" is "0": expected a whole number from 1'),
         (b'{"every": 2,\n"Every": 3}', 'c.json:2: "Every": this key comes twice'),
         (b'{"every": [2]}', "expected one value"),

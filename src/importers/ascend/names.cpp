@@ -3,9 +3,9 @@
 #include <cctype>
 #include <cmath>
 
+#include "base/csv.h"
 #include "config/values.h"
 #include "importers/formats/bounds.h"
-#include "importers/formats/csv_rows.h"
 #include "importers/formats/words.h"
 
 namespace kautopsy::importers {
@@ -104,7 +104,7 @@ NameMapping::NameMapping(const Path& file, ProgressLine& progress) {
     }
     return size_t{0};
   };
-  TextInput input(file, progress);
+  TextInput input(file, &progress);
   read_csv_rows(
       input,
       // A decimal comma can stand before the separator.

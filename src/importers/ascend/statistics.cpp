@@ -4,9 +4,9 @@
 
 #include <cmath>
 
+#include "base/csv.h"
 #include "config/values.h"
 #include "importers/formats/bounds.h"
-#include "importers/formats/csv_rows.h"
 #include "importers/formats/words.h"
 #include "importers/reported.h"
 
@@ -156,7 +156,7 @@ void read_statistics(const Path& file, bool names_operators, ProcessWriter& writ
                      const std::function<void(StatisticsRow)>& visit) {
   std::vector<std::string> headings;
   bool has_rows = false;
-  TextInput input(file, writer.progress());
+  TextInput input(file, &writer.progress());
   read_csv_rows(input, is_statistics_header, [&](const CsvRow& row) {
     // It comes again where tables were joined.
     if (is_statistics_header(row)) {

@@ -10,10 +10,6 @@
 namespace kautopsy::importers {
 
 constexpr size_t max_folder_depth = 32;
-constexpr size_t max_json_nesting = 64;
-constexpr size_t max_json_member_size = 256 * mebibyte;
-constexpr size_t max_json_member_values = size_t{1} << 22;
-constexpr size_t max_csv_row_size = mebibyte;
 constexpr size_t max_header_size = 16 * mebibyte;
 constexpr size_t max_pickle_steps = 100'000;
 constexpr size_t max_values_of_launch = 4096;

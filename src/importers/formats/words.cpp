@@ -22,19 +22,6 @@ std::optional<Number> all_as(std::string_view text) {
 
 }  // namespace
 
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view blanks = " \t\r\n";
-  constexpr std::string_view no_break_space = "\u00a0";
-  for (size_t size = SIZE_MAX; size != text.size();) {
-    size = text.size();
-    text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
-    text = text.substr(0, text.find_last_not_of(blanks) + 1);
-    if (text.starts_with(no_break_space)) text.remove_prefix(no_break_space.size());
-    if (text.ends_with(no_break_space)) text.remove_suffix(no_break_space.size());
-  }
-  return text;
-}
-
 std::string plain_word(std::string_view text) {
   std::string word = lower_case(text);
   std::erase_if(word, [](unsigned char c) { return std::isalnum(c) == 0; });

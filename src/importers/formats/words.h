@@ -10,9 +10,10 @@
 #include <string_view>
 #include <vector>
 
+#include "base/text.h"
+
 namespace kautopsy::importers {
 
-std::string_view trimmed(std::string_view text);
 // Only its letters and digits, in lower case: "Max Value" and "max_value" are the same.
 std::string plain_word(std::string_view text);
 std::vector<std::string_view> split_at(std::string_view text, char separator);

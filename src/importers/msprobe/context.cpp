@@ -48,7 +48,7 @@ void EntryContexts::read(const DumpFolder& folder) {
   const auto read_file = [&](const std::string& name, const JsonVisitor& visit) {
     if (name.empty()) return;
     try {
-      TextInput input(folder.path / name, writer_.progress());
+      TextInput input(folder.path / name, &writer_.progress());
       read_json_members(input, visit);
     } catch (const InputError& error) {
       writer_.complain(folder.path / name, error.what());

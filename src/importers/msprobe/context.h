@@ -4,7 +4,7 @@
 #include <map>
 #include <unordered_map>
 
-#include "importers/formats/json_members.h"
+#include "base/json.h"
 #include "importers/process_writer.h"
 
 namespace kautopsy::importers {

@@ -85,7 +85,7 @@ class MsprobeReader {
       if (member.key() == "framework" && !stream_) stream_ = writer_.define_stream(clipped(member.text()), 0);
     };
     try {
-      TextInput input(file, writer_.progress());
+      TextInput input(file, &writer_.progress());
       read_json_members(input, on_setting, "data", [&](JsonValue entry) {
         order.add_entry(entry);
         add_entry(folder, entry);

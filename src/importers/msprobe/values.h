@@ -1,7 +1,7 @@
 // The arguments and results of one of msprobe's entries, as a launch's tensors and arguments.
 #pragma once
 
-#include "importers/formats/json_members.h"
+#include "base/json.h"
 #include "importers/process_writer.h"
 
 namespace kautopsy::importers {

@@ -1,14 +1,14 @@
-#include "importers/formats/csv_rows.h"
+#include "base/csv.h"
 
 #include <fmt/core.h>
 
 #include <optional>
 
-#include "config/values.h"
-#include "importers/formats/bounds.h"
-#include "importers/formats/words.h"
+#include "base/error.h"
+#include "base/sizes.h"
+#include "base/text.h"
 
-namespace kautopsy::importers {
+namespace kautopsy {
 namespace {
 
 // No name in a dump has a line break, so a stray quote spoils one row only.
@@ -37,20 +37,16 @@ std::vector<std::string> cells_of(std::string_view line, char separator) {
 void for_each_line(TextInput& input, const std::function<void(std::string_view, uint64_t, bool)>& visit) {
   std::string line;
   uint64_t number = 1;
-  char previous = 0;
   for (std::string_view piece = input.next(); !piece.empty(); piece = input.next()) {
     for (const char c : piece) {
-      if (c != '\n' && c != '\r') {
+      if (c != '\n') {
         line += c;
-      } else if (c == '\r' || previous != '\r') {
+      } else {
         visit(line, number++, false);
         line.clear();
       }
-      previous = c;
-      if (line.size() > max_csv_row_size) {
-        throw InputError(fmt::format("line {} is longer than the limit of {}", number,
-                                     size_option_text(max_csv_row_size)));
-      }
+      if (line.size() > mebibyte)
+        throw InputError(fmt::format("line {} is longer than the limit of 1M", number));
     }
   }
   visit(line, number, true);
@@ -73,4 +69,4 @@ void read_csv_rows(TextInput& input, const std::function<bool(const CsvRow&)>& i
   });
 }
 
-}  // namespace kautopsy::importers
+}  // namespace kautopsy

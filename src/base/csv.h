@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "importers/formats/text_input.h"
+#include "base/text_file.h"
 
-namespace kautopsy::importers {
+namespace kautopsy {
 
 struct CsvRow {
   uint64_t line = 0;
@@ -21,4 +21,4 @@ struct CsvRow {
 void read_csv_rows(TextInput& input, const std::function<bool(const CsvRow&)>& is_table,
                    const std::function<void(const CsvRow&)>& visit);
 
-}  // namespace kautopsy::importers
+}  // namespace kautopsy
