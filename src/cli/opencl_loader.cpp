@@ -53,7 +53,7 @@ void put_layers_in_front(const store::Path& folder, Environment& variables) {
   path = fmt::format("{}:{}{}{}", folder.string(), loader->string(), path.empty() ? "" : ":", path);
 }
 
-void LoaderWatch::look_at(const Child& program) {
+void LoaderWatch::observe(const Child& program) {
   const Clock::time_point now = Clock::now();
   if (now < next_look_) return;
   next_look_ = now + (now - start_) / 8;

@@ -20,7 +20,7 @@ void put_layers_in_front(const store::Path& folder, Environment& variables);
 class LoaderWatch {
  public:
   // It reads all of /proc, so it looks ever more rarely.
-  void look_at(const Child& program);
+  void observe(const Child& program);
   // A sentence for each.
   std::vector<std::string> obstacles() const;
 

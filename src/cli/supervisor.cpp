@@ -26,7 +26,7 @@ using analysis::Autopsy;
 using analysis::Severity;
 using Clock = std::chrono::steady_clock;
 
-constexpr auto look_interval = 200ms;
+constexpr auto poll_interval = 200ms;
 constexpr auto grace_before_kill = 2s;
 // A wrapper and the terminal can both pass on one Ctrl-C.
 constexpr auto least_time_between_interrupts = 300ms;
@@ -88,13 +88,13 @@ class Supervisor {
 
  private:
   void attend(Child& child) {
-    const auto received = child.wait(look_interval);
+    const auto received = child.wait(poll_interval);
     // A failure to read the run must never cost the program its supervisor.
     try {
       if (received && (received->signal == SIGINT || received->signal == SIGTERM))
         interrupt(child, received->signal);
-      if (!received && !child.has_ended()) look_for_errors(child);
-      if (!child.has_ended() && run_.processes().empty()) loaders_.look_at(child);
+      if (!received && !child.has_ended()) poll_for_errors(child);
+      if (!child.has_ended() && run_.processes().empty()) loaders_.observe(child);
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the final report says what is wrong
     }
     if (received && !received->child_got_it_too) child.send(received->signal);
@@ -149,7 +149,7 @@ class Supervisor {
   }
 
   // Servers never exit, so the first error cannot wait for the end. And a hang ends all of the program.
-  void look_for_errors(Child& child) {
+  void poll_for_errors(Child& child) {
     std::set<std::pair<store::Path, Id>> errors;
     bool has_hang = false;
     for (const store::ProcessFolder& folder : run_.processes()) {
@@ -175,7 +175,7 @@ class Supervisor {
     }
     if (has_hang) {
       end_program(child);
-    } else if (!has_announced_ && !std::ranges::includes(weighed_, errors)) {
+    } else if (!announced_ && !std::ranges::includes(weighed_, errors)) {
       weighed_.merge(errors);
       announce_first_error(child);
     }
@@ -192,7 +192,7 @@ class Supervisor {
     if (first == autopsy.findings.end()) return;
     report::Lines out(stderr);
     report::write_finding(out, *first, autopsy);
-    has_announced_ = true;
+    announced_.emplace(*first, autopsy);
   }
 
   void note_missed_captures(const Autopsy& autopsy) {
@@ -233,7 +233,7 @@ class Supervisor {
         throw StartError("", status);
       if (job_.quiet_output.empty()) {
         report::Lines out(stderr);
-        report::write_autopsy(out, autopsy, report::Detail::brief);
+        report::write_autopsy(out, autopsy, report::Detail::brief, announced_ ? &*announced_ : nullptr);
       }
       const auto is_a_hang = [](const analysis::Finding& finding) {
         return analysis::is_hang(finding.incident.cause);
@@ -279,8 +279,8 @@ class Supervisor {
   LoaderWatch loaders_;
   std::set<store::Path> settled_;
   std::set<std::pair<store::Path, Id>> weighed_;  // errors, which may all be suppressed
+  std::optional<report::PrintedFinding> announced_;
   bool has_ended_program_ = false;
-  bool has_announced_ = false;
   bool save_has_failed_ = false;
   Clock::time_point interrupted_at_;
   std::set<std::pair<uint32_t, Id>> in_flight_at_interrupt_;
@@ -289,7 +289,7 @@ class Supervisor {
 int run_unrecorded(const Job& job, const Unchecked& problem) {
   Child child(job.command, {}, job.quiet_output);
   while (!child.has_ended()) {
-    const auto received = child.wait(look_interval);
+    const auto received = child.wait(poll_interval);
     if (received && !received->child_got_it_too) child.send(received->signal);
   }
   return end_unrecorded(job, problem, own_status(child.wait_status()));

@@ -106,3 +106,16 @@ def test_bad_requests_change_nothing(tool):
         result = tool("control", *arguments)
         assert (result.returncode, cause in result.stderr) == (2, True)
     assert [path.name for path in folder.iterdir()] == ["manifest.json"]
+
+
+def test_the_final_report_adds_only_what_the_first_error_has_gained(tool):
+    program = supervised(tool, tool.new_folder(), "--nonfinite")
+    program.launch("root")
+    first = program.process.stderr.readline()
+    assert first.startswith("kautopsy: error: nonfinite: launch 0 (root)")
+    program.launch("root root")
+    program.process.stdin.close()
+    shown, news = program.process.stderr.read().split("kautopsy: more about the first error")
+    assert (program.process.wait(), "arguments" in shown) == (66, True)
+    assert "3 launches did this in all" in news
+    assert first not in shown + news and "arguments" not in news

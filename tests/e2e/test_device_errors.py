@@ -20,12 +20,15 @@ def test_a_program_that_ignores_the_error_gets_status_66(tool):
     assert (run.status, run.out, run.error["launch"]) == (66, "-36\n", 3)
 
 
-def test_a_servers_first_error_is_printed_at_once(tool):
+def test_a_servers_first_error_is_printed_at_once_and_not_again(tool):
     process, _ = tool.start_scenario("on_device", "serve", env=faulting(tool, "status"))
     assert any("launch 3 (add) failed on the device" in line for line in process.stderr)
     assert process.poll() is None
     process.stdin.close()
     assert process.wait() == 66
+    rest = process.stderr.read()
+    assert ("failed on the device" not in rest, rest.count("  arguments\n")) == (True, 1)
+    assert ", 1 error" in rest
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ namespace kautopsy::report {
 // The one way by which text reaches the terminal, so that all of it is escaped.
 class Lines {
  public:
+  // Without a stream, it only collects text().
   explicit Lines(std::FILE* stream) : stream_(stream) {}
   Lines(const Lines&) = delete;
   Lines& operator=(const Lines&) = delete;
@@ -38,10 +39,13 @@ class Lines {
 
   // In one piece, so that the reports of several ranks do not mix. A closed stream is not our failure.
   void flush() {
+    if (stream_ == nullptr) return;
     static_cast<void>(std::fwrite(pending_.data(), 1, pending_.size(), stream_));
     static_cast<void>(std::fflush(stream_));
     pending_.clear();
   }
+
+  const std::string& text() const { return pending_; }
 
  private:
   std::FILE* stream_;

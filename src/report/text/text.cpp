@@ -33,14 +33,18 @@ void write_overview(Lines& out, const Autopsy& autopsy) {
   }
 }
 
-void write_findings(Lines& out, const Autopsy& autopsy, Detail detail) {
+void write_findings(Lines& out, const Autopsy& autopsy, Detail detail, const PrintedFinding* printed) {
   size_t notes = 0;
   for (const analysis::Finding& finding : autopsy.findings) {
     const Cause cause = finding.incident.cause;
     const bool is_unasked_note =
         analysis::severity_of(cause) == Severity::note && cause != Cause::requested_capture;
     if (is_unasked_note && ++notes > notes_in_brief && detail == Detail::brief) continue;
-    write_finding(out, finding, autopsy);
+    if (printed != nullptr && printed->is(finding)) {
+      printed->write_news(out, finding, autopsy);
+    } else {
+      write_finding(out, finding, autopsy);
+    }
   }
   if (notes > notes_in_brief && detail == Detail::brief)
     out.add("kautopsy: `kautopsy show` has {}", counted(notes - notes_in_brief, "more note"));
@@ -93,9 +97,9 @@ void write_unchecked(Lines& out, std::span<const Unchecked> entries) {
 
 }  // namespace
 
-void write_autopsy(Lines& out, const Autopsy& autopsy, Detail detail) {
+void write_autopsy(Lines& out, const Autopsy& autopsy, Detail detail, const PrintedFinding* printed) {
   if (detail == Detail::full) write_overview(out, autopsy);
-  write_findings(out, autopsy, detail);
+  write_findings(out, autopsy, detail, printed);
   for (const ProcessSummary& summary : autopsy.processes) {
     const Supervision* supervision = autopsy.supervision_of(*summary.process);
     const bool was_just_shown =

@@ -3,6 +3,7 @@
 #include "analysis/autopsy.h"
 #include "analysis/capture_view.h"
 #include "report/text/lines.h"
+#include "report/text/printed_finding.h"
 
 namespace kautopsy::report {
 
@@ -11,7 +12,8 @@ enum class Detail : uint8_t {
   full,
 };
 
-void write_autopsy(Lines& out, const analysis::Autopsy& autopsy, Detail detail);
+void write_autopsy(Lines& out, const analysis::Autopsy& autopsy, Detail detail,
+                   const PrintedFinding* printed = nullptr);
 void write_finding(Lines& out, const analysis::Finding& finding, const analysis::Autopsy& autopsy);
 void write_in_flight(Lines& out, const analysis::ProcessSummary& summary);
 void write_launches(Lines& out, const analysis::Autopsy& autopsy, analysis::Symbols& symbols);
