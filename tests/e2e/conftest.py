@@ -23,6 +23,7 @@ EXTRA_DRIVERS = ["pocl", "intel-opencl-rt"]
 def pytest_addoption(parser):
     parser.addoption("--build", type=Path, default=ROOT / "build")
     parser.addoption("--all", action="store_true", help="also the slow tests, warm caches and extra drivers")
+    parser.addoption("--refresh", action="store_true", help="write tests/expected again")
 
 
 def pytest_generate_tests(metafunc):

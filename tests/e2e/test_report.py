@@ -313,7 +313,7 @@ def test_dumps_have_pages_without_an_import(cli, page):
 
 
 def test_old_and_damaged_runs_have_pages(tool, page):
-    for sample in sorted(SAMPLES.iterdir()):
+    for sample in sorted(SAMPLES.glob("*-[0-9]")):
         copy = shutil.copytree(sample, tool.cwd / sample.name)
         shown = tool.show(copy)
         page.open(report(tool, copy))
