@@ -1,4 +1,4 @@
-"""Measures `kautopsy check` against the plain program and Oclgrind, in one run. See docs/benchmarks.md."""
+"""Measures `kautopsy check` beside the plain program and Oclgrind. See docs/reference/benchmarks.md."""
 
 import argparse
 import itertools

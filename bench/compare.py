@@ -1,4 +1,4 @@
-"""Measures `kautopsy compare`, beside NumPy and msprobe in the same run. See docs/benchmarks.md."""
+"""Measures `kautopsy compare`, beside NumPy and msprobe in the same run. See docs/reference/benchmarks.md."""
 
 import argparse
 import json

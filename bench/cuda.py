@@ -1,4 +1,4 @@
-"""Measures `run --cuda`. See docs/cuda.md.
+"""Measures `run --cuda`. See docs/reference/cuda.md.
 
 `launches` runs on the GPU if there is one, or else on the stand-in driver.
 `training` needs a GPU and PyTorch.

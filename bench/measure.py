@@ -1,4 +1,4 @@
-"""Measures what recording costs, as ratios to the plain program in the same run. See docs/benchmarks.md."""
+"""Measures what recording costs, beside the plain program. See docs/reference/benchmarks.md."""
 
 import argparse
 import json

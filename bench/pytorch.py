@@ -1,4 +1,4 @@
-"""Measures PyTorch's step time in each mode, beside detect_anomaly in the same run. See docs/benchmarks.md.
+"""Measures PyTorch's step time in each mode, beside detect_anomaly. See docs/reference/benchmarks.md.
 
 A workload is a module whose make() returns a model and a function that runs one step and returns the loss.
 FILE:NAME names another function. Each mode has a process of its own, and they take turns.

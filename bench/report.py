@@ -1,7 +1,7 @@
 """Measures the page and the trace of a run of a million launches, and the page of a comparison.
 
 The runs are of a real training loop under --stats. Opening lasts from the start of the navigation until the
-first frame that has all the plots and the table. See docs/benchmarks.md.
+first frame that has all the plots and the table. See docs/reference/benchmarks.md.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Measures scans against the read bandwidth in the same run, beside NumPy. See docs/benchmarks.md."""
+"""Measures scans beside the read bandwidth and NumPy, in one run. See docs/reference/benchmarks.md."""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-"""Measures the C API with millions of live tasks. See docs/benchmarks.md.
+"""Measures the C API with millions of live tasks. See docs/reference/benchmarks.md.
 
 Bookkeeping is the growth of resident memory, less the payload: the bytes of the names, shapes, addresses,
 argument block and tiling data that the runtime passed. Recording a task writes nothing to the journal.

@@ -18,11 +18,11 @@ class Attention(nn.Module):  # type: ignore[misc]
 model = nn.Sequential()
 model.add_module("attn", Attention())
 optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
-for length in (4, 3, 2, 0, 4):
+for step, length in enumerate((4, 3, 2, 0, 4)):
     batch = torch.ones(2, 4, 8)
     batch[1, length:] = 0
     optimizer.zero_grad()
     loss = model(batch).square().mean()
     loss.backward()
     optimizer.step()
-print("the last loss is", loss.item())
+    print(f"step {step}: the loss is {loss.item():.2f}")

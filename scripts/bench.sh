@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Measures the figures in docs/benchmarks.md. Run it on an idle machine.
+# Measures the figures in docs/reference/benchmarks.md. Run it on an idle machine.
 # `scripts/bench.sh NAME [ARGUMENTS]` runs only bench/NAME.py.
 set -euo pipefail
 # shellcheck source=scripts/common.sh

@@ -1,5 +1,5 @@
 /* kautopsy's C API: a runtime describes its tasks, so that "task 7 on stream 3 failed" becomes an autopsy.
- * docs/c-api.md is the manual. These rules hold for every function:
+ * docs/reference/c-api.md is the manual. These rules hold for every function:
  *
  *  - Any thread may call it, but no signal handler.
  *  - It copies what it is given. Only callbacks, their `user` pointers and addresses are kept.

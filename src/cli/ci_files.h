@@ -1,4 +1,4 @@
-// The files that a test suite keeps of a run. docs/ci.md describes them.
+// The files that a test suite keeps of a run. docs/guides/ci.md describes them.
 #pragma once
 
 #include <string>

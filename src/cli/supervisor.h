@@ -22,7 +22,7 @@ struct Job {
   std::function<void(const analysis::Autopsy&, Supervision&)> conclude;
 };
 
-// Returns the exit status that the contract in docs/usage.md gives.
+// Returns the exit status that the contract in docs/reference/usage.md gives.
 int supervise(const Job& job);
 
 }  // namespace kautopsy::cli

@@ -1,4 +1,4 @@
-// Which launches a Selection chooses. docs/selection.md has the rules.
+// Which launches a Selection chooses. docs/reference/selection.md has the rules.
 #pragma once
 
 #include <functional>

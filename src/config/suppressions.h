@@ -1,4 +1,4 @@
-// Findings that the user knows of. docs/check.md has the file's format.
+// Findings that the user knows of. docs/reference/check.md has the file's format.
 #pragma once
 
 #include <cstdint>

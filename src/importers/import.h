@@ -1,4 +1,4 @@
-// Turns the dumps of msprobe and of Ascend's runtime into a run. docs/import.md describes both.
+// Turns the dumps of msprobe and of Ascend's runtime into a run. docs/reference/import.md describes both.
 #pragma once
 
 #include <functional>

@@ -1,4 +1,4 @@
-// What an imported run may lack, and how it says so. docs/import.md describes such runs.
+// What an imported run may lack, and how it says so. docs/reference/import.md describes such runs.
 #pragma once
 
 #include <cmath>

@@ -1,4 +1,4 @@
-// Where things are in a run. docs/format.md has the layout.
+// Where things are in a run. docs/internals/format.md has the layout.
 #pragma once
 
 #include <optional>

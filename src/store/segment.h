@@ -1,4 +1,4 @@
-// The one container of a run: a header, then checksummed records. docs/format.md has the layout.
+// The one container of a run: a header, then checksummed records. docs/internals/format.md has the layout.
 #pragma once
 
 #include <functional>

@@ -1,4 +1,4 @@
-"""SARIF, writing suppressions, and the recipes of docs/ci.md, which are taken from that page."""
+"""SARIF, writing suppressions, and the recipes of docs/guides/ci.md, which are taken from that page."""
 
 import hashlib
 import json
@@ -42,7 +42,7 @@ def notices(run):
 
 
 def recipe(language, containing=""):
-    blocks = re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/ci.md").read_text(), re.DOTALL)
+    blocks = re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/guides/ci.md").read_text(), re.DOTALL)
     return next(block for block in blocks if containing in block)
 
 
@@ -179,7 +179,7 @@ endforeach()
     good, bad = (validated((cli.cwd / f"build/sarif/{name}.sarif").read_text()) for name in ("good", "bad"))
     assert (good["results"], places(bad["results"][0])[-1][0]) == ([], "bad.c")
 
-    (flag,) = re.findall(r"`(-DKAUTOPSY_FLAGS=.*?)`", (ROOT / "docs/ci.md").read_text())
+    (flag,) = re.findall(r"`(-DKAUTOPSY_FLAGS=.*?)`", (ROOT / "docs/guides/ci.md").read_text())
     shell(cli, f"cmake -B build {flag}; ctest --test-dir build")
     assert shell(cli, "cmake -B build -DKAUTOPSY_FLAGS=; ctest --test-dir build").returncode == 0
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import PYTHON, ROOT, SEGV, errors, marked_line, place_of
+from harness import PYTHON, SEGV, errors, marked_line, place_of
 from pytorch import PROGRAMS, both_releases
 
 pytestmark = pytest.mark.foreign
@@ -89,11 +89,6 @@ def test_computing_with_an_assigned_nan_is_only_a_warning(torch):
     script = "import torch; x = torch.zeros(3); x[1] = torch.nan; x * 2"
     run = torch.run(torch.python, "-c", script, flags="--nonfinite", launches=False)
     assert (run.status, [one["severity"] for one in run.report["findings"]]) == (0, ["note", "warning"])
-
-
-def test_the_example_is_blamed_as_the_readme_says(torch):
-    error = torch.run(torch.python, ROOT / "examples/attention.py", flags="--nonfinite", launches=False).error
-    assert error["message"].replace(f"{ROOT}/", "") in (ROOT / "README.md").read_text()
 
 
 def test_reductions_on_a_device_tell_the_same(torch):

@@ -1,4 +1,4 @@
-"""A user's tests, for the recipe in docs/ci.md. It is copied to test_kernels.py."""
+"""A user's tests, for the recipe in docs/guides/ci.md. It is copied to test_kernels.py."""
 
 import numpy as np
 import pyopencl as cl

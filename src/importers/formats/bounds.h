@@ -1,4 +1,4 @@
-// What a dump may ask of us. docs/import.md states these.
+// What a dump may ask of us. docs/reference/import.md states these.
 #pragma once
 
 #include <cstddef>

@@ -1,4 +1,4 @@
-// What `kautopsy export` chooses from a run, and what it calls each. docs/export.md has the rules.
+// What `kautopsy export` chooses from a run, and what it calls each. docs/reference/export.md has the rules.
 #pragma once
 
 #include <functional>

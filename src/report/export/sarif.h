@@ -1,4 +1,4 @@
-// A run's findings as SARIF 2.1.0, which code hosts and editors show beside the source. See docs/ci.md.
+// A run's findings as SARIF 2.1.0, which code hosts show beside the source. See docs/guides/ci.md.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// A run in the Trace Event Format, which Perfetto opens. docs/export.md describes its tracks.
+// A run in the Trace Event Format, which Perfetto opens. docs/reference/export.md describes its tracks.
 #pragma once
 
 #include <functional>

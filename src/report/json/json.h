@@ -1,4 +1,4 @@
-// The JSON that programs read. docs/json.md describes it; fields may be added, but never changed.
+// The JSON that programs read. docs/reference/json.md describes it; fields may be added, but never changed.
 #pragma once
 
 #include <ostream>

@@ -1,4 +1,4 @@
-// One HTML file that needs nothing else. web/ has what runs in the browser; docs/report.md describes it.
+// One HTML file that needs nothing else. web/ has what runs in the browser. See docs/reference/report.md.
 #pragma once
 
 #include <string>
