@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "analysis/resolver.h"
+#include "nonfinite/judge.h"
 #include "store/call_schema.h"
 
 namespace kautopsy::analysis {
@@ -189,7 +190,8 @@ void credit_senders(Autopsy& autopsy) {
   if (std::ranges::none_of(autopsy.findings, is_made)) return;
   for (Finding& finding : autopsy.findings) {
     const auto& facts = finding.incident.nonfinite;
-    if (facts && facts->source == Source::received) finding.incident.cause = Cause::nonfinite_note;
+    if (facts && facts->source == Source::received)
+      finding.incident.cause = nonfinite::judge_received(nonfinite::Sender::accused);
   }
 }
 

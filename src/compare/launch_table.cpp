@@ -17,6 +17,18 @@
 namespace kautopsy::analysis::comparing {
 namespace {
 
+// Whether an argument only says where or how a result is kept.
+bool is_incidental(std::string_view parameter, std::string_view text) {
+  constexpr std::string_view names =
+      " async_op copy cudnn_enable cudnn_enabled device dtype generator group half_to_float inplace "
+      "input_dtype layout memory_format non_blocking pin_memory requires_grad shape size timeout ";
+  const std::string name(parameter.substr(parameter.rfind('.') + 1));
+  if (names.find(' ' + name + ' ') != std::string_view::npos) return true;
+  // Dumps have them by position.
+  return std::ranges::any_of(std::array{"torch.", "mindspore.", "cuda", "npu", "cpu", "an object"},
+                             [&](const char* start) { return text.starts_with(start); });
+}
+
 uint64_t key_of(std::string_view text) { return Key().add(text).value(); }
 
 bool is_scalar(const ArgumentView& view, bool is_call) {
@@ -116,9 +128,9 @@ Kind kind_of_launch(const TaskView& view, const std::optional<EntryName>& entry)
   if (view.task.collective || view.op.starts_with("c10d::") || (entry && entry->kind == "Distributed"))
     return Kind::collective;
   if (entry && entry->phase == Phase::backward) return Kind::derives;
-  if (view.description) return kind_named(view.description->op.type);
+  if (view.description) return traits_of(view.description->op.type).error_growth;
   // A kernel's name promises nothing.
-  return view.call ? kind_named(plain_name(view.op)) : Kind::general;
+  return view.call ? traits_of(plain_name(view.op)).error_growth : Kind::general;
 }
 
 class TableBuilder {

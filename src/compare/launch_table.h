@@ -9,9 +9,11 @@
 #include "analysis/symbols.h"
 #include "compare/comparison.h"
 #include "compare/name_map.h"
-#include "compare/operator_kinds.h"
+#include "model/operators.h"
 
 namespace kautopsy::analysis::comparing {
+
+using Kind = ErrorGrowth;
 
 using Index = uint32_t;
 constexpr Index none = UINT32_MAX;

@@ -6,9 +6,9 @@
 
 #include "base/error.h"
 #include "base/json.h"
-#include "compare/operator_kinds.h"
 #include "config/values.h"
 #include "model/imported.h"
+#include "model/operators.h"
 
 namespace kautopsy::analysis::comparing {
 namespace {

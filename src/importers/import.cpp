@@ -14,14 +14,14 @@ namespace kautopsy::importers {
 namespace {
 
 // A dump has no clock that its ranks share, so findings get times that only order them.
-void order_leads(std::deque<ProcessWriter>& writers) {
-  std::vector<Lead*> leads;
+void order_findings(std::deque<ProcessWriter>& writers) {
+  std::vector<DumpFinding*> findings;
   for (ProcessWriter& writer : writers) {
-    for (Lead& lead : writer.search().leads()) leads.push_back(&lead);
+    for (DumpFinding& finding : writer.tracker().findings()) findings.push_back(&finding);
   }
-  std::ranges::stable_sort(leads, {}, &Lead::order);
+  std::ranges::stable_sort(findings, {}, &DumpFinding::order);
   uint64_t time = 0;
-  for (Lead* lead : leads) lead->incident.time_ns = ++time;
+  for (DumpFinding* finding : findings) finding->incident.time_ns = ++time;
 }
 
 void save_quotes(const Quotes& quotes, const store::RunDirectory& run) {
@@ -60,7 +60,7 @@ void import_dump(const Survey& survey, const store::RunDirectory& run,
   run.claim("", std::nullopt);
   ProgressLine progress("importing", survey.bytes, checkpoint);
   std::deque<ProcessWriter> writers;
-  std::map<std::pair<Path, std::string_view>, std::vector<NonfiniteSearch*>> jobs;
+  std::map<std::pair<Path, std::string_view>, std::vector<NonfiniteTracker*>> jobs;
   Quotes quotes;
   uint64_t launch_count = 0;
   for (const DumpProcess& process : survey.processes) {
@@ -71,14 +71,14 @@ void import_dump(const Survey& survey, const store::RunDirectory& run,
       read_ascend_dump(process, writer);
     }
     writer.end_launches();
-    jobs[{process.job, process.api}].push_back(&writer.search());
+    jobs[{process.job, process.api}].push_back(&writer.tracker());
     launch_count += writer.launch_count();
     for (const Unchecked& problem : writer.problems()) causes.push_back(problem.reason);
   }
   if (launch_count == 0) refuse(survey, causes);
   for (const auto& [file, cause] : survey.problems) writers.front().complain(file, cause);
   for (const auto& [job, ranks] : jobs) explain_across_ranks(ranks);
-  order_leads(writers);
+  order_findings(writers);
   for (ProcessWriter& writer : writers) writer.finish();
   save_quotes(quotes, run);
 }

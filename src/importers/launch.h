@@ -8,11 +8,12 @@
 
 #include "importers/formats/stored_tensor.h"
 #include "model/call.h"
+#include "nonfinite/specials.h"
 #include "store/definition.h"
 
 namespace kautopsy::importers {
 
-// What the search for non-finite values knows of a tensor besides its contents.
+// What is known of a tensor besides its contents.
 struct TensorHints {
   FirstIndices first;
   bool may_have_padding = false;
@@ -37,8 +38,8 @@ struct Launch {
   Phase phase = Phase::forward;
   bool is_module = false;
   bool lacks_inputs = false;
-  std::optional<Peers> peers;          // if it communicates
-  std::array<bool, 3> has_argument{};  // of each Special
+  std::optional<Peers> peers;  // if it communicates
+  BySpecial<bool> has_argument;
   std::vector<std::string> overflows;  // what its device signalled
 
   void add(Tensor tensor, Contents contents, TensorHints tensor_hints = {}) {

@@ -34,7 +34,7 @@ ProcessWriter::ProcessWriter(const store::RunDirectory& run, const DumpProcess& 
       tensors_(folder_.tensors()),
       inspections_(std::make_unique<store::Journal>(folder_.inspections(), std::nullopt,
                                                     segment_counter(counters_, Counter::inspections_end))),
-      search_(process.rank) {}
+      tracker_(process.rank) {}
 
 store::DefinitionRef ProcessWriter::define_stream(std::string device, uint64_t number) {
   const auto defined = define(Device{.api = std::string(api_), .name = std::move(device)});
@@ -52,7 +52,7 @@ void ProcessWriter::complain(const Path& file, std::string_view cause, std::stri
 void ProcessWriter::add(Launch& launch) {
   launch.task.id = ++last_id_;
   launch.task.launch = launch_count_++;
-  search_.add(launch);
+  tracker_.add(launch);
   Inspection inspection{std::move(launch.task), std::move(launch.tensors)};
   // The rest is in the call.
   for (Tensor& tensor : inspection.task.call != 0 ? std::span(inspection.tensors) : std::span<Tensor>())
@@ -70,16 +70,16 @@ void ProcessWriter::finish() {
     counters_.set(store::repeat_counter(counters_used), count);
     return counters_used++;
   };
-  for (Lead& lead : search_.leads()) {
-    Incident& incident = lead.incident;
+  for (DumpFinding& finding : tracker_.findings()) {
+    Incident& incident = finding.incident;
     incident.id = ++last_id_;
     incident.api = api_;
-    incident.counter = counter_with(lead.count);
-    incident.consequence_counter = counter_with(lead.consequence_count);
-    findings.append(incident, lead.needs);
+    incident.counter = counter_with(finding.count);
+    incident.consequence_counter = counter_with(finding.consequence_count);
+    findings.append(incident, finding.needs);
     // No capture is to come.
     findings.append(Evidence{.incident = incident.id, .is_final = true});
-    for (Consequence& consequence : lead.consequences) {
+    for (Consequence& consequence : finding.consequences) {
       consequence.incident = incident.id;
       findings.append(consequence);
     }
@@ -89,7 +89,7 @@ void ProcessWriter::finish() {
     findings.append(Unchecked{"", fmt::format("{} more files or entries in {} could not be read",
                                               unlisted_problems_, process_.command.front())});
   }
-  for (const Unchecked& gap : search_.unchecked()) findings.append(gap);
+  for (const Unchecked& gap : tracker_.unchecked()) findings.append(gap);
   counters_.set(Counter::launches, launch_count_);
   counters_.set(Counter::exited, 1);
 }

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "importers/launch.h"
-#include "importers/nonfinite_search.h"
+#include "importers/nonfinite_tracker.h"
 #include "importers/survey.h"
 #include "store/counters.h"
 #include "store/journal.h"
@@ -17,10 +17,10 @@ class ProcessWriter {
   ProcessWriter(const store::RunDirectory& run, const DumpProcess& process, Path root,
                 ProgressLine& progress);
 
-  // The folder that no name or link may lead out of.
+  // The folder that no name or link may finding out of.
   const Path& root() const { return root_; }
   ProgressLine& progress() const { return progress_; }
-  NonfiniteSearch& search() { return search_; }
+  NonfiniteTracker& tracker() { return tracker_; }
   uint64_t launch_count() const { return launch_count_; }
   const std::vector<Unchecked>& problems() const { return problems_; }
 
@@ -39,7 +39,7 @@ class ProcessWriter {
   // Numbers it, and takes its tensors.
   void add(Launch& launch);
   void end_launches() { inspections_.reset(); }
-  // Once the leads of all processes have their times.
+  // Once the findings of all processes have their times.
   void finish();
 
  private:
@@ -51,7 +51,7 @@ class ProcessWriter {
   store::CounterWriter counters_;
   store::TensorFolder tensors_;
   std::unique_ptr<store::Journal> inspections_;
-  NonfiniteSearch search_;
+  NonfiniteTracker tracker_;
   Id last_id_ = 0;
   uint64_t launch_count_ = 0;
   std::vector<Unchecked> problems_;

@@ -3,11 +3,11 @@
 
 #include <span>
 
-#include "importers/nonfinite_search.h"
+#include "importers/nonfinite_tracker.h"
 
 namespace kautopsy::importers {
 
 // For the processes of one job, once all are read.
-void explain_across_ranks(std::span<NonfiniteSearch* const> ranks);
+void explain_across_ranks(std::span<NonfiniteTracker* const> ranks);
 
 }  // namespace kautopsy::importers

@@ -1,7 +1,7 @@
 # All that adapters see.
 add_library(kautopsy_probe_headers INTERFACE)
 kautopsy_publish(kautopsy_probe_headers INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/include probe)
-target_link_libraries(kautopsy_probe_headers INTERFACE kautopsy_numeric kautopsy_store)
+target_link_libraries(kautopsy_probe_headers INTERFACE kautopsy_nonfinite kautopsy_numeric kautopsy_store)
 
 # libunwind also defines the C++ exception entry points. libgcc_s must come first, or they would mix.
 set(system_libraries

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "c_api/arguments.h"
-#include "c_api/lineage.h"
 #include "c_api/roomy_stack.h"
 #include "c_api/tensors.h"
 #include "probe/probe.h"
@@ -40,7 +39,64 @@ bool is_short(const std::shared_ptr<const Reading>& reading) {
   return reading && (!reading->contents.statistics || reading->contents.is_unfinished);
 }
 
+// Values are followed through each device's memory, by address.
+struct DeviceMemories {
+  Lineage lineage;
+  std::atomic<bool> has_new_gap = false;
+  std::atomic<bool> has_had_gap = false;
+};
+
+DeviceMemories& device_memories() {
+  auto& memories = PerProcess<DeviceMemories>::get();
+  if (memories.has_new_gap.exchange(false)) {
+    memories.has_had_gap = true;
+    memories.lineage.forget_all();
+  }
+  return memories;
+}
+
+void judge_by_address(Inspected& inspected, const Description& task) {
+  DeviceMemories& memories = device_memories();
+  const MemoryRef device{task.task_key.device};
+  bool is_finite = true;
+  for (size_t index = 0; index < task.tensors.size(); ++index) {
+    const PlacedTensor& placed = task.tensors[index];
+    Operand& operand = inspected.operands[index];
+    const DType number = part_of(operand.tensor.dtype);
+    operand.extent = Extent::packed(number, placed.address, packed_size(operand.tensor) / size_of(number));
+    operand.memory = device;
+    operand.is_dense = is_packed(operand.tensor);
+    // A strided tensor arrives packed, so its indices are no addresses.
+    if (!operand.is_dense) operand.span = span_of(placed).value_or(Range{});
+    operand.outside = memories.has_had_gap ? Source::uninspected : Source::upload;
+    if (operand.tensor.role == Role::output) operand.written_end = operand.extent.rows;
+    is_finite = is_finite && (!operand.after || operand.after->marks.empty());
+    if (operand.is_dense && operand.before && !is_short(operand.before) && operand.before->marks.empty() &&
+        !memories.lineage.is_empty())
+      memories.lineage.note_finite(device, operand.extent.range());
+  }
+  if (!is_finite) {
+    const OperatorTraits traits = traits_of(task.op.type);
+    inspected.circumstances = {.flow = traits.is_method ? Flow::computes : traits.flow,
+                               .is_exchange = traits.error_growth == ErrorGrowth::collective};
+  }
+  memories.lineage.judge(inspected);
+}
+
 }  // namespace
+
+void note_unjudged_outputs(const TaskRef& launch, const Description& task, Id error) {
+  Lineage& lineage = device_memories().lineage;
+  for (const PlacedTensor& placed : task.tensors) {
+    if (!is_written(placed.tensor.role)) continue;
+    lineage.note_written({task.task_key.device}, span_of(placed).value_or(Range{}), launch,
+                         error != 0 ? Source::overflow : Source::uninspected, error);
+  }
+}
+
+void note_unfollowed_launch() {
+  PerProcess<DeviceMemories>::get().has_new_gap.store(true, std::memory_order_relaxed);
+}
 
 Delivery::Delivery(TaskRef launch, Ref<Description> task, Wants wants)
     : launch_(std::move(launch)), task_(std::move(task)), wants_(wants), slots_(2 * task_->tensors.size()) {
@@ -138,8 +194,9 @@ void Delivery::judge(Id error) {
   const bool lacks_input = std::ranges::any_of(inspected.operands, [](const Operand& operand) {
     return is_floating(operand.tensor.dtype) && is_short(operand.before);
   });
+  if (wants_.stats) record_statistics(inspected);
   if (wants_.nonfinite && !lacks_input && error == 0) {
-    conclude_by_address(inspected, *task_);
+    judge_by_address(inspected, *task_);
     return;
   }
   for (const Operand& operand : inspected.operands) {
@@ -147,8 +204,6 @@ void Delivery::judge(Id error) {
     unchecked(launch_->name, fmt::format("{} is not finite, and without all inputs nobody can be blamed",
                                          operand.tensor.name));
   }
-  inspected.wants.nonfinite = false;
-  conclude(inspected);
   if (wants_.nonfinite) {
     note_unjudged_outputs(launch_, *task_, error);
   } else {

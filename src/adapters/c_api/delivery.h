@@ -11,6 +11,12 @@
 
 namespace kautopsy::probe::api {
 
+// For a launch that was not judged. `error` is the incident of its overflow, or 0.
+void note_unjudged_outputs(const TaskRef& launch, const Description& task, Id error);
+
+// A launch has ended without that or a judgement, so any memory may have been written.
+void note_unfollowed_launch();
+
 class Delivery {
  public:
   Delivery(TaskRef launch, Ref<Description> task, Wants wants);

@@ -95,7 +95,6 @@ void write_incident(IncidentDraft& draft, const ReportedFault& fault, const std:
   draft.stack = draft.refer_to(current_stack());
   if (draft.cause == Cause::nonfinite_error) {
     draft.nonfinite = Nonfinite{.source = Source::overflow};
-    const std::lock_guard lock(provenance_mutex());
     count_consequences_of(draft);
   }
   if (accused) {

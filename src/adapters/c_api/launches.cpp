@@ -7,7 +7,6 @@
 #include "c_api/arguments.h"
 #include "c_api/devices.h"
 #include "c_api/dumps.h"
-#include "c_api/lineage.h"
 #include "c_api/tensors.h"
 #include "probe/probe.h"
 #include "probe/process.h"

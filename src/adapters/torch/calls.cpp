@@ -151,7 +151,7 @@ std::vector<Magnitude> Growth::history() const {
 
 bool is_view(const abi::Call& call, const abi::Tensor& tensor) {
   // A region reuses the memory of inputs that it has done with.
-  if (!tensor.is_result || tensor.storage == nullptr || call.facts->kind == Kind::region) return false;
+  if (!tensor.is_result || tensor.storage == nullptr || call.facts->flow == Flow::opaque) return false;
   for (const abi::Tensor* other = call.tensors; !other->is_result; ++other) {
     if (other->storage == tensor.storage) return true;
   }

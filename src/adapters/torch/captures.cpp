@@ -66,8 +66,8 @@ std::string source_of(const abi::Call& call) {
 }
 
 std::string obstacle_in(const abi::Call& call) {
-  if (call.facts->kind == Kind::region) return fmt::format("a {} cannot run alone", call.facts->name);
-  if (call.facts->kind == Kind::collective) return "a collective cannot run alone";
+  if (call.facts->flow == Flow::opaque) return fmt::format("a {} cannot run alone", call.facts->name);
+  if (call.facts->is_collective) return "a collective cannot run alone";
   for (const abi::Tensor& tensor : std::span(call.tensors, call.tensor_count)) {
     if ((tensor.sight != abi::Sight::plain && tensor.sight != abi::Sight::empty) ||
         dtype_of(tensor.dtype) == DType::unknown)

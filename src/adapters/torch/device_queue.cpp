@@ -56,8 +56,7 @@ void DeviceQueue::add(Operation operation, bool is_urgent) {
     judge();
     if (is_empty()) {
       conclude(operation);
-      const std::lock_guard lock(probe::provenance_mutex());
-      lineage().sweep(added_, judged_);
+      lineage().sweep(added_, judged_, services().storage_is_alive);
       return;
     }
   }
@@ -67,7 +66,10 @@ void DeviceQueue::add(Operation operation, bool is_urgent) {
 }
 
 void DeviceQueue::add(std::shared_ptr<Node> node) {
-  note_survivors(*node);
+  // The formula has returned, so the storages that are still there are its results.
+  std::erase_if(node->candidates, [](const probe::MemoryRef& storage) {
+    return !services().storage_is_alive(storage.holder.get());
+  });
   if (is_empty()) {
     conclude(*node);
   } else {
@@ -118,8 +120,7 @@ void DeviceQueue::judge_up_to(uint64_t overdue) {
   }
   if (spent_.empty()) return;
   spent.swap(spent_);
-  const std::lock_guard provenance(probe::provenance_mutex());
-  lineage().sweep(added_, judged_);
+  lineage().sweep(added_, judged_, services().storage_is_alive);
 }
 
 void DeviceQueue::judge() { judge_up_to(0); }

@@ -5,7 +5,7 @@
 #include <deque>
 #include <variant>
 
-#include "torch/judge.h"
+#include "torch/operation.h"
 
 namespace kautopsy::pytorch {
 

@@ -1,23 +1,10 @@
 // What an operator's schema and name say of it.
 #pragma once
 
-#include "model/tensor.h"
+#include "model/operators.h"
 #include "torch/bridge/abi.h"
 
 namespace kautopsy::pytorch {
-
-enum class Kind : uint8_t {
-  computes,
-  moves,      // it stores only values of its arguments, and constants
-  negates,    // the same, but for their signs
-  allocates,  // and leaves the memory as it is
-  adopts,     // memory that was filled outside of any operator
-  reshapes,   // without touching the numbers
-  collective,
-  region,  // compiled or captured, and opaque
-};
-
-constexpr bool is_written(Role role) { return role == Role::output || role == Role::inout; }
 
 struct Slot {
   std::string name;
@@ -28,7 +15,8 @@ struct Slot {
 struct Facts {
   std::string name;
   std::string overload;
-  Kind kind = Kind::computes;
+  Flow flow = Flow::computes;
+  bool is_collective = false;
   bool is_pointwise = false;
   bool writes_arguments = false;
   bool updates_loss_scale = false;

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <cmath>
-
 #include "probe/probe.h"
 #include "probe/process.h"
 #include "torch/device/streams.h"
@@ -27,7 +25,7 @@ bool computes_from_numbers(const abi::Call& call) {
   const auto is_operand = [&](const abi::Tensor& tensor) {
     return call.facts->role_of(tensor) == Role::input && is_floating(dtype_of(tensor.dtype));
   };
-  return call.facts->kind == Kind::computes &&
+  return call.facts->flow == Flow::computes &&
          std::any_of(call.tensors, call.tensors + call.tensor_count, is_operand);
 }
 
@@ -47,12 +45,11 @@ void report_unreadable(const abi::Call& call, const abi::Tensor& tensor) {
 std::vector<probe::ScalarOperand> nonfinite_scalars(const abi::Call& call) {
   std::vector<probe::ScalarOperand> found;
   for (const abi::Scalar& scalar : std::span(call.scalars, call.scalar_count)) {
-    if (std::isfinite(scalar.real) || scalar.slot >= call.facts->parameters.size()) continue;
+    const std::optional<Special> value = special_of(scalar.real);
+    if (!value || scalar.slot >= call.facts->parameters.size()) continue;
     const std::string& name = call.facts->parameters[scalar.slot].name;
     // The order of a norm is no operand.
-    if (name == "p" || name == "ord") continue;
-    const Special infinity = scalar.real > 0 ? Special::posinf : Special::neginf;
-    found.push_back({name, std::isnan(scalar.real) ? Special::nan : infinity});
+    if (name != "p" && name != "ord") found.push_back({name, *value});
   }
   return found;
 }
@@ -82,7 +79,7 @@ void deepen(const abi::Call& call, const KnownCall& known, Operation& operation)
         is_remote(tensor.device) || (role != Role::input && !side.after.contents))
       continue;
     const std::optional<Contents> kept = readout.contents;
-    look_at(tensor, {.marks = true}, readout);
+    read_now(tensor, {.marks = true}, readout);
     if (kept && !kept->hash.empty()) readout.contents = kept;
     if (const auto first = readout.firsts.at(static_cast<size_t>(Special::nan)))
       side.is_poison = is_poison(tensor, *first);
@@ -96,7 +93,6 @@ void OperatorInspection::choose(const abi::Call& call, const Task& task) {
   const uint64_t period = probe::is_watching() ? probe::watch_period() : 0;
   if (period != 0 && period != last_period.load(std::memory_order_relaxed)) {
     device_queue().flush();
-    const std::lock_guard lock(probe::provenance_mutex());
     if (last_period.exchange(period) != period) lineage().forget_all();
   }
   if (probe::is_watching()) {
@@ -107,7 +103,7 @@ void OperatorInspection::choose(const abi::Call& call, const Task& task) {
   if (wants_.tools != 0)
     probe::unchecked("", "the checks of `kautopsy check` do not apply to PyTorch's operators");
   // Fresh memory must be known whatever is selected.
-  if (call.facts->kind == Kind::allocates && period != 0)
+  if (call.facts->flow == Flow::allocates && period != 0)
     wants_.nonfinite = wants_.nonfinite || !wants_.stats;
   if (!wants_.nonfinite) note_gap();
 }
@@ -125,53 +121,55 @@ void OperatorInspection::readout(const abi::Tensor& tensor, bool needs_moments, 
   if (is_scanned_there(tensor, depth(needs_moments))) {
     scans_.push_back({&tensor, &readout, is_conditional});
   } else {
-    look_at(tensor, depth(needs_moments), readout);
+    read_now(tensor, depth(needs_moments), readout);
   }
 }
 
-void OperatorInspection::begin(const abi::Call& call, const Task& task, const Context& context) {
+void OperatorInspection::begin(const abi::Call& call, const Task& task, const Context& context,
+                               const DeviceStream* uncaptured) {
   if (call.site != nullptr && call.site->scales_loss) scaled_step = task.step.value_or(0);
   context_ = context;
+  uncaptured_ = uncaptured;
   choose(call, task);
   const Facts& facts = *call.facts;
-  if (facts.kind == Kind::reshapes) wants_ = {};
+  if (facts.flow == Flow::reshapes) wants_ = {};
   if (!wants_.any()) return;
   scans_.clear();
   sides_.clear();
   sides_.resize(call.tensor_count);
-  if (facts.kind == Kind::region)
+  if (facts.flow == Flow::opaque)
     probe::unchecked(facts.name,
                      "only its inputs and outputs are inspected, and not the operators inside it");
-  if (!facts.writes_arguments && facts.kind != Kind::collective) return;
+  if (!facts.writes_arguments && !facts.is_collective) return;
   // What it leaves alone can be read afterwards, and mostly need not be.
-  for (size_t index = 0; index < call.tensor_count && facts.kind != Kind::allocates; ++index) {
+  for (size_t index = 0; index < call.tensor_count && facts.flow != Flow::allocates; ++index) {
     const abi::Tensor& tensor = call.tensors[index];
     const Role role = facts.role_of(tensor);
     const auto is_overwriting = [&](const abi::Tensor& other) {
       return other.storage == tensor.storage && is_written(facts.role_of(other));
     };
-    if (role == Role::output || role == Role::workspace || facts.kind == Kind::adopts || !is_wanted(tensor))
+    if (role == Role::output || role == Role::workspace || facts.flow == Flow::adopts || !is_wanted(tensor))
       continue;
     if (!facts.lets_inputs_go && role != Role::inout &&
         std::none_of(call.tensors, call.tensors + call.tensor_count, is_overwriting))
       continue;
-    readout(tensor, facts.kind == Kind::region && !is_remote(tensor.device), sides_[index].before);
-    if (facts.kind == Kind::region) sides_[index].storage = refer_to_storage(tensor);
+    readout(tensor, facts.flow == Flow::opaque && !is_remote(tensor.device), sides_[index].before);
+    if (facts.flow == Flow::opaque) sides_[index].storage = refer_to_storage(tensor);
   }
-  start_scans(scans_, depth(false));
+  start_scans(scans_, depth(false), uncaptured_);
 }
 
 // Returns whether it has any.
-bool OperatorInspection::look_at_outputs(const abi::Call& call, const KnownCall& known, bool needs_moments) {
+bool OperatorInspection::read_outputs(const abi::Call& call, const KnownCall& known, bool needs_moments) {
   const Facts& facts = *call.facts;
-  bool has_output = facts.kind == Kind::adopts || facts.kind == Kind::collective;
+  bool has_output = facts.flow == Flow::adopts || facts.is_collective;
   for (const uint32_t index : known.listed) {
     const abi::Tensor& tensor = call.tensors[index];
     if (!is_written(facts.role_of(tensor)) || is_view(call, tensor)) continue;
     has_output = true;
     if (!is_readable(tensor)) report_unreadable(call, tensor);
     // A collective's results are still on their way.
-    if (!is_wanted(tensor) || facts.kind == Kind::allocates || facts.kind == Kind::collective) continue;
+    if (!is_wanted(tensor) || facts.flow == Flow::allocates || facts.is_collective) continue;
     // What has not landed yet will be what its source is now.
     const abi::Tensor* source = source_in_flight(call, tensor);
     if (source == nullptr ||
@@ -184,7 +182,7 @@ bool OperatorInspection::look_at_outputs(const abi::Call& call, const KnownCall&
   return has_output;
 }
 
-void OperatorInspection::look_at_inputs(const abi::Call& call, const KnownCall& known, bool is_conditional) {
+void OperatorInspection::read_inputs(const abi::Call& call, const KnownCall& known, bool is_conditional) {
   for (const uint32_t index : known.listed) {
     const abi::Tensor& tensor = call.tensors[index];
     Readout& before = sides_[index].before;
@@ -202,9 +200,8 @@ void OperatorInspection::pass(const abi::Call& call, const Task& task, const Kno
     const abi::Tensor& tensor = call.tensors[index];
     const Readout& after = sides_[index].after;
     if (is_sampled && is_floating(dtype_of(tensor.dtype))) largest = std::max(largest, after.largest());
-    if (!after.contents || !tensor.is_dense || lineage().is_empty()) continue;
-    const std::lock_guard lock(probe::provenance_mutex());
-    lineage().clear(tensor.storage, span_of(tensor), tensor.storage_size);
+    if (after.contents && tensor.is_dense && !lineage().is_empty())
+      lineage().note_finite(storage_of(tensor), span_of(tensor));
   }
   if (is_sampled) known.growth->add({task.step.value_or(0), task.launch.value_or(0), largest});
   if (!wants_.stats) return;
@@ -218,16 +215,17 @@ void OperatorInspection::pass(const abi::Call& call, const Task& task, const Kno
   probe::record_inspection(record_, known.needs);
 }
 
-Operation OperatorInspection::operation_for(const abi::Call& call, const Task& task, const KnownCall& known) {
-  const bool is_scaled = context_.phase == Phase::backward || call.facts->kind == Kind::collective ||
+Operation OperatorInspection::operation_for(const abi::Call& call, probe::TaskRef launch,
+                                            const KnownCall& known) {
+  const bool is_scaled = context_.phase == Phase::backward || call.facts->is_collective ||
                          (call.site != nullptr && (call.site->scales_loss || call.site->ends_scaled_step));
-  const Site* site = context_.maker.site != nullptr ? context_.maker.site : call.site;
-  Operation operation{.launch = lasting_copy(task, known, Progress::complete),
+  const bool is_in_scaled_step = scaled_step == launch->step;
+  Operation operation{.launch = std::move(launch),
                       .call = known.call,
                       .facts = call.facts,
-                      .place = (site != nullptr ? site->place : "") + " " + known.call->node,
+                      .site = context_.maker.site != nullptr ? context_.maker.site : call.site,
                       .wants = wants_,
-                      .is_scaled = is_scaled && scaled_step == task.step,
+                      .is_scaled = is_scaled && is_in_scaled_step,
                       .follows_gap = has_gap,
                       .scalars = nonfinite_scalars(call),
                       .growth = known.growth};
@@ -235,44 +233,45 @@ Operation OperatorInspection::operation_for(const abi::Call& call, const Task& t
     const abi::Tensor& tensor = call.tensors[index];
     Side& side = operation.sides.emplace_back(std::move(sides_[index]));
     if (!is_wanted(tensor) || is_view(call, tensor)) continue;
-    if (!side.storage) side.storage = refer_to_storage(tensor);
+    if (!side.storage.holder) side.storage = refer_to_storage(tensor);
     side.span = span_of(tensor);
-    std::tie(side.storage_size, side.count, side.is_dense) =
-        std::tuple(tensor.storage_size, tensor.count, tensor.is_dense);
+    side.count = tensor.count;
+    side.is_dense = tensor.is_dense;
   }
   return operation;
 }
 
 void OperatorInspection::end(const abi::Call& call, const Task& task, const KnownCall& known, Scopes& scopes,
-                             const SavedCall* snapshot, bool is_requested) {
+                             const SavedCall* snapshot, bool is_requested, probe::TaskRef lasting) {
   if (!wants_.any() || call.has_thrown) return;
   const Facts& facts = *call.facts;
   sides_.resize(call.tensor_count);
   const bool is_sampled = wants_.nonfinite && (wants_.stats || known.growth->is_due(task.step.value_or(0)));
   const bool needs_moments = is_sampled || facts.updates_loss_scale;
-  if (!look_at_outputs(call, known, needs_moments)) return;
+  if (!read_outputs(call, known, needs_moments)) return;
   const bool is_suspect = std::ranges::any_of(sides_, [&](const Side& side) {
     const auto& after = side.after.contents;
     return after && (!after->problem.empty() || (wants_.nonfinite && side.after.nonfinite() > 0));
   });
-  const bool needs_inputs = is_suspect || wants_.stats || facts.kind == Kind::adopts;
-  if (needs_inputs || !scans_.empty()) look_at_inputs(call, known, !needs_inputs);
+  const bool needs_inputs = is_suspect || wants_.stats || facts.flow == Flow::adopts;
+  if (needs_inputs || !scans_.empty()) read_inputs(call, known, !needs_inputs);
   const bool is_waiting = !scans_.empty() || !device_queue().is_empty();
-  start_scans(scans_, depth(needs_moments));
-  const bool is_ordinary = facts.kind != Kind::allocates && facts.kind != Kind::adopts &&
-                           facts.kind != Kind::collective && !facts.updates_loss_scale;
+  start_scans(scans_, depth(needs_moments), uncaptured_);
+  const bool is_ordinary = facts.flow != Flow::allocates && facts.flow != Flow::adopts &&
+                           !facts.is_collective && !facts.updates_loss_scale;
   const auto has_ticket = [](const Side& side) { return side.before.ticket.has_value(); };
   if (is_ordinary && !is_suspect && !is_waiting && std::ranges::none_of(sides_, has_ticket)) {
     pass(call, task, known, is_sampled);
     return;
   }
-  Operation operation = operation_for(call, task, known);
+  if (!lasting) lasting = lasting_copy(task, known, Progress::complete);
+  Operation operation = operation_for(call, std::move(lasting), known);
   operation.is_sampled = is_sampled;
   for (const Side& side : operation.sides) {
     const auto& after = side.after.contents;
     if (after && !after->statistics)
       probe::unchecked(facts.name, "an output was not inspected: " + after->problem);
-    if (context_.is_in_formula && (after || side.after.ticket) && side.storage)
+    if (context_.is_in_formula && (after || side.after.ticket) && side.storage.holder)
       scopes.node()->candidates.push_back(side.storage);
   }
   if (context_.is_in_formula) operation.node = scopes.node();

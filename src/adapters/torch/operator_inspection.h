@@ -2,29 +2,32 @@
 #pragma once
 
 #include "torch/device/driver.h"
-#include "torch/judge.h"
+#include "torch/operation.h"
 
 namespace kautopsy::pytorch {
 
 class OperatorInspection {
  public:
-  void begin(const abi::Call& call, const Task& task, const Context& context);
-  // `snapshot` may be null. `is_requested` gets the verdict while the tensors are there.
+  // `uncaptured` is a stream that has just been found to record no graph, or null.
+  void begin(const abi::Call& call, const Task& task, const Context& context, const DeviceStream* uncaptured);
+  // `is_requested` gets the verdict while the tensors are there. `snapshot` and `lasting`, which is a copy of
+  // the task, may be null.
   void end(const abi::Call& call, const Task& task, const KnownCall& known, Scopes& scopes,
-           const SavedCall* snapshot, bool is_requested);
+           const SavedCall* snapshot, bool is_requested, probe::TaskRef lasting);
 
  private:
   void choose(const abi::Call& call, const Task& task);
   bool is_wanted(const abi::Tensor& tensor) const;
   probe::Depth depth(bool needs_moments) const;
   void readout(const abi::Tensor& tensor, bool needs_moments, Readout& readout, bool is_conditional = false);
-  bool look_at_outputs(const abi::Call& call, const KnownCall& known, bool needs_moments);
-  void look_at_inputs(const abi::Call& call, const KnownCall& known, bool is_conditional);
+  bool read_outputs(const abi::Call& call, const KnownCall& known, bool needs_moments);
+  void read_inputs(const abi::Call& call, const KnownCall& known, bool is_conditional);
   void pass(const abi::Call& call, const Task& task, const KnownCall& known, bool is_sampled);
-  Operation operation_for(const abi::Call& call, const Task& task, const KnownCall& known);
+  Operation operation_for(const abi::Call& call, probe::TaskRef launch, const KnownCall& known);
 
   probe::Wants wants_;
   Context context_;
+  const DeviceStream* uncaptured_ = nullptr;
   std::vector<Side> sides_;  // one for each tensor of the abi::Call
   std::vector<Scan> scans_;  // that devices are yet to be given
   Inspection record_;        // kept for its memory

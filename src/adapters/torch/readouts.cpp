@@ -37,7 +37,7 @@ void read_view(const numeric::View& view, probe::Depth depth, Readout& readout) 
         depth.moments ? numeric::scan(view) : numeric::count_nonfinite(view);
   } else {
     probe::Reading reading = probe::read_tensor(view, depth);
-    for (const Special value : probe::specials)
+    for (const Special value : specials)
       readout.firsts.at(static_cast<size_t>(value)) = reading.marks.first(value);
     readout.contents = std::move(reading.contents);
   }
@@ -70,9 +70,11 @@ uint64_t mark_for(DType dtype) {
 
 }  // namespace
 
-StorageRef refer_to_storage(const abi::Tensor& tensor) {
+probe::MemoryRef refer_to_storage(const abi::Tensor& tensor) {
   services().hold_storage(tensor.storage);
-  return {tensor.storage, services().release_storage};
+  probe::MemoryRef storage = storage_of(tensor);
+  storage.holder.reset(tensor.storage, services().release_storage);
+  return storage;
 }
 
 probe::Range span_of(const abi::Tensor& tensor) {
@@ -86,12 +88,6 @@ bool is_readable(const abi::Tensor& tensor) {
   // A storage can be made smaller than the tensors in it.
   return tensor.sight <= abi::Sight::sparse_values && dtype_of(tensor.dtype) != DType::unknown &&
          span_of(tensor).end <= tensor.storage_size;
-}
-
-uint64_t Readout::count(Special value) const {
-  if (!contents || !contents->statistics) return 0;
-  const Statistics& counts = *contents->statistics;
-  return std::array{counts.nan, counts.posinf, counts.neginf}.at(static_cast<size_t>(value));
 }
 
 double Readout::largest() const {
@@ -109,7 +105,7 @@ bool is_scanned_there(const abi::Tensor& tensor, probe::Depth depth) {
   return is_remote(tensor.device) && !depth.save && probe::process_config().reduction != Reduction::host;
 }
 
-void look_at(const abi::Tensor& tensor, probe::Depth depth, Readout& readout) {
+void read_now(const abi::Tensor& tensor, probe::Depth depth, Readout& readout) {
   if (!is_remote(tensor.device)) {
     read_on_host(tensor, depth, readout);
     return;

@@ -7,9 +7,12 @@
 
 namespace kautopsy::pytorch {
 
-// A weak reference to a storage.
-using StorageRef = std::shared_ptr<void>;
-StorageRef refer_to_storage(const abi::Tensor& tensor);
+// It holds no reference.
+inline probe::MemoryRef storage_of(const abi::Tensor& tensor) {
+  return {reinterpret_cast<uintptr_t>(tensor.storage), tensor.storage_size};
+}
+// It holds a weak one.
+probe::MemoryRef refer_to_storage(const abi::Tensor& tensor);
 
 // The bytes of its storage from its first element to its last.
 probe::Range span_of(const abi::Tensor& tensor);
@@ -37,7 +40,7 @@ Ticket ticket_for(const abi::Tensor& tensor, probe::Depth depth, std::shared_ptr
                   decltype(Ticket::collect) collect);
 
 struct Readout {
-  uint64_t count(Special value) const;
+  uint64_t count(Special value) const { return contents ? count_of(value, contents->statistics) : 0; }
   uint64_t nonfinite() const {
     return contents && contents->statistics ? contents->statistics->nonfinite() : 0;
   }
@@ -53,7 +56,7 @@ struct Readout {
 bool is_scanned_there(const abi::Tensor& tensor, probe::Depth depth);
 
 // On the host, from a copy if need be. Without moments, the statistics count only what is not finite.
-void look_at(const abi::Tensor& tensor, probe::Depth depth, Readout& readout);
+void read_now(const abi::Tensor& tensor, probe::Depth depth, Readout& readout);
 
 // Its elements in row-major order. Throws std::runtime_error if the device does not give them.
 std::string packed_copy(const abi::Tensor& tensor);

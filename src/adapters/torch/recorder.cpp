@@ -33,7 +33,7 @@ std::optional<abi::Device> remote_device_of(const abi::Call& call) {
 bool gives_device_work(const abi::Call& call) {
   const Facts& facts = *call.facts;
   if (facts.may_fault) return true;
-  if (facts.kind == Kind::allocates || facts.kind == Kind::adopts || facts.kind == Kind::reshapes)
+  if (facts.flow == Flow::allocates || facts.flow == Flow::adopts || facts.flow == Flow::reshapes)
     return false;
   const auto is_new = [&](const abi::Tensor& tensor) { return tensor.is_result && !is_view(call, tensor); };
   return facts.writes_arguments || (call.has_thrown && !facts.waits_for_device) ||
@@ -90,7 +90,8 @@ bool Recorder::begin(const abi::Call& call) {
   if (call.site == nullptr && !context_.is_in_backward && has_collectives()) return false;
   DeviceStream* stream = stream_for(call);
   const Config& config = probe::process_config();
-  if (stream != nullptr && (probe::is_watching() || config.snapshot) && stream->is_capturing()) {
+  const DeviceStream* asked = probe::is_watching() || config.snapshot ? stream : nullptr;
+  if (asked != nullptr && asked->is_capturing()) {
     probe::unchecked("",
                      "the operators in a graph are not recorded; run its code without the graph to see them");
     return false;
@@ -103,12 +104,12 @@ bool Recorder::begin(const abi::Call& call) {
   task.name = call.facts->name;
   probe::stamp(task, true);
   probe::number_launch(runtime(), task);
-  task.collective = call.facts->kind == Kind::collective ? join_collective(call) : std::nullopt;
+  task.collective = call.facts->is_collective ? join_collective(call) : std::nullopt;
   is_requested_ = !config.capture.empty() && config.capture.contains(task.launch.value_or(0));
   is_journaled_ = false;
   if (is_requested_ || (config.snapshot && call.facts->writes_arguments))
     snapshot_ = save_call(call, Moment::before, nullptr);
-  inspection_.begin(call, task, context_);
+  inspection_.begin(call, task, context_, asked);
   if (call.python_thread != nullptr) python_thread_.store(call.python_thread, std::memory_order_relaxed);
   stream_ = stream;
   if (stream != nullptr) open_on_stream(call);
@@ -145,10 +146,9 @@ void Recorder::returned() {
   running_ = nullptr;
 }
 
-void Recorder::queue_on_stream(const abi::Call& call, const SavedCall* snapshot) {
+void Recorder::queue_on_stream(const abi::Call& call, const SavedCall* snapshot, const probe::TaskRef& work) {
   const Launch& launch = current();
-  if (gives_device_work(call))
-    stream_->add(lasting_copy(launch.task, *launch.known, launch.progress), is_fenced_);
+  if (work) stream_->add(work, is_fenced_);
   if (probe::process_config().sync) {
     stream_->synchronize();
   } else if (call.has_thrown) {
@@ -207,12 +207,15 @@ void Recorder::end(const abi::Call& call) {
     probe::record_launch(launch.task, launch.known->needs, launch.progress);
   }
   note_nodes(call.autograd_thread, call.first_node, call.end_node, {call.site, &call.facts->name});
-  if (call.facts->kind == Kind::collective)
+  if (call.facts->is_collective)
     follow_collective(lasting_copy(launch.task, *launch.known, Progress::running), call, stream_,
                       position_at_begin_);
-  if (stream_ != nullptr) queue_on_stream(call, snapshot.get());
+  probe::TaskRef work;
+  if (stream_ != nullptr && gives_device_work(call))
+    work = lasting_copy(launch.task, *launch.known, launch.progress);
+  if (stream_ != nullptr) queue_on_stream(call, snapshot.get(), work);
   if (is_requested_) capture_as_requested(call, snapshot.get());
-  inspection_.end(call, launch.task, *launch.known, scopes_, snapshot.get(), is_requested_);
+  inspection_.end(call, launch.task, *launch.known, scopes_, snapshot.get(), is_requested_, std::move(work));
   if (call.facts->waits_for_device) device_queue().judge();
   open_stream.reset();
   if (stream_ != nullptr && stream_->health().has_failed())

@@ -47,7 +47,8 @@ class Recorder {
   void describe(const abi::Call& call);
   DeviceStream* stream_for(const abi::Call& call);
   void open_on_stream(const abi::Call& call);
-  void queue_on_stream(const abi::Call& call, const SavedCall* snapshot);
+  // `work` is the launch, or null if it has given the device none.
+  void queue_on_stream(const abi::Call& call, const SavedCall* snapshot, const probe::TaskRef& work);
   void capture_as_requested(const abi::Call& call, const SavedCall* snapshot);
   // These need `mutex_`, and an operator that is running.
   probe::TaskRef running_launch();

@@ -6,7 +6,7 @@
 
 #include "probe/process.h"
 #include "probe/threads.h"
-#include "torch/judge.h"
+#include "torch/operation.h"
 
 namespace kautopsy::pytorch {
 namespace {
@@ -90,7 +90,7 @@ Context Scopes::context_of(const abi::Call& call) const {
   const Evaluation& innermost = evaluations_.back();
   if (call.site != nullptr && call.site->is_recomputing) return {.is_in_backward = true};
   return {Phase::backward, innermost.name, innermost.maker,
-          innermost.is_in_node && call.site == innermost.site && call.facts->kind != Kind::region, true};
+          innermost.is_in_node && call.site == innermost.site && call.facts->flow != Flow::opaque, true};
 }
 
 const std::shared_ptr<Node>& Scopes::node() {

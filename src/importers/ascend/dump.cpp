@@ -6,8 +6,8 @@
 #include "importers/ascend/opdebug.h"
 #include "importers/formats/tensor_files.h"
 #include "importers/formats/words.h"
-#include "importers/habits.h"
 #include "importers/readers.h"
+#include "model/operators.h"
 #include "store/description_schema.h"
 
 namespace kautopsy::importers {

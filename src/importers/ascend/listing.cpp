@@ -131,7 +131,7 @@ class Lister {
       if (named.overflows.size() < most_listed) named.overflows.push_back(record.text());
       return;
     }
-    writer_.search().add_stray_overflow(record.text() + "; the dump has no such operator", folder_.step);
+    writer_.tracker().add_stray_overflow(record.text() + "; the dump has no such operator", folder_.step);
   }
 
   const DumpFolder& folder_;

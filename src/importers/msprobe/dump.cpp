@@ -2,10 +2,10 @@
 
 #include "importers/formats/bounds.h"
 #include "importers/formats/words.h"
-#include "importers/habits.h"
 #include "importers/msprobe/values.h"
 #include "importers/readers.h"
 #include "model/imported.h"
+#include "model/operators.h"
 #include "store/call_schema.h"
 
 namespace kautopsy::importers {

@@ -210,9 +210,7 @@ bool EntryValues::add_numbers(std::span<const JsonValue> numbers, const std::str
   for (const JsonValue number : numbers) {
     const double real = real_number(number.text()).value_or(0);
     are_whole ? append(signed_number(number.text()).value_or(real != 0 ? 1 : 0)) : append(real);
-    if (std::isfinite(real)) continue;
-    const Special infinity = real > 0 ? Special::posinf : Special::neginf;
-    launch_.has_argument.at(static_cast<size_t>(std::isnan(real) ? Special::nan : infinity)) = true;
+    if (const auto value = special_of(real)) launch_.has_argument[*value] = true;
   }
   parameters_.push_back({.name = name,
                          .type = clipped(type),

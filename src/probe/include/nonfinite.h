@@ -1,149 +1,129 @@
-// Where values that are not finite came from, and what they amount to.
+// How an adapter that reads a launch's tensors itself has them judged. It hands over what it has read, and
+// the probe keeps track of where each value that is not finite came from.
 #pragma once
 
-#include <array>
-#include <cstdint>
+#include <atomic>
 #include <functional>
-#include <map>
 #include <memory>
-#include <mutex>
-#include <span>
 #include <string>
 #include <vector>
 
-#include "model/nonfinite.h"
-#include "model/signature.h"
+#include "nonfinite/judge.h"
 #include "probe/readouts.h"
 
 namespace kautopsy::probe {
 
-inline constexpr std::array<Special, 3> specials{Special::nan, Special::posinf, Special::neginf};
+class Provenance;
 
-struct ValueOrigin {
-  Source source = Source::unknown;
-  TaskRef task;
-  Ref<Allocation> allocation;
-  Id error = 0;      // the incident that has reported it as one
-  TaskRef rewriter;  // the first launch that may have computed the same value over it
-  mutable bool was_noted = false;
-};
-using ValueOriginRef = std::shared_ptr<const ValueOrigin>;
-
-// For each byte and value: whom to ask if that value is found there. Not thread-safe.
-class Provenance {
- public:
-  // `rest` answers for what nobody has written.
-  explicit Provenance(ValueOriginRef rest) : rest_(std::move(rest)) {}
-
-  void assign(Range range, Special value, const ValueOriginRef& origin);
-  void assign(Range range, const ValueOriginRef& origin);
-  void copy(const Provenance& from, Range range, uint64_t destination);
-
-  // Covers the range, in rising order.
-  void for_each(Range range, Special value,
-                const std::function<void(Range, const ValueOriginRef&)>& visit) const;
-
- private:
-  struct Piece {
-    uint64_t end;
-    ValueOriginRef origin;
-  };
-
-  ValueOriginRef rest_;
-  std::array<std::map<uint64_t, Piece>, 3> pieces_;
-};
-
-// What the stores to a tensor can carry besides computed values, with this launch's arguments.
+// What a kernel's source says that the stores to a tensor can carry, with this launch's arguments.
 struct Explanations {
-  std::array<Source, 3> of_value{};  // by Special: constant, scalar, reinterpreted, or unknown for none
-  bool computes = true;              // else it only moves values
-  bool is_known = true;              // else there was no source to tell
-  uint64_t moves_from = 0;           // a bit for each argument whose values it can store unchanged
+  std::optional<Flow> flow;    // in place of the launch's
+  BySpecial<Source> of_value;  // constant, scalar, reinterpreted, poison, or unknown for none
+  uint64_t moves_from = 0;     // a bit for each argument whose values it can store unchanged
   // Of each `lanes` numbers, those that reinterpreted bits can reach. The last bit is for all beyond.
   uint64_t reinterpreted_lanes = UINT64_MAX;
   uint32_t lanes = 1;
 };
 
+// A storage, or all of a device's memory.
+struct MemoryRef {
+  uint64_t key = 0;
+  uint64_t size = UINT64_MAX;
+  std::shared_ptr<void> holder;  // keeps the key from being used again
+};
+
 struct Operand {
   Tensor tensor;  // without its contents
   Extent extent;
-  uint64_t argument_bit = 0;         // as in Explanations::moves_from
-  Provenance* provenance = nullptr;  // of the memory that `extent` is in
   std::shared_ptr<const Reading> before;
   std::shared_ptr<const Reading> after;
   // The numbers that the launch has certainly written. Elsewhere, what `before` has too is not its work.
   uint64_t written_begin = 0;
   uint64_t written_end = 0;
   Explanations explanations;
+
+  // For a Lineage.
+  std::optional<MemoryRef> memory;
+  std::optional<Range> span;  // If its indices are no addresses, it is followed as a whole in these bytes.
+  bool is_dense = true;       // it has all of its bytes to itself
+  // What a value is that no launch has written there. Source::unknown is for what a forward operator saved.
+  Source outside = Source::upload;
+  bool is_fresh = false;  // it has just been written out of sight, so it holds no garbage
+
+  // The rest is the probe's.
+  Provenance* provenance = nullptr;
+  uint64_t argument_bit = 0;  // as in Explanations::moves_from
   // From this number on, another argument may have written to the same memory.
   uint64_t shared_begin = UINT64_MAX;
   Explanations shared_explanations;
 };
-
-Tensor with_contents(const Operand& operand);
 
 struct ScalarOperand {
   std::string name;
   Special value;
 };
 
+// Fills in the capture's part of the evidence of an error.
+using Capturer = std::function<void(Evidence&)>;
+
 struct Inspected {
   TaskRef launch;  // recorded
   Wants wants;
+  nonfinite::Circumstances circumstances;
   std::vector<Operand> operands;
   std::vector<ScalarOperand> scalars;  // those that are not finite
   std::string place;                   // tells an error from a repeat, where the launch's stack would not
+  bool is_elementwise = false;         // for readings without marks
+  bool names_outsiders = false;        // a value from outside is said to enter through this launch
+  std::vector<Magnitude> history;
+  // Called at most once, before a new finding is written. It may replace the readings and the history.
+  std::function<void()> deepen;
   // Other tasks that may have written to the operand's memory meanwhile. They become suspects too.
   std::function<std::vector<TaskRef>(const Operand&)> rivals;
-  // Fills in the capture's part of the evidence of an error.
-  std::function<void(Evidence&)> capture;
+  Capturer capture;
 };
 
-// Guards every Provenance. Hold it to change one; conclude() takes it itself.
-std::mutex& provenance_mutex();
+void record_statistics(const Inspected& inspected);
 
-// Call it in the order in which the launches ran, as far as they share memory.
-void conclude(const Inspected& inspected);
-
-// A value that a launch could have read.
-struct Taint {
-  std::string tensor;
-  Special value;
-  ValueOriginRef origin;
-  const Operand* operand;  // null for a scalar
-  std::optional<uint64_t> first_index;
-};
-
-// Values that a launch has left in an operand.
-struct Made {
-  const Operand& operand;
-  const numeric::Marks& marks;
-  Special value;
-  bool may_be_reinterpreted;  // by their lanes
-};
-
-// Lets later launches be listed under it. It needs provenance_mutex().
+// Lets later launches be listed under an error that a runtime has reported.
 void count_consequences_of(Incident& incident);
 
-// Writes one launch's findings, or counts them as repeats. All but add_evidence() need provenance_mutex().
-class NonfiniteFindings {
- public:
-  explicit NonfiniteFindings(const Inspected& inspected) : inspected_(inspected) {}
+// An error that waits for its value's fate.
+struct Accusation;
 
-  // Returns the incident that stands for it.
-  Id report(Cause cause, const Made& made, Source source, std::span<const Taint> taints);
-  Id keep(Cause cause, Nonfinite facts, std::span<const Taint> taints,
-          const std::vector<TaskRef>& rivals = {});
-  void note_input(const Taint& taint);
-  void add_consequence(Id incident, const std::string& tensor, Special value, uint64_t count);
-  // Slow: it saves a capture.
-  void add_evidence() const;
+// The origins of the values in one runtime's memory. Thread-safe.
+class Lineage {
+ public:
+  Lineage();
+  Lineage(const Lineage&) = delete;
+  Lineage& operator=(const Lineage&) = delete;
+  ~Lineage();
+
+  // Call it in the order in which the launches ran. The result is null unless the launch `may_be_masked`.
+  std::shared_ptr<Accusation> judge(Inspected& inspected);
+  // Reports the error if one of the memories still holds its value.
+  void settle(Accusation& accusation, std::span<const MemoryRef> survivors, Capturer capture);
+
+  // For a launch that is not judged. `error` is the incident that it has already, or 0.
+  void note_written(const MemoryRef& memory, Range range, const TaskRef& launch, Source source, Id error = 0);
+  void note_finite(const MemoryRef& memory, Range range);
+  // Whether note_finite() has nothing to do. It takes no lock.
+  bool is_empty() const { return is_empty_.load(std::memory_order_relaxed); }
+
+  // Now and then, forgets the memories whose holders have gone, once all launches that were queued by then
+  // are judged.
+  void sweep(uint64_t queued, uint64_t judged, bool (*is_alive)(void* holder));
+  void forget_all();
 
  private:
-  const Inspected& inspected_;
-  Id new_error_ = 0;
-  bool deserves_capture_ = false;
-  Id followed_ = 0;
+  struct State;
+
+  Provenance& provenance_of(const MemoryRef& memory);
+  void clear(const MemoryRef& memory, Range range);
+  void update_output(const Operand& output, const TaskRef& launch);
+
+  std::unique_ptr<State> state_;
+  std::atomic<bool> is_empty_ = true;
 };
 
 }  // namespace kautopsy::probe

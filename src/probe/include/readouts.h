@@ -25,6 +25,12 @@ namespace kautopsy::probe {
 struct Reading {
   Contents contents;
   numeric::Marks marks;
+  // By Special, in place of the marks if the values were only counted.
+  std::optional<std::array<std::optional<uint64_t>, 3>> firsts;
+
+  uint64_t nonfinite() const { return contents.statistics ? contents.statistics->nonfinite() : 0; }
+  uint64_t count(Special value) const;
+  std::optional<uint64_t> first(Special value) const;
 };
 
 // How much to learn of a tensor.

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "probe/inspect/inspector.h"
+#include "probe/inspect/nonfinite_evidence.h"
 #include "probe/memory/captures.h"
 #include "probe/record/recorder.h"
 
@@ -92,12 +93,12 @@ void PlannedInspection::conclude_with_readings() {
     for (const auto* reading : {operand.before.get(), operand.after.get()})
       has_marks = has_marks || (reading != nullptr && !reading->marks.empty());
   }
-  if (has_marks) {
-    inspected_.scalars = nonfinite_scalars(launch, *use_);
-    inspected_.rivals = [this](const Operand& operand) { return rivals_for(operand); };
-    inspected_.capture = [this](Evidence& evidence) { capture_into(evidence); };
-  }
-  conclude(inspected_);
+  if (inspected_.wants.stats) record_statistics(inspected_);
+  if (!has_marks || !inspected_.wants.nonfinite) return;
+  inspected_.scalars = nonfinite_scalars(launch, *use_);
+  inspected_.rivals = [this](const Operand& operand) { return rivals_for(operand); };
+  inspected_.capture = [this](Evidence& evidence) { capture_into(evidence); };
+  judge_nonfinite(inspected_);
 }
 
 std::vector<TaskRef> PlannedInspection::rivals_for(const Operand& operand) const {

@@ -3,8 +3,7 @@
 
 #include <deque>
 
-#include "probe/nonfinite.h"
-#include "probe/readouts.h"
+#include "probe/inspect/provenance.h"
 
 namespace kautopsy::probe {
 

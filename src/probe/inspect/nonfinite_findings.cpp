@@ -1,11 +1,11 @@
+#include "probe/inspect/nonfinite_findings.h"
+
 #include <fmt/format.h>
 
 #include <map>
 #include <set>
 #include <utility>
 
-#include "probe/incidents.h"
-#include "probe/nonfinite.h"
 #include "probe/record/recorder.h"
 
 namespace kautopsy::probe {
@@ -55,28 +55,60 @@ std::string repeat_key(Cause cause, const Nonfinite& facts, const Inspected& ins
                      cause == Cause::nonfinite_error ? launch.stack : 0, facts.tensor, launch.op());
 }
 
-void add_ancestors(std::span<const Taint> taints, Nonfinite& facts, IncidentDraft& draft) {
-  for (const Taint& taint : taints.first(std::min(taints.size(), max_ancestors))) {
-    const ValueOrigin& origin = *taint.origin;
-    if (origin.task) recorder().tracker.record(origin.task);
-    facts.ancestors.push_back({taint.tensor, taint.value, origin.source, draft.refer_to(origin.task),
-                               draft.refer_to(origin.allocation), taint.first_index});
-    if (!origin.rewriter) continue;
-    facts.ancestors.push_back({taint.tensor, taint.value, Source::rewritten, draft.refer_to(origin.rewriter),
-                               0, taint.first_index});
-  }
+Tensor with_contents(const Operand& operand) {
+  Tensor tensor = operand.tensor;
+  if (operand.before && tensor.role != Role::output) tensor.before = operand.before->contents;
+  if (operand.after) tensor.after = operand.after->contents;
+  return tensor;
 }
 
-}  // namespace
-
-void count_consequences_of(Incident& incident) {
+void add_consequence_counter(Incident& incident) {
   incident.consequence_counter = recorder().notes.new_counter();
   if (const auto& counter = incident.consequence_counter)
     ledger().consequence_counters[incident.id] = *counter;
 }
 
-Id NonfiniteFindings::keep(Cause cause, Nonfinite facts, std::span<const Taint> taints,
-                           const std::vector<TaskRef>& rivals) {
+}  // namespace
+
+void record_statistics(const Inspected& inspected) {
+  Inspection inspection{*inspected.launch, {}};
+  inspection.tensors.reserve(inspected.operands.size());
+  for (const Operand& operand : inspected.operands) {
+    Tensor& tensor = inspection.tensors.emplace_back(with_contents(operand));
+    if (!inspected.wants.inputs) tensor.before.reset();
+    if (!inspected.wants.outputs) tensor.after.reset();
+  }
+  recorder().log.add_inspection(inspection, inspected.launch->needs);
+}
+
+void count_consequences_of(Incident& incident) {
+  const std::lock_guard lock(provenance_mutex());
+  add_consequence_counter(incident);
+}
+
+void NonfiniteFindings::deepen() {
+  if (const auto read_again = std::exchange(inspected_.deepen, nullptr)) read_again();
+}
+
+void NonfiniteFindings::add_ancestors(std::span<const Taint> taints, Nonfinite& facts,
+                                      IncidentDraft& draft) const {
+  for (const Taint& taint : taints.first(std::min(taints.size(), max_ancestors))) {
+    const ValueOrigin& origin = *taint.origin;
+    if (origin.task) recorder().tracker.record(origin.task);
+    std::optional<uint64_t> index = taint.first_index;
+    if (!index && taint.operand) index = inspected_.operands[*taint.operand].before->first(taint.value);
+    facts.ancestors.push_back({taint.tensor, taint.value, origin.source, draft.refer_to(origin.task),
+                               draft.refer_to(origin.allocation), index});
+    if (!origin.rewriter) continue;
+    facts.ancestors.push_back(
+        {taint.tensor, taint.value, Source::rewritten, draft.refer_to(origin.rewriter), 0, index});
+  }
+}
+
+Id NonfiniteFindings::keep(Cause cause, size_t operand, Nonfinite facts, std::span<const Taint> ancestors) {
+  const Operand& holder = inspected_.operands[operand];
+  const bool asks_for_rivals = cause != Cause::nonfinite_note && inspected_.rivals;
+  const std::vector<TaskRef> rivals = asks_for_rivals ? inspected_.rivals(holder) : std::vector<TaskRef>();
   Notes& notes = recorder().notes;
   const std::string key = repeat_key(cause, facts, inspected_, rivals);
   if (const auto known = ledger().by_key.find(key); known != ledger().by_key.end()) {
@@ -93,43 +125,23 @@ Id NonfiniteFindings::keep(Cause cause, Nonfinite facts, std::span<const Taint> 
     draft.suspect(inspected_.launch, Progress::complete);
     for (const TaskRef& rival : rivals) draft.suspect(rival, rival->progress);
   }
-  for (const Operand& operand : inspected_.operands) facts.tensors.push_back(with_contents(operand));
-  add_ancestors(taints, facts, draft);
+  deepen();
+  if (!facts.first_index)
+    facts.first_index = (facts.was_in_input ? holder.before : holder.after)->first(facts.value);
+  if (cause == Cause::nonfinite_error) facts.history = inspected_.history;
+  for (const Operand& one : inspected_.operands) facts.tensors.push_back(with_contents(one));
+  add_ancestors(ancestors, facts, draft);
   draft.nonfinite = std::move(facts);
   draft.counter = notes.new_counter();
   if (const auto& repeats = draft.counter) notes.count(*repeats);
   if (cause == Cause::nonfinite_error || draft.nonfinite->source == Source::received)
-    count_consequences_of(draft);
+    add_consequence_counter(draft);
   if (cause == Cause::nonfinite_error) {
     new_error_ = draft.id;
     deserves_capture_ = rivals.empty();
   }
   ledger().by_key[key] = {draft.id, draft.counter};
   return draft.keep();
-}
-
-Id NonfiniteFindings::report(Cause cause, const Made& made, Source source, std::span<const Taint> taints) {
-  const bool asks_for_rivals = cause != Cause::nonfinite_note && inspected_.rivals;
-  return keep(cause,
-              {.value = made.value,
-               .source = source,
-               .tensor = made.operand.tensor.name,
-               .first_index = made.marks.first(made.value),
-               .count = made.marks.count(made.value)},
-              taints, asks_for_rivals ? inspected_.rivals(made.operand) : std::vector<TaskRef>());
-}
-
-void NonfiniteFindings::note_input(const Taint& taint) {
-  if (std::exchange(taint.origin->was_noted, true)) return;
-  const numeric::Marks& marks = taint.operand->before->marks;
-  keep(Cause::nonfinite_note,
-       {.value = taint.value,
-        .source = taint.origin->source,
-        .tensor = taint.tensor,
-        .first_index = taint.first_index,
-        .count = marks.count(taint.value),
-        .was_in_input = true},
-       {&taint, 1}, {});
 }
 
 void NonfiniteFindings::add_consequence(Id incident, const std::string& tensor, Special value,

@@ -24,10 +24,8 @@ Statistics counts_in_value(const Argument& argument, const Field& field) {
 }
 
 bool holds_value(const Argument& argument, const ParameterUse& use, Special value) {
-  return std::ranges::any_of(use.fields, [&](const Field& field) {
-    const Statistics counts = counts_in_value(argument, field);
-    return std::array{counts.nan, counts.posinf, counts.neginf}.at(static_cast<size_t>(value)) > 0;
-  });
+  return std::ranges::any_of(
+      use.fields, [&](const Field& field) { return count_of(value, counts_in_value(argument, field)) > 0; });
 }
 
 uint64_t bit_of(size_t argument) { return argument < 64 ? uint64_t{1} << argument : 0; }
@@ -44,17 +42,18 @@ void narrow_to_field(const Field& field, const Carried& stores, Explanations& ex
 }
 
 Explanations explanations_of(const LiveTask& launch, const KernelUse& use, const Carried& stores) {
-  Explanations explanations{.computes = stores.computed, .is_known = use.problem.empty()};
+  Explanations explanations{.flow = stores.computed ? Flow::computes : Flow::moves};
+  if (!use.problem.empty()) explanations.flow = Flow::opaque;
   for (const uint32_t index : stores.memories) explanations.moves_from |= bit_of(index);
-  const std::array is_constant{stores.nan, stores.posinf, stores.neginf};
+  const BySpecial<bool> is_constant{{stores.nan, stores.posinf, stores.neginf}};
   for (const Special value : specials) {
     const auto is_it = [&](uint32_t index) {
       return index < launch.arguments.size() &&
              holds_value(launch.arguments[index], use.parameters[index], value);
     };
-    Source& source = explanations.of_value.at(static_cast<size_t>(value));
+    Source& source = explanations.of_value[value];
     if (stores.reinterpreted) source = Source::reinterpreted;
-    if (is_constant.at(static_cast<size_t>(value))) source = Source::constant;
+    if (is_constant[value]) source = Source::constant;
     if (std::ranges::any_of(stores.scalars, is_it)) source = Source::scalar;
   }
   return explanations;
@@ -69,9 +68,9 @@ void share_with(const LiveTask& launch, const KernelUse& use, const Region& othe
                            return field.dtype != operand.tensor.dtype;
                          });
   const Explanations theirs = explanations_of(launch, use, stores);
-  for (size_t value = 0; value < theirs.of_value.size(); ++value) {
-    if (theirs.of_value.at(value) != Source::unknown)
-      operand.shared_explanations.of_value.at(value) = theirs.of_value.at(value);
+  for (const Special value : specials) {
+    if (theirs.of_value[value] != Source::unknown)
+      operand.shared_explanations.of_value[value] = theirs.of_value[value];
   }
   operand.shared_begin = std::min(operand.shared_begin, operand.extent.index_from(other.range.begin));
 }

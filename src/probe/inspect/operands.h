@@ -1,8 +1,8 @@
 // Turns a launch's arguments into tensors, by what is known of its kernel.
 #pragma once
 
+#include "model/signature.h"
 #include "probe/nonfinite.h"
-#include "probe/readouts.h"
 
 namespace kautopsy::probe {
 

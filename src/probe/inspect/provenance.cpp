@@ -1,8 +1,9 @@
+#include "probe/inspect/provenance.h"
+
 #include <algorithm>
 #include <utility>
 #include <vector>
 
-#include "probe/nonfinite.h"
 #include "probe/readouts.h"
 
 namespace kautopsy::probe {
@@ -11,7 +12,13 @@ namespace {
 // A piece keeps its task in memory.
 constexpr size_t max_pieces = 1 << 14;
 
+struct ProvenanceLock {
+  std::mutex mutex;
+};
+
 }  // namespace
+
+std::mutex& provenance_mutex() { return PerProcess<ProvenanceLock>::get().mutex; }
 
 void Provenance::assign(Range range, Special value, const ValueOriginRef& origin) {
   if (range.begin >= range.end) return;
@@ -35,7 +42,8 @@ void Provenance::assign(Range range, Special value, const ValueOriginRef& origin
   for (auto piece = pieces.begin(); piece != pieces.end() && std::next(piece) != pieces.end(); ++piece) {
     const Piece second = std::move(pieces.extract(std::next(piece)).mapped());
     piece->second.end = second.end;
-    if (piece->second.origin->error == 0) piece->second.origin = second.origin;
+    ValueOriginRef& kept = piece->second.origin;
+    if (!kept || (second.origin && !nonfinite::is_charged(kept->standing))) kept = second.origin;
   }
 }
 

@@ -3,6 +3,7 @@
 #include <system_error>
 #include <utility>
 
+#include "nonfinite/specials.h"
 #include "probe/readouts.h"
 #include "probe/record/recorder.h"
 
@@ -80,6 +81,21 @@ std::string hash_of(const numeric::View& view) {
 }
 
 }  // namespace
+
+uint64_t Reading::count(Special value) const {
+  return firsts ? count_of(value, contents.statistics) : marks.count(value);
+}
+
+std::optional<uint64_t> Reading::first(Special value) const {
+  return firsts ? firsts->at(static_cast<size_t>(value)) : marks.first(value);
+}
+
+uint64_t Extent::index_from(uint64_t byte) const {
+  if (byte <= offset || row_stride == 0) return 0;
+  const uint64_t size = size_of(dtype);
+  const uint64_t lane = std::min((((byte - offset) % row_stride) + size - 1) / size, lanes);
+  return ((byte - offset) / row_stride * lanes) + lane;
+}
 
 Reading read_tensor(const numeric::View& view, Depth depth) {
   Reading reading;

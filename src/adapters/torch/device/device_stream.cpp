@@ -22,7 +22,7 @@ void scan_on_host(const Scan& scan, probe::Depth depth) {
   static std::atomic<bool> was_said;
   if (!was_said.exchange(true))
     probe::say("the device cannot reduce some tensors, so they are copied to the host, which is slow");
-  look_at(*scan.tensor, depth, *scan.readout);
+  read_now(*scan.tensor, depth, *scan.readout);
 }
 
 }  // namespace
@@ -103,9 +103,8 @@ bool DeviceStream::note_mark() {
   return true;
 }
 
-void DeviceStream::scan(std::span<const Scan> scans, probe::Depth depth) {
-  const bool is_capturing = driver_->is_capturing();
-  if (!is_capturing && !health_.has_failed()) {
+void DeviceStream::scan(std::span<const Scan> scans, probe::Depth depth, bool is_in_graph) {
+  if (!is_in_graph && !health_.has_failed()) {
     const std::lock_guard lock(order_);
     // A device that is too far behind for a new mark repeats the last.
     const bool has_new_mark = can_take_mark();
@@ -121,10 +120,10 @@ void DeviceStream::scan(std::span<const Scan> scans, probe::Depth depth) {
   }
   for (const Scan& scan : scans) {
     if (scan.readout->ticket) continue;
-    if (!is_capturing) check();
-    if (is_capturing || health_.has_failed()) {
+    if (!is_in_graph) check();
+    if (is_in_graph || health_.has_failed()) {
       scan.readout->contents =
-          Contents{.problem = is_capturing ? "it is a part of a graph" : "its device had failed"};
+          Contents{.problem = is_in_graph ? "it is a part of a graph" : "its device had failed"};
     } else {
       scan_on_host(scan, depth);
     }

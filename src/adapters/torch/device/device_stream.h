@@ -60,7 +60,7 @@ class DeviceStream {
   void mark_what_is_queued();
 
   // Gives each readout a ticket, or else its contents.
-  void scan(std::span<const Scan> scans, probe::Depth depth);
+  void scan(std::span<const Scan> scans, probe::Depth depth, bool is_in_graph);
 
   uint64_t position() const { return position_; }
   // How far the device is known to have come.

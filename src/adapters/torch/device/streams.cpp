@@ -66,7 +66,7 @@ std::vector<DeviceStream*> all_streams() {
   return found;
 }
 
-void start_scans(std::vector<Scan>& scans, probe::Depth depth) {
+void start_scans(std::vector<Scan>& scans, probe::Depth depth, const DeviceStream* uncaptured) {
   const auto device_of = [](const Scan& scan) { return scan.tensor->device; };
   // One device knows nothing of what another finds.
   if (std::ranges::adjacent_find(scans, std::ranges::not_equal_to(), device_of) != scans.end()) {
@@ -77,7 +77,7 @@ void start_scans(std::vector<Scan>& scans, probe::Depth depth) {
     const abi::Device device = device_of(*first);
     const std::span group(first, std::ranges::upper_bound(first, scans.end(), device, {}, device_of));
     if (DeviceStream* stream = current_stream(device)) {
-      stream->scan(group, depth);
+      stream->scan(group, depth, stream != uncaptured && stream->is_capturing());
     } else {
       for (const Scan& scan : group)
         scan.readout->contents = Contents{.problem = "its device is another process's"};

@@ -11,7 +11,8 @@ namespace kautopsy::pytorch {
 DeviceStream* current_stream(abi::Device device);
 std::vector<DeviceStream*> all_streams();
 
-// Starts them on the current streams of their devices, and empties the list.
-void start_scans(std::vector<Scan>& scans, probe::Depth depth);
+// Starts them on the current streams of their devices, and empties the list. `uncaptured` is a stream that is
+// known to record no graph, or null.
+void start_scans(std::vector<Scan>& scans, probe::Depth depth, const DeviceStream* uncaptured);
 
 }  // namespace kautopsy::pytorch

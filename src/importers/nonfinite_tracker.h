@@ -1,5 +1,5 @@
-// Finds where the values that are not finite came from, in the launches of one process. A dump has no
-// addresses, so a value is followed by order and by the size of its tensor. docs/import.md has the rules.
+// Follows the values that are not finite through the launches of one process, and has them judged. A dump has
+// no addresses, so a value is followed by order and by the size of its tensor.
 #pragma once
 
 #include <deque>
@@ -8,7 +8,7 @@
 #include <tuple>
 
 #include "importers/launch.h"
-#include "model/incident.h"
+#include "nonfinite/judge.h"
 
 namespace kautopsy::importers {
 
@@ -29,7 +29,7 @@ struct Exchange {
 };
 
 // A finding that other ranks may still explain.
-struct Lead {
+struct DumpFinding {
   Incident incident;
   std::string op;
   std::vector<store::DefinitionRef> needs;
@@ -45,15 +45,15 @@ struct Lead {
 };
 
 // Where a value entered.
-struct Provenance {
+struct DumpOrigin {
   Source source = Source::unknown;
   store::DefinitionRef task;
-  Lead* error = nullptr;
+  DumpFinding* error = nullptr;
 };
 
-class NonfiniteSearch {
+class NonfiniteTracker {
  public:
-  explicit NonfiniteSearch(std::optional<uint32_t> rank) : rank_(rank) {}
+  explicit NonfiniteTracker(std::optional<uint32_t> rank) : rank_(rank) {}
 
   void add(const Launch& launch);
   // For one whose operator is not in the dump.
@@ -61,43 +61,45 @@ class NonfiniteSearch {
   std::vector<Unchecked> unchecked() const;
 
   std::optional<uint32_t> rank() const { return rank_; }
-  std::deque<Lead>& leads() { return leads_; }
+  std::deque<DumpFinding>& findings() { return findings_; }
   uint64_t calls_on(const Channel& channel) const;
   // The exchanges that were given values which are not finite.
-  const std::map<Exchange, Provenance>& sent() const { return sent_; }
+  const std::map<Exchange, DumpOrigin>& sent() const { return sent_; }
 
  private:
   struct Sighting {
     uint64_t elements;
-    Provenance provenance;
+    DumpOrigin origin;
     uint64_t launch;
     std::optional<std::string> module;
     bool is_module;
   };
-  struct Case;
+  struct Entry;
 
   std::optional<Exchange> enter(const Launch& launch);
-  void look(Case& present);
-  void judge(Case& present);
-  bool was_made_inside(Case& present);
-  void explain_inputs(Case& present);
-  void explain_outputs(Case& present);
-  void add_made(Case& present, Special value);
-  void follow(Case& present, Lead& error);
-  Lead* add_lead(Case& present, Cause cause, Special value, Source source, size_t tensor);
+  void find_values(Entry& present);
+  bool was_made_inside(Entry& present);
+  void explain_inputs(Entry& present);
+  void list_inputs(Entry& present);
+  void judge(Entry& present);
+  void carry_out(Entry& present, Special value, const nonfinite::Verdict& verdict);
+  static void add_consequence(Entry& present, Special value, DumpFinding& error);
+  DumpFinding* add_finding(Entry& present, Cause cause, Special value, Source source, size_t tensor);
   const Sighting* last_sighting(Special value, const Tensor& tensor) const;
-  void remember(const Case& present, Special value, const Tensor& tensor, const Provenance& provenance);
+  void remember(const Entry& present, Special value, const Tensor& tensor, const DumpOrigin& origin);
 
   std::optional<uint32_t> rank_;
   uint64_t step_ = 0;
   uint64_t exchanges_in_step_ = 0;
   std::map<Channel, uint64_t> calls_;
-  std::map<Exchange, Provenance> sent_;
-  std::array<std::deque<Sighting>, 3> sightings_;  // of each Special, the newest first
-  std::deque<Lead> leads_;
-  std::map<std::string, Lead*> repeatable_;
-  Lead* last_error_ = nullptr;
+  std::map<Exchange, DumpOrigin> sent_;
+  BySpecial<std::deque<Sighting>> sightings_;  // the newest first
+  std::deque<DumpFinding> findings_;
+  std::map<std::string, DumpFinding*> repeatable_;
+  DumpFinding* last_error_ = nullptr;
   bool is_spreading_ = false;  // that error's values were seen in this step
+  size_t grave_findings_ = 0;
+  size_t lesser_findings_ = 0;
   uint64_t unlisted_ = 0;
   uint64_t unseen_tensors_ = 0;
   std::string first_unseen_;

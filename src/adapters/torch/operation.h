@@ -1,10 +1,9 @@
-// Decides what the values that are not finite in an operator's outputs mean.
+// An operator that has ended, and what was read of its tensors. The probe judges it.
 #pragma once
 
-#include "probe/nonfinite.h"
 #include "torch/calls.h"
 #include "torch/captures.h"
-#include "torch/lineage.h"
+#include "torch/readouts.h"
 
 namespace kautopsy::pytorch {
 
@@ -12,20 +11,19 @@ namespace kautopsy::pytorch {
 struct Side {
   Readout before;
   Readout after;
-  StorageRef storage;  // null if it is not inspected
+  probe::MemoryRef storage;  // it has no holder if the tensor is not inspected
   probe::Range span;
-  uint64_t storage_size = 0;
   uint64_t count = 0;
   bool is_dense = false;
   bool is_poison = false;  // its first NaN has the mark
 };
 
-// An operator that has ended. Nothing in it keeps a tensor alive.
+// Nothing in it keeps a tensor alive.
 struct Operation {
   probe::TaskRef launch;
   probe::Ref<Call> call;
   const Facts* facts = nullptr;
-  std::string place;
+  const Site* site = nullptr;  // of the forward operator, if this is a backward one
   probe::Wants wants;
   bool is_sampled = false;
   bool is_scaled = false;    // by the program's loss scaling
@@ -40,24 +38,17 @@ struct Operation {
   std::function<std::shared_ptr<const SavedCall>()> save;
 };
 
-// An error, until it is known to stand.
-struct Accusation {
-  std::shared_ptr<Trace> origin;
-  probe::Inspected inspected;
-  Nonfinite facts;
-  std::vector<probe::Taint> taints;
-};
-
 // The operators of one backward formula. Those for norms and powers divide by zero, and then mask that.
 struct Node {
-  std::vector<StorageRef> candidates;  // for its results
-  std::vector<Accusation> accusations;
+  std::vector<probe::MemoryRef> candidates;  // for its results
+  std::vector<std::pair<std::shared_ptr<probe::Accusation>, probe::Capturer>> accusations;
 };
 
-// Records, and judges, as the operation wants. Operations must come in the order in which they ran.
+// Of the storages.
+probe::Lineage& lineage();
+
+// Records it and has it judged, as it wants. Operations must come in the order in which they ran.
 void conclude(Operation& operation);
-// When the formula has returned: forgets the storages that did not outlast it.
-void note_survivors(Node& node);
 // After its operations.
 void conclude(Node& node);
 

@@ -1,0 +1,2 @@
+kautopsy_folder(kautopsy_nonfinite STATIC)
+target_link_libraries(kautopsy_nonfinite PUBLIC kautopsy_model)
