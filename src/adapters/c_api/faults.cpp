@@ -101,7 +101,8 @@ void write_incident(IncidentDraft& draft, const ReportedFault& fault, const std:
     draft.blame(accused->launch.task);
     for (const Launch& suspect : accused->suspects) draft.suspect(suspect.task, suspect.task->progress);
   }
-  draft.add_history(launches().tasks(), accused ? accused->launch.task.get() : nullptr);
+  const LiveTask* launch = accused ? accused->launch.task.get() : nullptr;
+  draft.add_history(launches().around(launch), launch);
   // First, so that a reader never sees the incident without it.
   record_fault(fault);
   draft.keep();

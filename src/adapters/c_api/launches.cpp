@@ -194,12 +194,17 @@ Candidates Launches::candidates(const KnownTask& known) {
   return found;
 }
 
-std::vector<TaskRef> Launches::tasks() {
+std::vector<TaskRef> Launches::around(const LiveTask* launch) {
   const std::lock_guard lock(mutex_);
   std::vector<TaskRef> all;
   all.reserve(open_.size() + ended_.size());
-  for (const auto& [id, launch] : open_) all.push_back(launch.task);
-  for (const Launch& launch : ended_) all.push_back(launch.task);
+  for (const auto& [id, other] : open_) all.push_back(other.task);
+  for (const Launch& other : ended_) all.push_back(other.task);
+  const auto precedes_it = [&](const TaskRef& task) {
+    return task->stream == launch->stream && task->id < launch->id;
+  };
+  if (launch != nullptr && std::ranges::any_of(all, precedes_it))
+    std::erase_if(all, std::not_fn(precedes_it));
   return all;
 }
 

@@ -44,7 +44,8 @@ class Launches {
   Candidates running_under(const TaskKey& key);
   // The task's launches that have not ended, or else its last.
   Candidates candidates(const KnownTask& known);
-  std::vector<TaskRef> tasks();
+  // The earlier launches of its own stream if there are any, and otherwise all.
+  std::vector<TaskRef> around(const LiveTask* launch);
   void note_overflow(Id handle, Id incident);
 
  private:
