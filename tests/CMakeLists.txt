@@ -59,6 +59,14 @@ kautopsy_sanitize(signature_tests)
 target_link_libraries(signature_tests PRIVATE kautopsy_instrument GTest::gtest_main)
 add_test(NAME signatures COMMAND signature_tests)
 
+# Apart, since the probe records its process and takes its signals.
+file(GLOB probe_sources CONFIGURE_DEPENDS unit/probe/*_test.cpp)
+add_executable(probe_tests ${probe_sources})
+kautopsy_sanitize(probe_tests)
+target_include_directories(probe_tests PRIVATE $<TARGET_PROPERTY:kautopsy_probe_record,INTERFACE_INCLUDE_DIRECTORIES>)
+target_link_libraries(probe_tests PRIVATE kautopsy_probe kautopsy_analysis GTest::gtest_main)
+add_test(NAME probe COMMAND probe_tests)
+
 # Compiled in every build, so that it is linted and cannot rot.
 foreach(fuzzer fuzz_readers fuzz_importers)
   add_library(${fuzzer}_entry OBJECT fuzz/${fuzzer}.cpp)

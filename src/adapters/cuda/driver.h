@@ -4,6 +4,8 @@
 #include <cuda.h>
 #include <cudaTypedefs.h>
 
+#include "cuda_codes/fault_codes.h"
+
 namespace kautopsy::cuda {
 
 // False if there is none.
@@ -72,9 +74,6 @@ inline const Driver& driver() {
   static const Driver calls;
   return calls;
 }
-
-// After one of these, every call in the context fails, and its marks stay as they are.
-bool is_sticky(CUresult result);
 
 // While any thread captures a graph, calls that might synchronise would ruin the capture. Ours do not.
 class RelaxedCapture {

@@ -44,13 +44,6 @@ std::string text_of(Status status) {
   return fmt::format("CUDA error: {} ({}, {})", text, name, status);
 }
 
-bool is_fault(Status status) {
-  // Uncorrectable memory and links, a contained error, an illegal address, a watchdog, an assert, and the
-  // exceptions from a stack error to a failed launch and leaked tensor memory.
-  constexpr std::array faults{214, 220, 226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721};
-  return std::ranges::find(faults, status) != faults.end();
-}
-
 InContext::InContext(Handle context) {
   Handle current = nullptr;
   api()->current_context(&current);

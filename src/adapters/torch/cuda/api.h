@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 
+#include "cuda_codes/fault_codes.h"
 #include "probe/process.h"
 
 namespace kautopsy::pytorch::cuda {
@@ -43,8 +44,6 @@ const Api* api();
 
 // "CUDA error: an illegal memory access was encountered (CUDA_ERROR_ILLEGAL_ADDRESS, 700)"
 std::string text_of(Status status);
-// Whether it tells of something that the device ran, and leaves the context dead.
-bool is_fault(Status status);
 
 // Surrounds our calls. Autograd's threads and ours may have no context.
 class InContext {
