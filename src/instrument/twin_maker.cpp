@@ -1,11 +1,13 @@
 #include "instrument/twin_maker.h"
 
 #include <llvm/IR/DebugInfo.h>
+#include <llvm/IR/Dominators.h>
 #include <llvm/IR/Verifier.h>
 
 #include "instrument/checks/loop_versions.h"
 #include "instrument/checks/memcheck.h"
 #include "instrument/checks/shadow_tools.h"
+#include "instrument/checks/spinning.h"
 #include "instrument/checks/synccheck.h"
 #include "instrument/emit/opencl_emitter.h"
 #include "instrument/front/opencl_front_end.h"
@@ -30,6 +32,14 @@ void describe_parameters(const llvm::Function& kernel, Twin& twin) {
     if (parameter.getType()->isTargetExtTy() &&
         llvm::any_of(llvm::make_pointee_range(parameter.users()), needs_extent))
       twin.images.push_back(parameter.getArgNo());
+  }
+}
+
+void share_variables(llvm::Module& module, Twin& twin) {
+  for (llvm::GlobalVariable& variable : module.globals()) {
+    if (!is_program_variable(variable)) continue;
+    twin.variables.push_back(variable.getName().str());
+    variable.setMetadata(shared_variable_note, llvm::MDNode::get(module.getContext(), {}));
   }
 }
 
@@ -72,7 +82,9 @@ void simplify(llvm::Function& checked, bool has_shadows) {
 void add_body(llvm::Function& kernel, const Sites& all, std::span<const Site> guarded,
               const store::TwinRequest& request, Twin& twin) {
   std::optional<ShadowTools> tools;
-  if (twin.shadows.exist) tools.emplace(kernel, all, request);
+  const llvm::LoopInfo loops{llvm::DominatorTree(kernel)};
+  if (twin.shadows.exist) tools.emplace(kernel, all, loops, request);
+  const std::vector<llvm::BasicBlock*> open_loops = find_open_loops(loops, twin);
   TwinFrame frame(kernel, request, all.largest_alignment, twin);
   PointerSources origins(frame);
   for (const Site& site : tools ? all.list : guarded) origins.of(site.pointer);
@@ -81,6 +93,7 @@ void add_body(llvm::Function& kernel, const Sites& all, std::span<const Site> gu
   if (tools) tools->learn_traffic(origins);
   add_memory_checks(frame, guarded, origins);
   const std::string definitions = tools ? tools->add(frame, twin) : "";
+  count_rounds(frame, open_loops);
   llvm::Function& checked = frame.finish();
   simplify(checked, twin.shadows.exist);
   if (twin.shadows.votes) add_votes(checked);
@@ -93,12 +106,14 @@ Twin twin_of(llvm::Function& kernel, const store::TwinRequest& request) {
   if ((request.tools & fpcheck_tool) != 0) twin.options = without_finite_math(twin.options);
   twin.shadows.exist = (request.tools & ~memcheck_tool) != 0;
   isolate(kernel);
+  share_variables(*kernel.getParent(), twin);
   if (twin.shadows.exist) add_barriers_to_async_copies(kernel);
   describe_parameters(kernel, twin);
   const Sites all = request.tools != 0 ? find_sites(kernel) : Sites{};
   twin.unchecked.assign(all.unchecked.begin(), all.unchecked.end());
   std::vector<Site> unclear;
   llvm::copy_if(all.list, std::back_inserter(unclear), [](const Site& site) { return !site.is_plain; });
+  if ((request.tools & memcheck_tool) != 0) llvm::append_range(unclear, find_member_sites(all.list));
   const std::vector<Site> guarded = doubtful_sites(kernel, std::move(unclear), request, twin);
   try {
     add_body(kernel, all, guarded, request, twin);

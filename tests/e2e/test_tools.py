@@ -49,7 +49,7 @@ def marks_in(source, has_generic):
     }
 
 
-def assert_finds_the_marked(run, source, kinds=None):
+def assert_finds_the_marked(run, source, kinds=None, status=66):
     found = {
         (place["line"], one["severity"], one["kind"])
         for one in run.report["findings"]
@@ -58,7 +58,7 @@ def assert_finds_the_marked(run, source, kinds=None):
         if not re.search(r"\b(put|meet)\(", place["text"])
     }
     assert found == marks_in(source, "reduction_by_all" in run.out), run.err
-    assert (run.status, run.report["unchecked"]) == (66, [])
+    assert (run.status, run.report["unchecked"]) == (status, [])
 
 
 def finding_in(run, op):

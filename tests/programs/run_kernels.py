@@ -28,6 +28,7 @@ ARGUMENTS = {
     "a": lambda: buffer(np.zeros(64, np.int32)),
     "b": lambda: buffer(np.zeros(64, np.int32)),
     "fixed": lambda: buffer(np.zeros(64, np.int32), flags.READ_ONLY),
+    "sink": lambda: buffer(np.zeros(64, np.int32), flags.WRITE_ONLY),
     "fresh": lambda: cl.Buffer(context, flags.READ_WRITE, 256),
     "c": lambda: buffer(np.zeros(8, np.int32)),
     "l": lambda: cl.LocalMemory(32),

@@ -117,9 +117,13 @@ TEST(Twins, SayWhatStandsInTheirWay) {
             std::vector<std::string>{"what f does with its pointers is not known"});
 
   const Twin counting =
-      reply("global int count; kernel void k(global int* p, int n, int m) { p[m] = count++; }").twin;
-  EXPECT_NE(counting.obstacle.find("program-scope variable 'count'"), std::string::npos);
+      reply("kernel void k(global int* p, int n, int m) { static global int count; p[m] = count++; }").twin;
+  EXPECT_NE(counting.obstacle.find("program-scope variable 'k.count'"), std::string::npos);
   EXPECT_TRUE(SmallLaunch().sites_left(counting, {.above = 32}).empty());
+
+  const Twin sharing = reply("global int count, unused; kernel void k(global int* p) { *p = count++; }").twin;
+  EXPECT_EQ(sharing.obstacle, "");
+  EXPECT_EQ(sharing.variables, std::vector<std::string>{"count"});
 }
 
 TEST(Twins, RefuseAKernelThatInliningBlowsUp) {

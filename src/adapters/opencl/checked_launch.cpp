@@ -88,17 +88,16 @@ class TwinLaunch {
   }
 
   void bind_bounds(const probe::LaunchCheck& check) {
-    constexpr size_t word_bits = 64;
     const std::vector<uint32_t>& bounded = check.twin().bounded;
     for (const uint32_t parameter : bounded) {
       require_taken(set(check.arguments().at(parameter).below), "a bound");
       require_taken(set(check.arguments().at(parameter).above), "a bound");
     }
-    for (size_t first = 0; first < bounded.size(); first += word_bits) {
-      uint64_t read_only = 0;
-      for (size_t bit = 0; bit < word_bits && first + bit < bounded.size(); ++bit)
-        read_only |= check.arguments().at(bounded[first + bit]).read_only ? uint64_t{1} << bit : 0;
-      require_taken(set(read_only), "a bound");
+    for (size_t first = 0; first < bounded.size(); first += bans_per_word) {
+      uint64_t bans = 0;
+      for (size_t index = 0; index < bans_per_word && first + index < bounded.size(); ++index)
+        bans |= bans_of(check.arguments().at(bounded[first + index])) << (ban_bits * index);
+      require_taken(set(bans), "a bound");
     }
     for (const uint32_t parameter : check.twin().images) {
       for (const uint64_t pixels : check.arguments().at(parameter).extent)

@@ -70,6 +70,7 @@ void adopt_memory(cl_mem handle) {
       .starts_with_data = (made.flags & CL_MEM_COPY_HOST_PTR) != 0,
       .changes_unseen = IsShared || (made.flags & CL_MEM_USE_HOST_PTR) != 0,
       .is_read_only = ((made.flags | memory->root().allocation()->flags) & CL_MEM_READ_ONLY) != 0,
+      .is_write_only = ((made.flags | memory->root().allocation()->flags) & CL_MEM_WRITE_ONLY) != 0,
       .alignment = alignment_at(reinterpret_cast<uint64_t>(host) | made.offset),
       .api = api_name};
   if (IsShared) memory->note_use(false);
@@ -115,6 +116,7 @@ void* CL_API_CALL allocate_shared(cl_context context, cl_svm_mem_flags flags, si
     auto memory = std::make_shared<ClMemory>(std::move(defined), nullptr, context, nullptr);
     memory->traits = {.changes_unseen = true,
                       .is_read_only = (flags & CL_MEM_READ_ONLY) != 0,
+                      .is_write_only = (flags & CL_MEM_WRITE_ONLY) != 0,
                       .alignment = alignment_at(address),
                       .api = api_name};
     // The host needs no call to use it.

@@ -11,12 +11,6 @@ namespace {
 // Lane k of the result depends on all lanes.
 bool mixes_lanes(llvm::StringRef name) { return name.ends_with("normalize") || name == "cross"; }
 
-// The result is another work-item's value, of which nothing is known.
-bool comes_from_others(llvm::StringRef name) {
-  return name.contains("group_") && !name.starts_with("get_") && !name.contains("_reduce") &&
-         !name.contains("_inclusive") && !name.ends_with("_any") && !name.ends_with("_all");
-}
-
 class UndefinedBytes : public Marks {
  public:
   UndefinedBytes(ToolContext& tool_context, const Traffic& traffic, const Steps& steps)
@@ -53,8 +47,7 @@ class UndefinedBytes : public Marks {
   }
 
   bool passes_marks(const llvm::Instruction& instruction) const override {
-    const llvm::StringRef name = builtin_name(instruction);
-    return !comes_from_others(name) && !name.starts_with("read_image") && name != "printf";
+    return is_computed_from_operands(instruction);
   }
 
   // Beyond the last that has a number, sources are not known.
@@ -117,22 +110,6 @@ class UndefinedBytes : public Marks {
     llvm::Value* result = larger(builder, spoiled, fresh);
     computed_.insert(result);
     return result;
-  }
-
-  // A defined zero in `x & 0` or `x * 0`, or all ones in `x | -1`, settles the result.
-  llvm::Value* unless_settled(Builder& builder, llvm::Instruction& operation, llvm::Value* marks) const {
-    llvm::Type* type = operation.getType();
-    llvm::Constant* settling = operation.getOpcode() == llvm::Instruction::Or
-                                   ? llvm::Constant::getAllOnesValue(type)
-                                   : llvm::Constant::getNullValue(type);
-    for (const unsigned side : {0U, 1U}) {
-      llvm::Value* operand = operation.getOperand(side);
-      if (llvm::isa<llvm::Constant>(operand) || is_zero(of(operation.getOperand(1 - side)))) continue;
-      llvm::Value* settles =
-          builder.CreateAnd(builder.CreateICmpEQ(operand, settling), builder.CreateIsNull(of(operand)));
-      marks = builder.CreateSelect(settles, llvm::Constant::getNullValue(marks->getType()), marks);
-    }
-    return marks;
   }
 
   llvm::Value* of_bitwise(Builder& builder, llvm::Instruction& operation) {
@@ -230,45 +207,11 @@ class UndefinedBytes : public Marks {
   }
 
   void inspect(llvm::Instruction& instruction) override {
-    if (llvm::isa<llvm::BranchInst, llvm::SwitchInst>(instruction)) {
-      llvm::Value* condition = instruction.getOperand(0);
-      if (!may_have_marks(condition)) return;
-      // A branch has the place of its whole statement.
-      const auto* test = llvm::dyn_cast<llvm::CmpInst>(condition);
-      const bool is_own = test != nullptr && test->getParent() == instruction.getParent();
-      Builder builder(&instruction);
-      report(builder, DetectorKind::undefined_branch, is_own ? site_of(*test) : site_of(instruction),
-             has_any(builder, of(condition)), of(condition));
-      return;
-    }
-    llvm::Instruction* before = traffic().before_guard.lookup(&instruction);
-    const llvm::StringRef name = builtin_name(instruction);
-    const bool is_image = name.starts_with("read_image") || name.starts_with("write_image");
-    if (before == nullptr && !is_image) return;
-    Builder builder(before != nullptr ? before : &instruction);
-    for (llvm::Value* part : address_parts(instruction)) {
-      if (!may_have_marks(part)) continue;
-      llvm::Value* marks = of(part);
-      // The fourth lane of a coordinate is not used.
-      if (lane_count(*marks->getType()) == 4) marks = builder.CreateShuffleVector(marks, {0, 1, 2});
-      report(builder, DetectorKind::undefined_address, site_of(instruction), has_any(builder, marks), marks);
-    }
-  }
-
-  static llvm::SmallVector<llvm::Value*> address_parts(llvm::Instruction& instruction) {
-    if (llvm::Value* pointer = llvm::getLoadStorePointerOperand(&instruction)) return {pointer};
-    const auto& call = llvm::cast<llvm::CallBase>(instruction);
-    const llvm::StringRef name = builtin_name(call);
-    if (name.starts_with("write_image")) return {call.getArgOperand(1)};
-    if (name.starts_with("read_image"))
-      return {call.getArgOperand(call.getArgOperand(1)->getType()->isTargetExtTy() ? 2 : 1)};
-    llvm::SmallVector<llvm::Value*> parts;
-    if (name.starts_with("vload") || name.starts_with("vstore"))
-      parts.push_back(call.getArgOperand(call.arg_size() - 2));
-    for (llvm::Value* argument : call.args()) {
-      if (argument->getType()->isPointerTy()) parts.push_back(argument);
-    }
-    return parts;
+    for_each_decision(
+        instruction, [&](Builder& builder, bool is_branch, const TwinSite& site, llvm::Value* marks) {
+          report(builder, is_branch ? DetectorKind::undefined_branch : DetectorKind::undefined_address, site,
+                 has_any(builder, marks), marks);
+        });
   }
 
   llvm::DenseSet<const llvm::Value*> computed_;  // marks whose lanes are all or nothing, and say so

@@ -29,6 +29,28 @@ llvm::Type* stored_type(const MemoryAccess& memory_access, llvm::Type* marks) {
   return builtin_name(*memory_access.instruction).contains("_half") ? marks->getWithNewBitWidth(16) : marks;
 }
 
+// The result is another work-item's value, of which nothing is known.
+bool comes_from_others(llvm::StringRef name) {
+  return name.contains("group_") && !name.starts_with("get_") && !name.contains("_reduce") &&
+         !name.contains("_inclusive") && !name.ends_with("_any") && !name.ends_with("_all");
+}
+
+llvm::SmallVector<llvm::Value*> address_parts(llvm::Instruction& instruction) {
+  if (llvm::Value* pointer = llvm::getLoadStorePointerOperand(&instruction)) return {pointer};
+  const auto& call = llvm::cast<llvm::CallBase>(instruction);
+  const llvm::StringRef name = builtin_name(call);
+  if (name.starts_with("write_image")) return {call.getArgOperand(1)};
+  if (name.starts_with("read_image"))
+    return {call.getArgOperand(call.getArgOperand(1)->getType()->isTargetExtTy() ? 2 : 1)};
+  llvm::SmallVector<llvm::Value*> parts;
+  if (name.starts_with("vload") || name.starts_with("vstore"))
+    parts.push_back(call.getArgOperand(call.arg_size() - 2));
+  for (llvm::Value* argument : call.args()) {
+    if (argument->getType()->isPointerTy()) parts.push_back(argument);
+  }
+  return parts;
+}
+
 }  // namespace
 
 Steps steps_of(llvm::Function& kernel, const Traffic& traffic) {
@@ -78,6 +100,51 @@ std::optional<Marks::Mirror> Marks::new_mirror(uint32_t object, uint8_t byte) {
   return Mirror{base, builder.getTrue()};
 }
 
+bool Marks::is_computed_from_operands(const llvm::Instruction& instruction) {
+  const llvm::StringRef name = builtin_name(instruction);
+  return !comes_from_others(name) && !name.starts_with("read_image") && name != "printf";
+}
+
+llvm::Value* Marks::unless_settled(Builder& builder, llvm::Instruction& operation, llvm::Value* marks) const {
+  llvm::Type* type = operation.getType();
+  llvm::Constant* settling = operation.getOpcode() == llvm::Instruction::Or
+                                 ? llvm::Constant::getAllOnesValue(type)
+                                 : llvm::Constant::getNullValue(type);
+  for (const unsigned side : {0U, 1U}) {
+    llvm::Value* operand = operation.getOperand(side);
+    if (llvm::isa<llvm::Constant>(operand) || is_zero(of(operation.getOperand(1 - side)))) continue;
+    llvm::Value* settles =
+        builder.CreateAnd(builder.CreateICmpEQ(operand, settling), builder.CreateIsNull(of(operand)));
+    marks = builder.CreateSelect(settles, llvm::Constant::getNullValue(marks->getType()), marks);
+  }
+  return marks;
+}
+
+void Marks::for_each_decision(llvm::Instruction& instruction, DecisionVisitor body) const {
+  if (llvm::isa<llvm::BranchInst, llvm::SwitchInst>(instruction)) {
+    llvm::Value* condition = instruction.getOperand(0);
+    if (!may_have_marks(condition)) return;
+    // A branch has the place of its whole statement.
+    const auto* test = llvm::dyn_cast<llvm::CmpInst>(condition);
+    const bool is_own = test != nullptr && test->getParent() == instruction.getParent();
+    Builder builder(&instruction);
+    body(builder, true, is_own ? site_of(*test) : site_of(instruction), of(condition));
+    return;
+  }
+  llvm::Instruction* before = traffic_->before_guard.lookup(&instruction);
+  const llvm::StringRef name = builtin_name(instruction);
+  const bool is_image = name.starts_with("read_image") || name.starts_with("write_image");
+  if (before == nullptr && !is_image) return;
+  Builder builder(before != nullptr ? before : &instruction);
+  for (llvm::Value* part : address_parts(instruction)) {
+    if (!may_have_marks(part)) continue;
+    llvm::Value* marks = of(part);
+    // The fourth lane of a coordinate is not used.
+    if (lane_count(*marks->getType()) == 4) marks = builder.CreateShuffleVector(marks, {0, 1, 2});
+    body(builder, false, site_of(instruction), marks);
+  }
+}
+
 bool Marks::is_marked(const Whereabouts& place) const {
   return llvm::any_of(place.objects, [&](uint32_t object) { return marked_objects_.contains(object); });
 }
@@ -102,7 +169,7 @@ bool Marks::spread_through(llvm::Instruction& instruction) {
           !(gives_marks || reads_marks || may_have_marks(memory_access.value())))
         continue;
       for (const uint32_t object : memory_access.place.objects) {
-        if (!tool_context_->outlives_kernel(object)) marked_objects_.insert(object);
+        if (!tool_context_->keeps_results(object)) marked_objects_.insert(object);
       }
     }
     gives_marks = gives_marks || (reads_marks && memory_accesses.front().is_result) ||
@@ -132,10 +199,10 @@ void Marks::store(Builder& builder, const MemoryAccess& memory_access, const Whe
                   llvm::Value* marks) {
   ToolContext::for_each_object(
       builder, place,
-      [&](uint32_t object) { return mirrors_.contains(object) || tool_context_->outlives_kernel(object); },
+      [&](uint32_t object) { return mirrors_.contains(object) || tool_context_->keeps_results(object); },
       [&](uint32_t object) {
         llvm::Value* kept = marks;
-        if (tool_context_->outlives_kernel(object) && !is_zero(marks)) {
+        if (tool_context_->keeps_results(object) && !is_zero(marks)) {
           kept = at_exit(builder, memory_access.description, marks);
           if (!is_zero(kept)) tool_context_->use(object).may_get_undefined = true;
         }

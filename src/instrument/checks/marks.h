@@ -61,6 +61,13 @@ class Marks {
   std::optional<Mirror> new_mirror(uint32_t object, uint8_t byte);
   // To lanes of another size, keeping whether each has any.
   static llvm::Value* resized(Builder& builder, llvm::Value* marks, llvm::Type* type);
+  static bool is_computed_from_operands(const llvm::Instruction& instruction);
+  // A zero without marks in `x & 0` or `x * 0`, or all ones in `x | -1`, settles the result.
+  llvm::Value* unless_settled(Builder& builder, llvm::Instruction& operation, llvm::Value* marks) const;
+  // For its condition, or each part of its address, that may have marks.
+  using DecisionVisitor =
+      llvm::function_ref<void(Builder&, bool is_branch, const TwinSite&, llvm::Value* marks)>;
+  void for_each_decision(llvm::Instruction& instruction, DecisionVisitor body) const;
 
  private:
   bool spread_through(llvm::Instruction& instruction);

@@ -4,6 +4,7 @@
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/Transforms/Utils/BasicBlockUtils.h>
 
+#include "instrument/checks/building.h"
 #include "instrument/checks/choices.h"
 #include "instrument/checks/searches.h"
 #include "instrument/ir/builtins.h"
@@ -19,13 +20,17 @@ struct Bound {
   llvm::Value* limit;
 };
 
+uint64_t bans_on(const Site& site) {
+  return (site.description.writes ? ban_on_writes : 0) | (site.description.reads ? ban_on_reads : 0);
+}
+
 Bound bound_of(Builder& builder, const Site& site, const PointerSource& origin) {
   const uint64_t alignment = site.description.alignment;
   SeenValues seen;
   llvm::Value* address = is_multiple(*origin.offset, alignment, seen)
                              ? origin.start
                              : builder.CreateAdd(origin.start, origin.offset);
-  llvm::Value* rules = site.description.writes ? origin.rules : builder.CreateLShr(origin.rules, 1);
+  llvm::Value* rules = builder.CreateAnd(origin.rules, bans_on(site) | ~(ban_on_writes | ban_on_reads));
   llvm::Value* is_plain =
       builder.CreateIsNull(builder.CreateOr(rules, builder.CreateAnd(address, alignment - 1)));
   llvm::Value* span = builder.CreateAdd(origin.above, origin.below);
@@ -115,20 +120,38 @@ class Checker {
     if (copy != nullptr && guard.site->description.reads) zero_target(*copy, *skipped, guard.may_write);
   }
 
+  // It is inside the access's guard, so that what leaves the whole object is only reported as that.
+  void test_member(size_t number) {
+    const Site& site = sites_[number];
+    const PointerSource& origin = site_origins_[number];
+    Builder builder(site.instruction);
+    const Bound bound{site.offset_in_member,
+                      builder.getInt64(site.description.member.value_or(TwinObject{}).size)};
+    only_if(builder, fails(builder, number, bound), [&] {
+      call_builtin(builder, "KAUTOPSY_OUTSIDE_MEMBER", builder.getVoidTy(),
+                   {frame_->report(), builder.getInt64(slot_offset(number, FaultKind{})), origin.object,
+                    origin.offset, origin.start, builder.getInt64(site.description.size), bound.position});
+    });
+  }
+
  private:
+  static llvm::Value* fails(Builder& builder, size_t number, Bound bound) {
+    llvm::Value* is_checked = call_builtin(builder, checks_function, builder.getInt1Ty(),
+                                           {builder.getInt64(number), bound.position, bound.limit});
+    return builder.CreateSelect(is_checked, builder.CreateICmpUGE(bound.position, bound.limit),
+                                builder.getFalse());
+  }
+
   // Leaves the builder where it was in the code, though in a new block.
   llvm::Value* test(Builder& builder, size_t number) {
     const Site& site = sites_[number];
     llvm::Instruction* next = &*builder.GetInsertPoint();
-    const auto [position, limit] = site.size != nullptr
-                                       ? bound_of(builder, site, site_origins_[number])
-                                       : image_bound(builder, site, frame_->objects().lookup(site.pointer));
-    llvm::Value* is_checked = call_builtin(builder, checks_function, builder.getInt1Ty(),
-                                           {builder.getInt64(number), position, limit});
-    llvm::Value* fails =
-        builder.CreateSelect(is_checked, builder.CreateICmpUGE(position, limit), builder.getFalse());
+    const Bound bound = site.size != nullptr
+                            ? bound_of(builder, site, site_origins_[number])
+                            : image_bound(builder, site, frame_->objects().lookup(site.pointer));
+    llvm::Value* is_beyond = fails(builder, number, bound);
     llvm::BasicBlock* quick = builder.GetInsertBlock();
-    builder.SetInsertPoint(llvm::SplitBlockAndInsertIfThen(fails, next, false));
+    builder.SetInsertPoint(llvm::SplitBlockAndInsertIfThen(is_beyond, next, false));
     llvm::BasicBlock* slow = builder.GetInsertBlock();
     llvm::Value* verdict = judge(builder, number);
     if (is_exact(number)) verdict = builder.getFalse();
@@ -141,10 +164,12 @@ class Checker {
     return is_good;
   }
 
-  // Whether all that is beyond the bound is a fault. Only the judge knows blocks and unknown addresses.
+  // Whether all that is beyond the bound is skipped. Only the judge knows blocks and unknown addresses, and
+  // it lets a read of write-only memory pass.
   bool is_exact(size_t number) const {
     SeenValues seen;
-    return sites_[number].description.size != 0 &&
+    const TwinSite& site = sites_[number].description;
+    return site.size != 0 && !(site.reads && !is_zero(site_origins_[number].rules)) &&
            all_choices(*site_origins_[number].object, seen, [&](const llvm::Value& object) {
              return frame_->is_whole(llvm::cast<llvm::ConstantInt>(object).getZExtValue());
            });
@@ -164,8 +189,8 @@ class Checker {
     return call_builtin(
         builder, "KAUTOPSY_JUDGE", builder.getInt1Ty(),
         {frame_->report(), frame_->ranges_if_pooled(), slots, site.size,
-         builder.getInt64(site.description.alignment), builder.getInt64(site.description.writes ? 1 : 0),
-         origin.object, origin.offset, origin.below, origin.above, origin.start, origin.rules});
+         builder.getInt64(site.description.alignment), builder.getInt64(bans_on(site)), origin.object,
+         origin.offset, origin.below, origin.above, origin.start, origin.rules});
   }
 
   // A search that runs off its array finds only zeros, and so may never end.
@@ -200,11 +225,13 @@ class Checker {
 void add_memory_checks(TwinFrame& frame, std::span<const Site> sites, PointerSources& origins) {
   Checker checker(frame, sites, origins);
   std::vector<Guard> guards;
-  for (size_t begin = 0, end = 0; begin < sites.size(); begin = end) {
-    while (end < sites.size() && sites[end].instruction == sites[begin].instruction) ++end;
+  const size_t accesses = llvm::count_if(sites, [](const Site& site) { return !site.description.member; });
+  for (size_t begin = 0, end = 0; begin < accesses; begin = end) {
+    while (end < accesses && sites[end].instruction == sites[begin].instruction) ++end;
     guards.push_back(checker.test_all(begin, end));
   }
   for (const Guard& guard : guards) checker.obey(guard);
+  for (const size_t number : llvm::seq(accesses, sites.size())) checker.test_member(number);
 }
 
 }  // namespace kautopsy::instrument

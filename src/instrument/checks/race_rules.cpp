@@ -1,6 +1,5 @@
 #include "instrument/checks/race_rules.h"
 
-#include <llvm/ADT/EquivalenceClasses.h>
 #include <llvm/ADT/SetVector.h>
 #include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/CFG.h>
@@ -212,37 +211,6 @@ Instructions acquires(const llvm::Function& kernel) {
 }
 
 // Events are one with the variables that they pass through, and with those that they are merged with.
-void find_awaited(const llvm::Function& kernel, RaceRules& rules) {
-  llvm::EquivalenceClasses<const llvm::Value*> events;
-  std::vector<const llvm::Instruction*> copies;
-  std::vector<const llvm::Instruction*> waits;
-  bool is_lost = false;
-  const auto is_event = [](const llvm::Value* value) {
-    return value->getType()->isTargetExtTy() && value->getType()->getTargetExtName() == "spirv.Event";
-  };
-  for (const llvm::Instruction& instruction : llvm::instructions(kernel)) {
-    const bool is_wait = builtin_name(instruction) == "wait_group_events";
-    if (!is_wait && !is_event(&instruction) && llvm::none_of(instruction.operand_values(), is_event))
-      continue;
-    events.insert(&instruction);
-    if (is_wait) waits.push_back(&instruction);
-    if (is_async_copy(instruction)) copies.push_back(&instruction);
-    for (const llvm::Value* operand : instruction.operand_values()) {
-      if (llvm::isa<llvm::Constant>(operand)) continue;
-      if (is_event(operand)) events.unionSets(&instruction, operand);
-      if (!operand->getType()->isPointerTy() || is_async_copy(instruction)) continue;
-      const llvm::Value* variable = llvm::getUnderlyingObject(operand, 0);
-      is_lost = is_lost || !llvm::isa<llvm::AllocaInst>(variable);
-      events.unionSets(&instruction, variable);
-    }
-  }
-  for (const llvm::Instruction* wait : waits) {
-    for (const llvm::Instruction* copy : copies) {
-      if (is_lost || events.isEquivalent(wait, copy)) rules.awaited[wait].insert(copy);
-    }
-  }
-}
-
 }  // namespace
 
 bool is_barrier(const llvm::Instruction& instruction) {
@@ -303,7 +271,6 @@ RaceRules race_rules_of(const llvm::Function& kernel, const Sites& sites) {
     if (llvm::any_of(swaps, [&](const llvm::Instruction* swap) { return is_first_guess(*load, *swap); }))
       rules.guesses.insert(load);
   }
-  find_awaited(kernel, rules);
   return rules;
 }
 

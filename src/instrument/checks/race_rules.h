@@ -21,8 +21,6 @@ struct RaceRules {
   Instructions release_global;
   // They may follow an atomic operation whose result is used.
   Instructions acquire;
-  // For each wait, the asynchronous copies whose events it may be given.
-  llvm::DenseMap<const llvm::Instruction*, Instructions> awaited;
 };
 
 // Of an isolated kernel without checks.

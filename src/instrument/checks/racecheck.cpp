@@ -36,7 +36,8 @@ struct PendingSide {
   const MemoryAccess* memory_access;
   llvm::Value* object;
   llvm::Value* begin;
-  llvm::Value* size;  // 0 once it is over
+  llvm::Value* size;
+  llvm::Value* event;  // 0 once it is over
 };
 
 // The bytes that one check is about.
@@ -50,11 +51,10 @@ struct Stretch {
 
 class RaceChecker {
  public:
-  RaceChecker(ToolContext& tool_context, const Traffic& traffic, const RaceRules& rules)
-      : tool_context_(&tool_context), traffic_(&traffic), rules_(&rules) {
+  RaceChecker(ToolContext& tool_context, const Traffic& traffic, const RaceRules& rules, CopyEvents& events)
+      : tool_context_(&tool_context), traffic_(&traffic), rules_(&rules), events_(&events) {
     for (llvm::Instruction& instruction : llvm::instructions(tool_context.frame().function())) {
       if (is_barrier(instruction)) barriers_.push_back(&instruction);
-      if (rules.awaited.contains(&instruction)) waits_.push_back(&instruction);
     }
     has_sub_groups_ = llvm::any_of(
         barriers_, [](const llvm::Instruction* barrier) { return scope_of(*barrier) == sub_group_scope; });
@@ -74,14 +74,15 @@ class RaceChecker {
       }
     }
     for (llvm::Instruction* barrier : barriers_) advance_clocks(*barrier);
-    for (llvm::Instruction* wait : waits_) end_copies(*wait);
+    for (const PendingSide& side : pending_) events_->clear_at_waits(side.event);
+    events_->check_all_are_awaited();
     return fmt::format("#define KAUTOPSY_RACES\n#define KAUTOPSY_SUB_GROUP_BITS {}\n",
                        has_sub_groups_ ? sub_group_time_bits : 0);
   }
 
  private:
   bool is_local(uint32_t object) const { return tool_context_->object(object).space == MemorySpace::local; }
-  bool is_shared(uint32_t object) const { return is_local(object) || tool_context_->outlives_kernel(object); }
+  bool is_shared(uint32_t object) const { return is_local(object) || tool_context_->keeps_results(object); }
 
   // It cannot change anything, so it races only with a plain write.
   bool only_peeks(const MemoryAccess& memory_access) const {
@@ -175,9 +176,16 @@ class RaceChecker {
     for (const auto [number, use] : llvm::enumerate(tool_context_->twin().shadows.uses)) {
       const auto object = static_cast<uint32_t>(number);
       const uint64_t cells = llvm::popcount(cells_for(use.touches));
-      if (is_local(object) && cells != 0)
-        local_cells_[object] =
+      if (cells == 0) continue;
+      if (is_local(object)) {
+        own_cells_[object] =
             tool_context_->reserve(object, cells * sizeof(uint64_t) * largest_grain / use.grain, 0);
+      } else if (tool_context_->is_global_variable(object)) {
+        uint64_t& taken = tool_context_->twin().shadows.variable_cells;
+        own_cells_[object] = builder.CreatePtrAdd(
+            tool_context_->frame().shadow_parameter(ShadowParameter::cells), builder.getInt64(taken));
+        taken += cells * sizeof(uint64_t) * llvm::divideCeil(tool_context_->object(object).size, use.grain);
+      }
     }
     for (const auto& [instruction, memory_accesses] : traffic_->memory_accesses) {
       if (!is_async_copy(*instruction)) continue;
@@ -187,7 +195,7 @@ class RaceChecker {
           Builder(tool_context_->prologue()).CreateStore(llvm::Constant::getNullValue(word), made);
           return made;
         };
-        if (is_checked(side)) pending_.push_back({&side, variable(), variable(), variable()});
+        if (is_checked(side)) pending_.push_back({&side, variable(), variable(), variable(), variable()});
       }
     }
   }
@@ -213,17 +221,19 @@ class RaceChecker {
         only_peeks(*stretch.memory_access) ? bit_of(Touch::write) : rivals_of(bit_of(touch));
     llvm::SmallVector<llvm::Value*> all{stretch.offset, stretch.size, builder.getInt64(bit_of(touch)),
                                         builder.getInt64(rivals), me};
-    if (is_local(object)) {
-      const ObjectUse& use = tool_context_->use(object);
-      llvm::Value* none = builder.getInt64(0);
-      all.append({local_cells_[object], builder.getInt64(use.grain), builder.getInt64(cells_for(use.touches)),
-                  none, none, none});
-    } else {
+    if (tool_context_->outlives_kernel(object)) {
       const TwinFrame& frame = tool_context_->frame();
       all.append({builder.CreatePtrAdd(frame.shadow_parameter(ShadowParameter::cells),
                                        frame.buffer_parameter(object, BufferParameter::cells_at)),
-                  constant_of_build(builder, "GRAIN", object), constant_of_build(builder, "CELLS", object),
-                  oldest_, first_item_, whole_group_});
+                  constant_of_build(builder, "GRAIN", object), constant_of_build(builder, "CELLS", object)});
+    } else {
+      const ObjectUse& use = tool_context_->use(object);
+      all.append({own_cells_[object], builder.getInt64(use.grain), builder.getInt64(cells_for(use.touches))});
+    }
+    if (is_local(object)) {
+      all.append(3, builder.getInt64(0));
+    } else {
+      all.append({oldest_, first_item_, whole_group_});
     }
     return all;
   }
@@ -239,7 +249,8 @@ class RaceChecker {
   }
 
   llvm::Value* has_cells(Builder& builder, const Stretch& stretch) const {
-    if (is_local(stretch.object)) return builder.getInt1(local_cells_.contains(stretch.object));
+    if (!tool_context_->outlives_kernel(stretch.object))
+      return builder.getInt1(own_cells_.contains(stretch.object));
     llvm::Value* reach =
         tool_context_->frame().buffer_parameter(stretch.object, BufferParameter::cells_reach);
     return builder.CreateAnd(builder.CreateIsNotNull(constant_of_build(builder, "CELLS", stretch.object)),
@@ -300,7 +311,7 @@ class RaceChecker {
   }
 
   void leave_footprint(Builder& builder, const Stretch& stretch) {
-    if (is_local(stretch.object)) return;
+    if (!tool_context_->outlives_kernel(stretch.object)) return;
     const TwinFrame& frame = tool_context_->frame();
     llvm::Value* at = frame.buffer_parameter(stretch.object, BufferParameter::footprint_at);
     const Touch touch = only_peeks(*stretch.memory_access) ? Touch::atomic : touch_of(*stretch.memory_access);
@@ -322,9 +333,9 @@ class RaceChecker {
         return builder.CreateLoad(builder.getInt64Ty(), variable);
       };
       llvm::Value* object = builder.getInt64(stretch.object);
-      llvm::Value* meets = call_builtin(
-          builder, "KAUTOPSY_OVERLAP", builder.getInt1Ty(),
-          {known(side.object), known(side.begin), known(side.size), object, stretch.offset, stretch.size});
+      llvm::Value* meets = call_builtin(builder, "KAUTOPSY_OVERLAP", builder.getInt1Ty(),
+                                        {known(side.event), known(side.object), known(side.begin),
+                                         known(side.size), object, stretch.offset, stretch.size});
       only_if(builder, meets, [&] {
         tool_context_->record(builder, detector_of(memory_access),
                               {object, stretch.offset, stretch.size,
@@ -408,19 +419,12 @@ class RaceChecker {
       const bool has_gaps =
           builtin_name(*call).contains("strided") && !is_local(memory_access.place.objects.front());
       if (memory_access.instruction != call || has_gaps) continue;
+      builder.CreateStore(events_->event_of(*call), side.event);
       builder.CreateStore(memory_access.place.object, side.object);
       builder.CreateStore(memory_access.place.offset, side.begin);
       builder.CreateStore(builder.CreateMul(builder.CreateZExt(call->getOperand(2), builder.getInt64Ty()),
                                             memory_access.size),
                           side.size);
-    }
-  }
-
-  void end_copies(llvm::Instruction& wait) {
-    Builder builder(&wait);
-    for (const PendingSide& side : pending_) {
-      if (rules_->awaited.at(&wait).contains(side.memory_access->instruction))
-        builder.CreateStore(builder.getInt64(0), side.size);
     }
   }
 
@@ -443,11 +447,11 @@ class RaceChecker {
   ToolContext* tool_context_;
   const Traffic* traffic_;
   const RaceRules* rules_;
+  CopyEvents* events_;
   std::vector<llvm::Instruction*> barriers_;
-  std::vector<llvm::Instruction*> waits_;
   std::vector<PendingSide> pending_;
   llvm::DenseSet<std::pair<const llvm::Instruction*, uint32_t>> contested_;
-  llvm::DenseMap<uint32_t, llvm::Value*> local_cells_;
+  llvm::DenseMap<uint32_t, llvm::Value*> own_cells_;  // of the objects that the host does not lay out
   llvm::Value* local_clock_ = nullptr;  // these two hold the work-item's own cell, without a detector
   llvm::Value* global_clock_ = nullptr;
   llvm::Value* oldest_ = nullptr;
@@ -459,8 +463,9 @@ class RaceChecker {
 
 }  // namespace
 
-std::string add_race_checks(ToolContext& tool_context, const Traffic& traffic, const RaceRules& rules) {
-  return RaceChecker(tool_context, traffic, rules).add_all();
+std::string add_race_checks(ToolContext& tool_context, const Traffic& traffic, const RaceRules& rules,
+                            CopyEvents& events) {
+  return RaceChecker(tool_context, traffic, rules, events).add_all();
 }
 
 }  // namespace kautopsy::instrument

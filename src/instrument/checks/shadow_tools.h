@@ -2,15 +2,19 @@
 // code runs only where a guard lets the access pass, so that it too stays within its bounds.
 #pragma once
 
+#include <llvm/Analysis/LoopInfo.h>
+
 #include "instrument/checks/race_rules.h"
 #include "instrument/checks/traffic.h"
+#include "instrument/checks/uniformity.h"
 
 namespace kautopsy::instrument {
 
 class ShadowTools {
  public:
   // Looks at the kernel before any check is in it.
-  ShadowTools(llvm::Function& kernel, const Sites& sites, const store::TwinRequest& request);
+  ShadowTools(llvm::Function& kernel, const Sites& sites, const llvm::LoopInfo& loops,
+              const store::TwinRequest& request);
 
   // Before the guards.
   void learn_traffic(PointerSources& origins) { traffic_ = traffic_of(*sites_, origins, std::move(own_)); }
@@ -24,7 +28,8 @@ class ShadowTools {
   const store::TwinRequest* request_;
   Instructions own_;
   RaceRules race_rules_;
-  bool needs_votes_;
+  Instructions doubtful_arithmetic_;
+  Disagreements disagreements_;
   Traffic traffic_;
 };
 

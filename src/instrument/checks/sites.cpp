@@ -9,6 +9,7 @@
 #include "instrument/front/source_names.h"
 #include "instrument/ir/address_spaces.h"
 #include "instrument/ir/builtins.h"
+#include "instrument/ir/members.h"
 
 namespace kautopsy::instrument {
 namespace {
@@ -251,6 +252,34 @@ Sites find_sites(llvm::Function& kernel) {
   SiteFinder finder;
   for (llvm::Instruction& instruction : llvm::instructions(kernel)) finder.visit(instruction);
   return std::move(finder.found);
+}
+
+std::vector<Site> find_member_sites(std::span<const Site> sites) {
+  std::vector<Site> found;
+  for (const Site& site : sites) {
+    if (site.description.size == 0) continue;
+    const llvm::DataLayout& layout = site.instruction->getDataLayout();
+    Builder builder(site.first);
+    for (const auto& [member, steps] : member_subscripts_in(*site.pointer, site.description.size, layout)) {
+      llvm::Value* offset = nullptr;
+      for (const llvm::GEPOperator* step : steps) {
+        llvm::Value* bytes =
+            builder.CreateMul(builder.CreateSExtOrTrunc(step->getOperand(2), builder.getInt64Ty()),
+                              builder.getInt64(layout.getTypeAllocSize(step->getResultElementType())));
+        offset = offset != nullptr ? builder.CreateAdd(offset, bytes) : bytes;
+      }
+      const auto* fixed = llvm::dyn_cast<llvm::ConstantInt>(offset);
+      if (fixed != nullptr && fixed->getZExtValue() < member.size) continue;
+      Site& own = found.emplace_back(Site{.instruction = site.instruction,
+                                          .first = site.first,
+                                          .pointer = site.pointer,
+                                          .description = site.description,
+                                          .offset_in_member = offset});
+      own.description.alignment = 1;
+      own.description.member = member;
+    }
+  }
+  return found;
 }
 
 std::optional<uint64_t> size_of_variable(const llvm::Value& object, const llvm::DataLayout& layout) {

@@ -5,6 +5,7 @@
 #include <llvm/IR/ValueHandle.h>
 
 #include <set>
+#include <span>
 #include <vector>
 
 #include "instrument/ir/accesses.h"
@@ -17,14 +18,15 @@ struct Site {
   // Where the operation starts. To change one lane of a vector, Clang loads it, inserts and stores.
   llvm::Instruction* first = nullptr;
   llvm::WeakTrackingVH pointer;                    // or the image
-  llvm::Value* size = nullptr;                     // in bytes, as an i64; null for an image
+  llvm::Value* size = nullptr;                     // in bytes, as an i64; null for an image or a member
   llvm::SmallVector<llvm::Value*, 3> coordinates;  // in an image, as i64
   TwinSite description;
   Access access;
   // The values in that are gone once the twin has its own parameters, so these two are noted beforehand.
   std::optional<unsigned> value_operand;
   uint32_t lanes_put_back = 0;
-  bool is_plain = false;  // it is plainly inside a variable
+  bool is_plain = false;                  // it is plainly inside a variable
+  llvm::WeakTrackingVH offset_in_member;  // as an i64, if its description has a member
 };
 
 struct Sites {
@@ -36,6 +38,10 @@ struct Sites {
 
 // Adds the instructions that compute addresses and sizes.
 Sites find_sites(llvm::Function& kernel);
+
+// A site for each subscript of a struct's array that these are written with, unless it is a constant that
+// fits. Adds the instructions that compute their offsets.
+std::vector<Site> find_member_sites(std::span<const Site> sites);
 
 // Whether it is an access to an image that must lie inside.
 bool needs_extent(const llvm::User& user);

@@ -22,6 +22,11 @@ class ToolContext {
     return object(number).kind == ObjectKind::buffer && object(number).space != MemorySpace::local;
   }
 
+  bool is_global_variable(uint32_t number) const {
+    return object(number).kind == ObjectKind::variable && object(number).space == MemorySpace::global;
+  }
+  bool keeps_results(uint32_t number) const { return outlives_kernel(number) || is_global_variable(number); }
+
   // What is built before this runs before all else, and the group's arena is ready after it.
   llvm::Instruction* prologue() const { return frame_->entry_point(); }
   llvm::Value* item() const { return item_; }

@@ -147,6 +147,12 @@ void add_barriers_to_async_copies(llvm::Function& kernel) {
   }
 }
 
+llvm::Instruction& barrier_after(llvm::Instruction& copy) {
+  llvm::Instruction* barrier = copy.getNextNode();
+  while (!waits_for_others(*barrier)) barrier = barrier->getNextNode();
+  return *barrier;
+}
+
 ReplacedCopies copy_by_hand(llvm::Function& kernel, const Traffic& traffic) {
   std::vector<llvm::CallBase*> calls;
   for (llvm::Instruction& instruction : llvm::instructions(kernel)) {
@@ -174,9 +180,7 @@ ReplacedCopies copy_by_hand(llvm::Function& kernel, const Traffic& traffic) {
 void for_own_elements(const MemoryAccesses& copy,
                       llvm::function_ref<void(Builder&, const Whereabouts&, const Whereabouts&)> body) {
   auto& call = llvm::cast<llvm::CallBase>(*copy.front().instruction);
-  llvm::Instruction* barrier = call.getNextNode();
-  while (!waits_for_others(*barrier)) barrier = barrier->getNextNode();
-  Builder builder(barrier->getNextNode());
+  Builder builder(barrier_after(call).getNextNode());
   for_own_indices(builder, call, [&](llvm::Value* source, llvm::Value* target) {
     const auto element = [&](const MemoryAccess& side, llvm::Value* index) {
       return side.place.plus(builder, builder.CreateMul(index, side.size));

@@ -61,6 +61,7 @@ bool is_async_copy(const llvm::Instruction& instruction);
 // The tools do an asynchronous copy's work on their shadows at once, and all work-items share in it. This
 // adds the barriers that they need for that, which order nothing of the program's.
 void add_barriers_to_async_copies(llvm::Function& kernel);
+llvm::Instruction& barrier_after(llvm::Instruction& copy);
 
 // Calls `body` for this work-item's share of the elements, behind the copy's barrier.
 void for_own_elements(

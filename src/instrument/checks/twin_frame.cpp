@@ -80,8 +80,9 @@ TwinFrame::TwinFrame(llvm::Function& kernel, const store::TwinRequest& request, 
     : twin_(&twin) {
   Builder builder(&kernel.getEntryBlock(), kernel.getEntryBlock().getFirstNonPHIOrDbgOrAlloca());
   std::vector<llvm::Type*> types = kernel.getFunctionType()->params();
-  types.resize(types.size() + (2 * twin.bounded.size()) + llvm::divideCeil(twin.bounded.size(), 64),
-               builder.getInt64Ty());
+  types.resize(
+      types.size() + (2 * twin.bounded.size()) + llvm::divideCeil(twin.bounded.size(), bans_per_word),
+      builder.getInt64Ty());
   const size_t first_extent = types.size();
   types.resize(types.size() + (3 * twin.images.size()), builder.getInt64Ty());
   if (twin.shadows.exist) add_shadow_types(builder, request.has_global_arena, types);
@@ -143,9 +144,9 @@ void TwinFrame::add_parameter(Builder& builder, llvm::Argument& original, size_t
   origin.above = extra((2 * number) + 1);
   if (base->getType()->getPointerAddressSpace() == spir::local_space) return;
   origin.start = builder.CreatePtrToInt(base, builder.getInt64Ty());
-  llvm::Value* read_only =
-      builder.CreateLShr(extra((2 * twin_->bounded.size()) + (number / 64)), number % 64);
-  origin.rules = builder.CreateOr(builder.CreateAnd(read_only, 1), list << 1);
+  llvm::Value* bans = builder.CreateLShr(extra((2 * twin_->bounded.size()) + (number / bans_per_word)),
+                                         number % bans_per_word * ban_bits);
+  origin.rules = builder.CreateOr(builder.CreateAnd(bans, ban_on_writes | ban_on_reads), list << ban_bits);
 }
 
 void TwinFrame::add_images(Builder& builder, llvm::Function& kernel, size_t first) {

@@ -18,7 +18,7 @@ struct PointerSource {
   llvm::Value* below = nullptr;
   llvm::Value* above = nullptr;
   llvm::Value* start = nullptr;   // the object's address; 0 for one whose alignment is the twin's own choice
-  llvm::Value* rules = nullptr;   // bit 0: it is read-only. The rest: the number of its list of blocks, or 0
+  llvm::Value* rules = nullptr;   // its bans, and above those the number of its list of blocks, or 0
   llvm::Value* shadow = nullptr;  // how far behind a stored pointer its origin is noted, or 0
 
   static constexpr std::array parts{&PointerSource::object, &PointerSource::offset, &PointerSource::below,

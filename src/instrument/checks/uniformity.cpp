@@ -37,6 +37,14 @@ class Variation {
     });
   }
 
+  // Its last argument is an event, which is each work-item's own.
+  uint32_t varying_arguments(const llvm::CallBase& copy) const {
+    uint32_t arguments = 0;
+    for (const llvm::Use& argument : llvm::drop_end(copy.args()))
+      arguments |= (varying_.contains(argument) ? 1U : 0U) << argument.getOperandNo();
+    return arguments;
+  }
+
  private:
   static llvm::SmallVector<const llvm::Value*> objects_of(const Site& site) {
     llvm::SmallVector<const llvm::Value*> objects;
@@ -176,10 +184,17 @@ Meeting meeting_at(const llvm::Instruction& instruction) {
   return needs_all ? Meeting::sub_group_function : Meeting::none;
 }
 
-bool may_diverge(llvm::Function& kernel, const Sites& sites, uint32_t flat_axes) {
+Disagreements possible_disagreements(llvm::Function& kernel, const Sites& sites, uint32_t flat_axes) {
   const auto is_meeting = [](const llvm::Instruction& one) { return meeting_at(one) != Meeting::none; };
-  return llvm::any_of(llvm::instructions(kernel), is_meeting) &&
-         Variation(kernel, sites, flat_axes).has_doubtful_meeting();
+  if (llvm::none_of(llvm::instructions(kernel), is_meeting)) return {};
+  const Variation variation(kernel, sites, flat_axes);
+  Disagreements found{.in_meetings = variation.has_doubtful_meeting()};
+  for (llvm::Instruction& copy : llvm::make_filter_range(llvm::instructions(kernel), is_async_copy)) {
+    if (const uint32_t arguments = variation.varying_arguments(llvm::cast<llvm::CallBase>(copy));
+        arguments != 0)
+      found.in_copies[&copy] = arguments;
+  }
+  return found;
 }
 
 }  // namespace kautopsy::instrument

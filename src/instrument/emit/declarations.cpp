@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 
+#include "instrument/emit/opencl_emitter.h"
 #include "instrument/emit/types.h"
 #include "instrument/ir/address_spaces.h"
 #include "instrument/ir/unsupported.h"
+#include "twin/twin.h"
 
 namespace kautopsy::instrument {
 namespace {
@@ -133,6 +135,8 @@ std::string Declarations::address_of(const llvm::GlobalVariable& variable) {
     if (known->second.empty()) throw Unsupported("it has a constant that points to itself");
     return known->second;
   }
+  if (variable.hasMetadata(shared_variable_note))
+    return fmt::format("((__global uchar*){}{})", address_macro_prefix, variable.getName().str());
   variables_[&variable] = "";
   const std::string name = new_name('g');
   if (variable.getAddressSpace() == spir::local_space) {

@@ -59,4 +59,13 @@ KAUTOPSY_SLOW void kautopsy_count(KAUTOPSY_SLOT_PARAMETERS, ulong a, ulong b, ul
 #define KAUTOPSY_ONCE(slot, a, b, c, d, e) \
   if (((volatile __global kautopsy_detector*)(report + (slot)))->hits == 0) kautopsy_count(report, slot, item, shape, a, b, c, d, e)
 
+#define KAUTOPSY_HIGH_INT(a, b) ((long)(int)(a) * (int)(b) >> 32)
+#define KAUTOPSY_HIGH_LONG(a, b) mul_hi((long)(a), (long)(b))
+
+// A use of undefined arithmetic. A hash may have one in every work-item, so they are not counted.
+KAUTOPSY_SLOW void kautopsy_note_use(KAUTOPSY_SLOT_PARAMETERS, ulong marks, ulong detector_plus_mark) {
+  while ((marks & 0xff) == 0) marks >>= 8;
+  KAUTOPSY_ONCE(slot, detector_plus_mark - (marks & 0xff), 0, 0, 0, 0);
+}
+
 #endif

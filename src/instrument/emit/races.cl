@@ -23,8 +23,8 @@
 #define KAUTOPSY_FOREIGN_COMPANY (KAUTOPSY_COMPANY | KAUTOPSY_INTERVAL_OF(KAUTOPSY_GENERATION_START(1ul) - 1))
 #define KAUTOPSY_UNNAMED (1ul << 63)
 
-#define KAUTOPSY_OVERLAP(object, begin, size, other, other_begin, other_size)                         \
-  ((size) != 0 && (object) == (other) && (long)(other_begin) < (long)((begin) + (size)) && \
+#define KAUTOPSY_OVERLAP(event, object, begin, size, other, other_begin, other_size)                       \
+  ((event) != 0 && (size) != 0 && (object) == (other) && (long)(other_begin) < (long)((begin) + (size)) && \
    (long)(begin) < (long)((other_begin) + (other_size)))
 
 #define kautopsy_store_half(number, lane, bytes) vstore_half(number, lane, (__private half*)(bytes))

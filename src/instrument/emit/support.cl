@@ -1,6 +1,7 @@
 // The slow paths of a twin's checks. The report and the ranges are as twin/twin.h describes them.
 
-enum { KAUTOPSY_OUT_OF_BOUNDS, KAUTOPSY_MISALIGNED, KAUTOPSY_READ_ONLY_WRITE, KAUTOPSY_UNJUDGED };
+enum { KAUTOPSY_OUT_OF_BOUNDS, KAUTOPSY_MISALIGNED, KAUTOPSY_READ_ONLY_WRITE, KAUTOPSY_UNJUDGED, KAUTOPSY_WRITE_ONLY_READ };
+enum { KAUTOPSY_BAN_ON_WRITES = 1, KAUTOPSY_BAN_ON_READS };
 
 #define KAUTOPSY_UNKNOWN_OBJECT 0xfffffffeul
 #define KAUTOPSY_SHARED_OBJECT 0xfffffffdul
@@ -43,8 +44,8 @@ typedef struct {
 __attribute__((noinline, cold)) bool kautopsy_record(__global uchar* report, ulong slots, uint kind, ulong object, ulong offset,
                                                      ulong size, ulong first, ulong second, KAUTOPSY_ID_PARAMETERS) {
   volatile __global kautopsy_slot* slot = (volatile __global kautopsy_slot*)(report + slots) + kind;
-  // Only the first hit of `unjudged` matters. The other counts stop short of overflow.
-  if (slot->hits > (kind == KAUTOPSY_UNJUDGED ? 0 : 0xff000000u) || atomic_inc(&slot->hits) != 0) return false;
+  // A working kernel may hit the last two kinds all the time, so they are not counted. The others stop short of overflow.
+  if (slot->hits > (kind >= KAUTOPSY_UNJUDGED ? 0 : 0xff000000u) || atomic_inc(&slot->hits) != 0) return false;
   slot->object = (uint)object;
   slot->offset = offset;
   slot->detail[0] = first;
@@ -82,33 +83,49 @@ ulong kautopsy_shared_range(__global uchar* ranges, ulong address, ulong end) {
   return pair != 0 && (long)address <= pair[1] ? pair[end] : 0;
 }
 
-// Whether the access may be made.
+// Whether the access may be made. `bans` are those that would apply to it.
 __attribute__((noinline, cold)) bool kautopsy_judge(__global uchar* report, __global uchar* ranges, ulong slots, ulong size,
-                                                    ulong alignment, ulong writes, ulong object, ulong offset, ulong below,
+                                                    ulong alignment, ulong bans, ulong object, ulong offset, ulong below,
                                                     ulong above, ulong start, ulong rules, KAUTOPSY_ID_PARAMETERS) {
   if (size == 0) return true;
   bool is_inside = size <= above + below && offset + below <= above + below - size;
-  if (is_inside && rules >> 1 != 0) {
-    __global const long* block = kautopsy_pair_at(ranges, rules >> 1, offset);
+  if (is_inside && rules >> 2 != 0) {
+    __global const long* block = kautopsy_pair_at(ranges, rules >> 2, offset);
     is_inside = block != 0 && (long)(offset + size) <= block[1];
   }
   const ulong address = start + offset;
-  uint kind = KAUTOPSY_READ_ONLY_WRITE;
+  uint kind = (bans & rules) == KAUTOPSY_BAN_ON_READS ? KAUTOPSY_WRITE_ONLY_READ : KAUTOPSY_READ_ONLY_WRITE;
   if (!is_inside) {
     kind = object == KAUTOPSY_UNKNOWN_OBJECT ? KAUTOPSY_UNJUDGED : KAUTOPSY_OUT_OF_BOUNDS;
   } else if ((address & (alignment - 1)) != 0) {
     kind = KAUTOPSY_MISALIGNED;
-  } else if ((writes & rules) == 0) {
+  } else if ((bans & rules) == 0) {
     return true;
   }
   const bool is_shared = object == KAUTOPSY_SHARED_OBJECT;
   kautopsy_record(report, slots, kind, object, is_shared ? address : offset, size, is_shared ? start : 0, address,
                   KAUTOPSY_ID_ARGUMENTS);
-  return kind == KAUTOPSY_UNJUDGED;
+  return kind >= KAUTOPSY_UNJUDGED;
 }
 
-#define KAUTOPSY_JUDGE(report, ranges, slots, size, alignment, writes, object, offset, below, above, start, rules) \
-  kautopsy_judge(report, ranges, slots, size, alignment, writes, object, offset, below, above, start, rules, KAUTOPSY_IDS)
+#define KAUTOPSY_JUDGE(report, ranges, slots, size, alignment, bans, object, offset, below, above, start, rules) \
+  kautopsy_judge(report, ranges, slots, size, alignment, bans, object, offset, below, above, start, rules, KAUTOPSY_IDS)
+
+#define KAUTOPSY_OUTSIDE_MEMBER(report, slots, object, offset, start, size, offset_in_member)                                   \
+  kautopsy_record(report, slots, KAUTOPSY_OUT_OF_BOUNDS, object, (offset) + ((object) == KAUTOPSY_SHARED_OBJECT ? (start) : 0), \
+                  size, start, offset_in_member, KAUTOPSY_IDS)
+
+// The report's head keeps the loop with the most rounds, since those inside one that spins end now and then.
+__attribute__((noinline, cold)) void kautopsy_note_spin(__global uchar* report, ulong spin, ulong spinner) {
+  volatile __global ulong* head = (volatile __global ulong*)report;
+  if (spin <= head[1]) return;
+  head[2] = spinner;
+  head[1] = spin;
+}
+
+#define KAUTOPSY_PLACE(axis) ((ulong)get_global_id(axis) - get_global_offset(axis))
+#define KAUTOPSY_SPIN(report, spin) \
+  kautopsy_note_spin(report, spin, KAUTOPSY_PLACE(0) + get_global_size(0) * (KAUTOPSY_PLACE(1) + get_global_size(1) * KAUTOPSY_PLACE(2)))
 
 // A pixel counts as one unit.
 #define KAUTOPSY_OUTSIDE_IMAGE(report, slots, object, x, y, z) \

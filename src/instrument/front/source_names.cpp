@@ -107,8 +107,26 @@ TwinObject describe_object(llvm::Value& object) {
   return result;
 }
 
+TwinObject describe_member(const llvm::DIDerivedType& member, llvm::StringRef owner) {
+  TwinObject result{.kind = ObjectKind::variable,
+                    .name = (owner + (owner.empty() ? "" : ".") + member.getName()).str(),
+                    .size = member.getSizeInBits() / 8,
+                    .file = source_file_name(member.getFilename()),
+                    .line = member.getLine()};
+  describe_element(result, member.getBaseType(), false);
+  return result;
+}
+
+bool is_program_variable(const llvm::GlobalVariable& variable) {
+  llvm::SmallVector<llvm::DIGlobalVariableExpression*, 1> found;
+  variable.getDebugInfo(found);
+  return variable.getAddressSpace() == spir::global_space && !variable.isConstant() && !found.empty() &&
+         found.front()->getVariable()->getName() == variable.getName() &&
+         llvm::isa_and_nonnull<llvm::DICompileUnit>(found.front()->getVariable()->getScope());
+}
+
 bool is_unset_variable(const llvm::Instruction& instruction) {
-  return llvm::isa<llvm::FreezeInst>(instruction) && llvm::isa<llvm::UndefValue>(instruction.getOperand(0));
+  return instruction.getMetadata(variable_note) != nullptr;
 }
 
 void name_unset_variable(llvm::Instruction& value, llvm::Value& variable) {

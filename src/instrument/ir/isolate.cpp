@@ -12,6 +12,8 @@
 #include <llvm/Transforms/Utils/PromoteMemToReg.h>
 
 #include "instrument/front/source_names.h"
+#include "instrument/ir/members.h"
+#include "instrument/ir/undefined.h"
 #include "instrument/ir/unsupported.h"
 
 namespace kautopsy::instrument {
@@ -52,7 +54,8 @@ void tidy_up(llvm::Function& function) {
     if (is_unused || is_only_a_hint(instruction)) {
       instruction.eraseFromParent();
     } else if (instruction.getType()->isIntegerTy() && !instruction.mayReadOrWriteMemory()) {
-      if (llvm::Constant* value = llvm::ConstantFoldInstruction(&instruction, function.getDataLayout())) {
+      llvm::Constant* value = llvm::ConstantFoldInstruction(&instruction, function.getDataLayout());
+      if (value != nullptr && hazard_of(instruction) == Hazard::none) {
         instruction.replaceAllUsesWith(value);
         instruction.eraseFromParent();
       }
@@ -84,6 +87,8 @@ class Inliner {
       return known->second;
     }
     sizes_[&function] = 0;
+    members_.add_to(function);
+    keep_undefined_constants(function);
     promote_variables(function);
     tidy_up(function);
     size_t size = function.getInstructionCount();
@@ -96,6 +101,7 @@ class Inliner {
       if (!result.isSuccess())
         throw Unsupported(std::string("a call cannot be inlined: ") + result.getFailureReason());
     }
+    keep_undefined_constants(function);
     promote_variables(function);
     tidy_up(function);
     return sizes_[&function] = function.getInstructionCount();
@@ -103,6 +109,7 @@ class Inliner {
 
  private:
   llvm::DenseMap<llvm::Function*, size_t> sizes_;  // 0 while under way
+  MemberNotes members_;
 };
 
 void drop_unused_variables(llvm::Module& module) {

@@ -22,8 +22,9 @@ void drop_volatile_if_private(llvm::Instruction& instruction) {
   if (auto* store = llvm::dyn_cast<llvm::StoreInst>(&instruction)) store->setVolatile(false);
 }
 
-// Sites are marked by calls that no optimiser drops or moves: mark(site, pointer, size) or
-// mark(site, image, coordinates...). They also keep variables whole until their accesses are known to fit.
+// Sites are marked by calls that no optimiser drops or moves: mark(site, pointer, size), mark(site, offset in
+// a member) or mark(site, image, coordinates...). They also keep variables whole until their accesses are
+// known to fit.
 class MarkedCopy {
  public:
   MarkedCopy(const llvm::Function& kernel, std::span<const Site> sites) : sites_(sites) {
@@ -36,8 +37,9 @@ class MarkedCopy {
     mark_->setDoesNotThrow();
     for (const auto& [number, site] : llvm::enumerate(sites)) {
       Builder builder(llvm::cast<llvm::Instruction>(copies[site.first]));
-      llvm::SmallVector<llvm::Value*> operands{builder.getInt64(number),
-                                               llvm::MapValue(site.pointer, copies)};
+      llvm::SmallVector<llvm::Value*> operands{
+          builder.getInt64(number),
+          llvm::MapValue(site.description.member ? site.offset_in_member : site.pointer, copies)};
       if (site.size != nullptr) operands.push_back(llvm::MapValue(site.size, copies));
       for (const llvm::Value* coordinate : site.coordinates)
         operands.push_back(llvm::MapValue(coordinate, copies));
@@ -165,13 +167,21 @@ void set_limit(Claim& claim, const llvm::Value& object, std::span<const uint32_t
   }
 }
 
-void add_claims(std::vector<Claim>& claims, const llvm::CallBase& mark, RangeBuilder& ranges,
-                StepGraph& graph, std::span<const uint32_t> pooled) {
+void add_claims(std::vector<Claim>& claims, const llvm::CallBase& mark, const Site& site,
+                RangeBuilder& ranges, StepGraph& graph, std::span<const uint32_t> pooled) {
   const Context* context = ranges.context_of(*mark.getParent());
   const auto operand = [&](unsigned index) {
     return ranges.range_of(term_of(mark.getArgOperand(index)), context);
   };
   const Claim common{.site = MarkedCopy::site_of(mark), .reached = context->reached};
+  if (const auto& member = site.description.member) {
+    Claim& claim = claims.emplace_back(common);
+    claim.offset = operand(1);
+    claim.size = graph.constant(1, 64);
+    claim.limit_kind = LimitKind::size;
+    claim.limit = member->size;
+    return;
+  }
   const llvm::Value* target = mark.getArgOperand(1);
   if (!target->getType()->isPointerTy()) {
     for (unsigned axis = 0; axis + 2 < mark.arg_size(); ++axis) {
@@ -209,7 +219,7 @@ Proof proof_for(const llvm::Function& kernel, std::span<const Site> sites, std::
   for (const llvm::CallBase* mark : copy.marks()) {
     if (!dominators.isReachableFromEntry(mark->getParent())) continue;
     is_marked[MarkedCopy::site_of(*mark)] = true;
-    add_claims(claims, *mark, ranges, graph, pooled);
+    add_claims(claims, *mark, sites[MarkedCopy::site_of(*mark)], ranges, graph, pooled);
   }
   // The others were dropped as plainly safe, or as never reached. A claim of size 0 always holds.
   for (uint32_t site = 0; site < sites.size(); ++site) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "instrument/front/opencl_front_end.h"
+#include "instrument/front/source_names.h"
 #include "instrument/ir/flatten.h"
 #include "instrument/signature/carried.h"
 #include "instrument/signature/coverage.h"
@@ -87,9 +88,12 @@ store::SignatureReply find_signatures(const store::SignatureRequest& request) {
     function.setLinkage(llvm::GlobalValue::ExternalLinkage);  // or an inline kernel would go with the helpers
     kernels.push_back(declaration_of(function));
   }
+  store::SignatureReply reply{.read_other_files = compiled.read_other_files};
+  for (const llvm::GlobalVariable& variable : compiled.module->globals()) {
+    if (is_program_variable(variable)) reply.variables.push_back(variable.getName().str());
+  }
   llvm::StripDebugInfo(*compiled.module);
   flatten(*compiled.module);
-  store::SignatureReply reply{.read_other_files = compiled.read_other_files};
   for (const DeclaredKernel& kernel : kernels) reply.signatures.push_back(signature_of(kernel));
   return reply;
 }

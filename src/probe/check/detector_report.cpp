@@ -85,7 +85,13 @@ class DetectorReader {
       case DetectorKind::undefined_result: return undefined(Circumstance::result, detector, slot);
       case DetectorKind::divergence: return divergence(detector, slot);
       case DetectorKind::nonfinite_stored: return nonfinite(detector, slot);
-      case DetectorKind::nonfinite_made: break;
+      case DetectorKind::nonfinite_made:
+      case DetectorKind::undefined_operation: break;
+      case DetectorKind::arithmetic_branch: return arithmetic(Circumstance::branch, detector, slot);
+      case DetectorKind::arithmetic_address: return arithmetic(Circumstance::address, detector, slot);
+      case DetectorKind::arithmetic_result: return arithmetic(Circumstance::result, detector, slot);
+      case DetectorKind::unawaited_copy: return unawaited_copy(detector, slot);
+      case DetectorKind::unequal_arguments: return unequal_arguments(detector, slot);
       case DetectorKind::clock_limit:
         unchecked(launch_->op(),
                   "a group passed more barriers than racecheck counts; races after those are missed");
@@ -174,6 +180,37 @@ class DetectorReader {
       offence.facts.other = BadAccess{.reads = true, .lines = known_.lines_of(source.read_at)};
     const auto writer = bounds_.last_writers.find(source.object.parameter.value_or(UINT32_MAX));
     if (writer != bounds_.last_writers.end()) offence.other_task = writer->second;
+    return offence;
+  }
+
+  std::optional<Offence> arithmetic(Circumstance use, size_t detector, const DetectorSlot& slot) const {
+    const uint64_t operation = slot.detail[0];
+    if (operation >= detectors_.size() || detectors_[operation].kind != DetectorKind::undefined_operation)
+      return std::nullopt;
+    Offence offence = offence_of(Cause::undefined_arithmetic, operation, slot);
+    offence.facts.circumstance = use;
+    offence.facts.other = access_at(detector, slot.item, slot.shape);
+    return offence;
+  }
+
+  // All of a group makes such a copy, so no work-item is named.
+  Offence unawaited_copy(size_t detector, const DetectorSlot& slot) const {
+    Offence offence{
+        .cause = Cause::race, .facts = {.circumstance = Circumstance::unawaited_copy}, .launch = launch_};
+    offence.facts.access.emplace(access_at(detector, slot.item, slot.shape)).work_item.clear();
+    return offence;
+  }
+
+  // Work-items that are not at the same call have nothing to compare.
+  std::optional<Offence> unequal_arguments(size_t detector, const DetectorSlot& slot) const {
+    for (size_t other = 0; other < detectors_.size(); ++other) {
+      if (detectors_[other].kind == DetectorKind::divergence && slot_at(other)) return std::nullopt;
+    }
+    constexpr std::array names{"destination", "source", "number of elements", "stride"};
+    Offence offence = offence_of(Cause::barrier_divergence, detector, slot);
+    offence.facts.circumstance = Circumstance::unequal_arguments;
+    offence.facts.other_argument =
+        names.at(std::min<size_t>(std::countr_zero(slot.detail[0]), names.size() - 1));
     return offence;
   }
 

@@ -137,7 +137,8 @@ ArgumentFacts PlannedCheck::facts_of_memory(uint32_t index) {
   ArgumentFacts facts{.below = argument.offset,
                       .above = allocation.size - argument.offset,
                       .alignment = alignment_of(memory->traits.alignment | argument.offset),
-                      .read_only = memory->traits.is_read_only};
+                      .read_only = memory->traits.is_read_only,
+                      .write_only = memory->traits.is_write_only && (tools_ & memcheck_tool) != 0};
   if (allocation.image) copy_dimensions(allocation.image->extent, facts.extent);
   if (memory->root().life.has_zones) narrow(index, *memory, facts);
   return facts;

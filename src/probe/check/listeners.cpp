@@ -1,6 +1,7 @@
 #include "probe/check/listeners.h"
 
 #include "probe/check/definedness.h"
+#include "probe/check/hang_clues.h"
 #include "probe/check/lifetimes.h"
 #include "probe/check/open_check.h"
 #include "probe/record/events.h"
@@ -18,6 +19,7 @@ void add_check_listeners() {
   events.may_never_end.add([](const Observation& one) {
     if (one.flight->check) salvage_check(one.flight, one.status.progress);
   });
+  events.hanging.add(explain_hang);
   events.finishing.add(finish_checks);
 }
 

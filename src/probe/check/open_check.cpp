@@ -1,5 +1,6 @@
 #include "probe/check/open_check.h"
 
+#include "probe/check/hang_clues.h"
 #include "probe/memory/captures.h"
 #include "probe/record/recorder.h"
 #include "probe/threads.h"
@@ -89,6 +90,12 @@ bool OpenCheck::conclude(const Flight& flight, Progress progress) {
 void OpenCheck::peek(const Flight& flight) {
   const std::lock_guard lock(mutex_);
   if (report_ && report_->copy() == nullptr) tell(flight, false);
+}
+
+std::optional<BadAccess> OpenCheck::spinning_loop(const Flight& flight) {
+  const std::lock_guard lock(mutex_);
+  if (!report_ || report_->copy() != nullptr) return std::nullopt;
+  return spinning_loop_in(report_->bytes(), *known_, *flight.task);
 }
 
 void OpenCheck::give_up(const Flight& flight) {

@@ -20,6 +20,8 @@ class OpenCheck {
   bool conclude(const Flight& flight, Progress progress);
   // Reports what a launch has found so far.
   void peek(const Flight& flight);
+  // Watches a running launch for a moment, where the host can see its report.
+  std::optional<BadAccess> spinning_loop(const Flight& flight);
   // It will not be concluded in time.
   void give_up(const Flight& flight);
 

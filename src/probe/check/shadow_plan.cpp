@@ -146,10 +146,11 @@ void ShadowPlan::acquire_cells(ShadowDevice& device, std::vector<std::string>& g
   // The small ones first, so that one huge buffer leaves only itself unchecked.
   std::ranges::stable_sort(families_, {},
                            [](const Family& one) { return one.grains * one.bytes_per_grain(); });
-  uint64_t size = 0;
+  uint64_t size = twin_.shadows.variable_cells;
   for (const Family& family : families_) {
     if (family.layout.cells == 0) continue;
-    const uint64_t grains = std::min(family.grains, (budget - size) / family.bytes_per_grain());
+    const uint64_t grains =
+        std::min(family.grains, (budget - std::min(size, budget)) / family.bytes_per_grain());
     for (const Pointer& pointer : family.pointers) {
       BufferShadows& own = buffers_[pointer.object];
       own.cells_at = size + ((pointer.at - family.begin) / family.layout.grain * family.bytes_per_grain());
@@ -162,6 +163,8 @@ void ShadowPlan::acquire_cells(ShadowDevice& device, std::vector<std::string>& g
     cells_.generation = 0;
     if (!device.zero(*cells_.buffer, {.width = cells_.size})) cells_.buffer.reset();
   }
+  if (!cells_.buffer && twin_.shadows.variable_cells != 0)
+    throw Uncheckable("the shadows of its program-scope variables do not fit the device");
   ++cells_.generation;
   for (const Family& family : families_) {
     for (const Pointer& pointer : family.pointers) {

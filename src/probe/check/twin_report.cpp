@@ -20,6 +20,7 @@ FaultSlot slot_in(std::span<const char> report, size_t index) {
 
 Cause cause_of(FaultKind kind) {
   if (kind == FaultKind::misaligned) return Cause::misaligned;
+  if (kind == FaultKind::write_only_read) return Cause::write_only_read;
   return kind == FaultKind::read_only_write ? Cause::read_only_write : Cause::out_of_bounds;
 }
 
@@ -46,21 +47,21 @@ class SlotReader {
              const LaunchBounds& bounds)
       : slot_(slot),
         kind_(static_cast<FaultKind>(index % fault_kinds)),
+        site_(known.twin().sites.at(index / fault_kinds)),
         known_(known),
         launch_(*launch),
         bounds_(bounds),
         offence_{.cause = cause_of(kind_), .launch = launch} {
-    const TwinSite& site = known.twin().sites.at(index / fault_kinds);
     const auto dimensions = static_cast<ptrdiff_t>(std::clamp<size_t>(launch->global_size.size(), 1, 3));
-    access_ = {.operation = site.operation,
-               .reads = site.reads,
-               .writes = site.writes,
+    access_ = {.operation = site_.operation,
+               .reads = site_.reads,
+               .writes = site_.writes,
                .size = slot.size,
-               .alignment = site.alignment,
+               .alignment = site_.alignment,
                .work_item = {slot.work_item.begin(), slot.work_item.begin() + dimensions},
                .group = {slot.group.begin(), slot.group.begin() + dimensions},
                .hits = slot.hits,
-               .lines = known.lines_of(site.places)};
+               .lines = known.lines_of(site_.places)};
     if (kind_ == FaultKind::misaligned) access_.address = slot.detail[1];
   }
 
@@ -69,6 +70,7 @@ class SlotReader {
     const bool stands = slot_.object < objects.size() && kind_ != FaultKind::unjudged
                             ? describe(objects[slot_.object])
                             : describe_by_address();
+    if (const auto& member = site_.member) describe_member(*member);
     offence_.facts.access = access_;
     return stands ? std::optional(offence_) : std::nullopt;
   }
@@ -90,6 +92,19 @@ class SlotReader {
       access_.offset.reset();
     }
     return true;
+  }
+
+  void describe_member(const TwinObject& member) {
+    const auto begin =
+        static_cast<int64_t>(static_cast<uint64_t>(access_.offset.value_or(0)) - slot_.detail[1]);
+    offence_.cause = Cause::out_of_bounds;
+    offence_.facts.member = AccessedObject{.name = member.name,
+                                           .space = object().space,
+                                           .element_type = member.element_type,
+                                           .element_size = member.element_size,
+                                           .begin = begin,
+                                           .end = begin + static_cast<int64_t>(member.size),
+                                           .declaration = declaration_of(member, access_.lines)};
   }
 
   // The pointer came from memory or from a number.
@@ -133,6 +148,7 @@ class SlotReader {
 
   const FaultSlot& slot_;
   FaultKind kind_;
+  const TwinSite& site_;
   KnownTwin& known_;
   const LiveTask& launch_;
   const LaunchBounds& bounds_;
@@ -174,6 +190,12 @@ std::vector<Offence> faults_in(std::span<const char> report, KnownTwin& known, c
   return {};
 }
 
+// Such an error leaves zeros, garbage or infinities behind, with which any arithmetic may go wrong.
+bool spoils_values(const Offence& offence) {
+  constexpr std::array causes{Cause::out_of_bounds, Cause::race, Cause::uninitialized, Cause::made_nonfinite};
+  return std::ranges::count(causes, offence.cause) > 0 && !is_suppressed(offence);
+}
+
 }  // namespace
 
 void describe_object(const TwinObject& source, Offence& offence) {
@@ -206,6 +228,8 @@ std::vector<Offence> offences_in(std::span<const char> report, KnownTwin& known,
                                  const LaunchBounds& bounds) {
   std::vector<Offence> all = faults_in(report, known, launch, bounds);
   std::ranges::move(offences_at_detectors(report, known, launch, bounds), std::back_inserter(all));
+  if (std::ranges::any_of(all, spoils_values))
+    std::erase_if(all, [](const Offence& one) { return one.cause == Cause::undefined_arithmetic; });
   std::vector<Offence> offences;
   std::map<std::string, size_t> by_place;
   for (Offence& offence : all) {

@@ -109,8 +109,8 @@ std::string proof_key(const LaunchFacts& facts) {
     append_bytes(key, static_cast<uint32_t>(argument.value.size()));
     if (argument.value.empty()) {
       append_bytes(key, std::array{argument.below, argument.above,
-                                   (2 * argument.alignment) + (argument.read_only ? 1 : 0),
-                                   argument.extent[0], argument.extent[1], argument.extent[2]});
+                                   (argument.alignment << ban_bits) | bans_of(argument), argument.extent[0],
+                                   argument.extent[1], argument.extent[2]});
     }
     key += argument.value;
   }

@@ -67,6 +67,9 @@ bool admit(const Offence& offence, const std::string& place, std::optional<uint3
 
 std::string place_of(const Offence& offence) {
   const Violation& facts = offence.facts;
+  // Many kernels share one hash function.
+  if (offence.cause == Cause::undefined_arithmetic && facts.access && !facts.access->lines.empty())
+    return "arithmetic" + lines_key(facts.access);
   std::string place = fmt::format("{} {} {} {}", static_cast<int>(offence.cause), offence.call,
                                   offence.launch ? offence.launch->op() : "", facts.object.name);
   if (!facts.access) return place + fmt::format(" {}", offence.allocation ? offence.allocation->stack : 0);

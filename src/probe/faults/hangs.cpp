@@ -127,6 +127,7 @@ void HangWatch::report_overdue(std::span<const Observation> unfinished) const {
     draft.timeout_ms = timeout_.count();
     draft.blame_one_of(group);
     draft.add_bystanders(unfinished);
+    if (group.size() == 1) events.hanging(*group.front().flight, draft.id);
     draft.keep_with_evidence(CaptureReason::hang);
   }
   end_program();

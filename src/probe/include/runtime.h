@@ -57,7 +57,8 @@ struct HostView {
 struct MemoryTraits {
   bool starts_with_data = false;
   bool changes_unseen = false;  // the host or another API can write to it without a task
-  bool is_read_only = false;    // to kernels
+  bool is_read_only = false;    // these two to kernels
+  bool is_write_only = false;
   DType image_dtype = DType::uint8;
   uint64_t alignment = 1;  // a power of two that certainly divides its address on the device
   std::string_view api;

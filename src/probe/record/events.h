@@ -53,6 +53,8 @@ struct Events {
 
   // Several times a second, with the unfinished tasks and the time since the last.
   Event<Observations, std::chrono::nanoseconds> tick;
+  // The launch is to be blamed for a hang, in the incident with this id.
+  Event<const Flight&, Id> hanging;
   // An incident has been written that may end the program.
   Event<const Observation&> may_never_end;
   // At exit. The first only if the driver may still be called.

@@ -33,6 +33,19 @@ Json access_json(const BadAccess& access) {
       {"hits", access.hits}};
 }
 
+Json member_json(const AccessedObject& member) {
+  return {{"name", member.name},
+          {"element_type", or_null(member.element_type)},
+          {"element_size", member.element_size},
+          {"begin", member.begin},
+          {"end", member.end},
+          {"declared_at", member.declaration ? source_line_json(*member.declaration) : Json()}};
+}
+
+Json nonfinite_input_json(const NonfiniteInput& input) {
+  return {{"name", input.name}, {"value", operand_text(input.value, {})}, {"count", input.count}};
+}
+
 Json object_json(const analysis::ViolationView& view, Cause cause) {
   const AccessedObject& object = view.facts.object;
   const bool has_bounds = view.facts.access && view.facts.access->offset && object.is_known;
@@ -45,12 +58,14 @@ Json object_json(const analysis::ViolationView& view, Cause cause) {
           {"declared_at", object.declaration ? source_line_json(*object.declaration) : Json()},
           {"released_at", cause != Cause::mapped_access ? place_json(*view.since) : Json()},
           {"mapped_at", cause == Cause::mapped_access ? place_json(*view.since) : Json()},
-          {"also_argument", or_null(view.facts.other_argument)}};
+          {"also_argument", cause == Cause::image_aliasing ? or_null(view.facts.other_argument) : Json()},
+          {"member", view.facts.member ? member_json(*view.facts.member) : Json()}};
 }
 
 std::string_view other_role(Cause cause) {
   if (cause == Cause::uninitialized) return "read";
   if (cause == Cause::barrier_divergence) return "others waited";
+  if (cause == Cause::undefined_arithmetic) return "used";
   return violation_kind(cause) == "race" ? "the other access" : "stored";
 }
 
@@ -106,6 +121,9 @@ void add_violation(Json& json, const analysis::Finding& finding) {
   for (const char* key :
        {"access", "object", "other_access", "circumstance", "remedy", "arrived", "expected", "arithmetic"})
     json[key] = nullptr;
+  json["nonfinite_inputs"] =
+      list_of(finding.violation ? finding.violation->facts.nonfinite_inputs : std::vector<NonfiniteInput>(),
+              nonfinite_input_json);
   if (!finding.violation) return;
   const analysis::ViolationView& view = *finding.violation;
   const auto& access = view.facts.access;

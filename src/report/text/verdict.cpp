@@ -125,7 +125,9 @@ std::string message_of(const Finding& finding) {
                          device_error_text(incident));
     case Cause::reported_fault: return fmt::format("{} failed, as its runtime reported", subject(finding));
     case Cause::stuck_collective:
-    case Cause::timeout: return fmt::format("{} was still running after {:g} s", subject(finding), timeout);
+    case Cause::timeout:
+      return fmt::format("{} was still running after {:g} s{}", subject(finding), timeout,
+                         hang_clues_text(finding));
     case Cause::open_gate:
       return fmt::format("{} never started: for {:g} s it has waited for a {} that nobody completed",
                          subject(finding), timeout, finding.gate ? finding.gate->op : "signal from the host");

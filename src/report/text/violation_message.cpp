@@ -119,6 +119,16 @@ std::string extent_text(const ViolationView& view) {
       amount_text(object), birth_text(view));
 }
 
+// "writes 4 bytes at Bucket.slots[4]; that member holds 4 ints, and starts at byte 20 of all".
+std::string member_message(const ViolationView& view, const AccessedObject& member, BadAccess access) {
+  const std::string start =
+      access.offset ? fmt::format(", and starts at byte {} of {}", member.begin, object_name(view)) : "";
+  ViolationView inner = view;
+  inner.facts.object = member;
+  access.offset = static_cast<int64_t>(static_cast<uint64_t>(access.offset.value_or(0)) - member.begin);
+  return fmt::format("{}; that member holds {}{}", access_text(inner, access), amount_text(member), start);
+}
+
 std::string_view verb_of(const BadAccess& access) {
   if (access.operation.starts_with("atom"))
     return access.writes ? "updates it atomically" : "reads it atomically";
@@ -126,6 +136,8 @@ std::string_view verb_of(const BadAccess& access) {
 }
 
 std::string race_message(Cause cause, const ViolationView& view, const BadAccess& access) {
+  if (view.facts.circumstance == Circumstance::unawaited_copy)
+    return fmt::format("ends without waiting for {}, which may still be running", access.operation);
   const BadAccess other = view.facts.other.value_or(BadAccess{});
   const std::string_view verb = cause == Cause::equal_writes ? "writes the same value" : verb_of(other);
   const std::string what =
@@ -160,7 +172,31 @@ std::string undefined_message(const ViolationView& view) {
                                      : "where nothing had defined it");
 }
 
+std::string undefined_operation_text(const BadAccess& operation) {
+  const std::string& name = operation.operation;
+  const uint64_t bits = 8 * operation.size;
+  if (name.empty()) return "makes an integer in a way that is undefined";
+  if (name == "constant")
+    return "computes with constants in a way that is undefined, such as an infinity as an integer or a "
+           "division by zero";
+  if (name == "/" || name == "%")
+    return fmt::format("divides an integer by zero, or the least one by -1, with {}", name);
+  if (name.size() == 1) return fmt::format("overflows a signed {}-bit integer with {}", bits, name);
+  return fmt::format("converts a number to an integer of {} bits that cannot hold it{}", bits,
+                     name == "conversion" ? "" : ", with " + name);
+}
+
+std::string arithmetic_message(const ViolationView& view, const BadAccess& operation) {
+  std::string_view use = "a stored result";
+  if (view.facts.circumstance == Circumstance::branch) use = "a branch";
+  if (view.facts.circumstance == Circumstance::address) use = "an address";
+  return fmt::format("{}; the value decides {}", undefined_operation_text(operation), use);
+}
+
 std::string divergence_message(const ViolationView& view, const BadAccess& access) {
+  if (view.facts.circumstance == Circumstance::unequal_arguments)
+    return fmt::format("calls {} with a {} that differs between the work-items of a group", access.operation,
+                       view.facts.other_argument);
   const Attendance attendance = view.facts.attendance.value_or(Attendance{});
   return fmt::format("reaches {} with only {} of {}",
                      access.operation.ends_with("barrier") ? "a barrier" : access.operation,
@@ -190,8 +226,12 @@ std::string made_message(Cause cause, const ViolationView& view, const BadAccess
 }
 
 std::string access_message(Cause cause, const ViolationView& view, const BadAccess& access) {
+  if (const auto& member = view.facts.member) return member_message(view, *member, access);
   const std::string what = access_text(view, access);
   switch (cause) {
+    case Cause::undefined_arithmetic: return arithmetic_message(view, access);
+    case Cause::write_only_read:
+      return fmt::format("{}; {}, which kernels may only write", what, identity_text(view));
     case Cause::race:
     case Cause::equal_writes:
     case Cause::handover: return race_message(cause, view, access);
@@ -232,7 +272,27 @@ std::string operand_text(double number, const Arithmetic& arithmetic) {
   return is_single ? fmt::format("{}", static_cast<float>(number)) : fmt::format("{}", number);
 }
 
+std::string hang_clues_text(const Finding& finding) {
+  if (!finding.violation) return "";
+  const Violation& facts = finding.violation->facts;
+  std::string text =
+      facts.access ? fmt::format(", in a loop that has gone round {} times", facts.access->hits) : "";
+  for (const NonfiniteInput& input : facts.nonfinite_inputs) {
+    text += fmt::format("; {} holds {}{}", input.name, operand_text(input.value, {}),
+                        input.count > 1 ? fmt::format(", the first of {} such values", input.count) : "");
+  }
+  return text;
+}
+
 std::string remedy_text(Cause cause, const Violation& facts) {
+  if (cause == Cause::write_only_read) return "create it with CL_MEM_READ_WRITE";
+  if (cause == Cause::undefined_arithmetic && facts.access) {
+    const std::string& operation = facts.access->operation;
+    if (operation.starts_with("conver"))
+      return "use a conversion that ends in _sat, or test the number first";
+    if (operation == "+" || operation == "-" || operation == "*")
+      return "use a wider type, or an unsigned one if it is meant to wrap";
+  }
   if (cause == Cause::handover) return "use atomics with acquire and release order, or two launches";
   if (cause == Cause::equal_writes) return "let one work-item write it, or use an atomic";
   switch (facts.circumstance) {
@@ -244,6 +304,9 @@ std::string remedy_text(Cause cause, const Violation& facts) {
     case Circumstance::other_task:
       return "let one wait for the other's event, or put both in one in-order queue";
     case Circumstance::pending_copy: return "call wait_group_events first";
+    case Circumstance::unawaited_copy: return "give its event to wait_group_events before the kernel ends";
+    case Circumstance::unequal_arguments:
+      return "the group makes one copy together, so give all of it the same arguments";
     default: return "";
   }
 }

@@ -20,6 +20,7 @@ void write_lines(Lines& out, std::string_view label, const std::vector<SourceLin
 }
 
 std::string who_text(const BadAccess& access) {
+  if (access.group.empty() && !access.work_item.empty()) return "work-item " + id_text(access.work_item);
   if (!access.work_item.empty())
     return fmt::format("work-item {} in group {}", id_text(access.work_item), id_text(access.group));
   return (access.operation.starts_with("async_") ? "group " : "block ") + id_text(access.group);
@@ -30,10 +31,11 @@ void write_access(Lines& out, const BadAccess& access, const analysis::Finding& 
   if (access.code_offset) out.add("  at        {}+{:#x}", kernel_of(finding), *access.code_offset);
   if (access.group.empty() && access.hits == 0) return;
   const bool is_access = access.reads || access.writes;
-  out.add("  by        {}{}", who_text(access),
-          access.hits > 1 ? fmt::format(", one of {} such {} in this launch", access.hits,
-                                        is_access ? "accesses" : "cases")
-                          : "");
+  out.add(
+      "  by        {}{}", who_text(access),
+      access.hits > 1 && !is_hang(finding.incident.cause)
+          ? fmt::format(", one of {} such {} in this launch", access.hits, is_access ? "accesses" : "cases")
+          : "");
 }
 
 void write_other_side(Lines& out, Cause cause, const analysis::ViolationView& view) {
@@ -47,13 +49,13 @@ void write_other_side(Lines& out, Cause cause, const analysis::ViolationView& vi
     write_lines(out, "it was at", other.lines);
   } else if (violation_kind(cause) == "nonfinite") {
     write_lines(out, "stored at", other.lines);
+  } else if (cause == Cause::undefined_arithmetic) {
+    write_lines(out, "used at", other.lines);
   } else {
     write_lines(out, "other at", other.lines);
     if (!other.group.empty()) out.add("  by        {}", who_text(other));
     if (view.other_task) write_place(out, "other", *view.other_task->origin);
   }
-  if (const std::string remedy = remedy_text(cause, view.facts); !remedy.empty())
-    out.add("  to fix    {}", remedy);
 }
 
 }  // namespace
@@ -70,6 +72,8 @@ void write_violation(Lines& out, const analysis::Finding& finding) {
   const Cause cause = finding.incident.cause;
   if (view.facts.access) write_access(out, *view.facts.access, finding);
   if (view.facts.other || view.other_task) write_other_side(out, cause, view);
+  if (const std::string remedy = remedy_text(cause, view.facts); !remedy.empty())
+    out.add("  to fix    {}", remedy);
   if (view.memory) write_place(out, "allocated", *view.memory->origin);
   write_place(out, cause == Cause::mapped_access ? "mapped" : "released", *view.since);
   write_place(out, "called", *finding.origin);

@@ -10,6 +10,9 @@ namespace kautopsy::report {
 // `subject` names the launch, if there is one.
 std::string violation_message(const analysis::Finding& finding, const std::string& subject);
 
+// What follows "was still running after 10 s". It may be empty.
+std::string hang_clues_text(const analysis::Finding& finding);
+
 // What would order the two sides of a race, or the like. It may be empty.
 std::string remedy_text(Cause cause, const Violation& facts);
 std::string operand_text(double number, const Arithmetic& arithmetic);
