@@ -14,7 +14,8 @@ add_library(kautopsy_opencl_layer MODULE
   readouts.cpp reducer.cpp reducer_programs.cpp stand_ins.cpp
   callbacks.cpp command.cpp event_work.cpp events.cpp extensions.cpp includes.cpp kernels.cpp launches.cpp layer.cpp
   memory.cpp memory_hooks.cpp programs.cpp queues.cpp runtime.cpp signatures.cpp transfers.cpp
-  checked_launch.cpp driver_macros.cpp misuse.cpp twin_programs.cpp twin_reports.cpp shadow_commands.cpp)
+  checked_launch.cpp driver_macros.cpp misuse.cpp twin_programs.cpp twin_reports.cpp shadow_commands.cpp
+  shared_variables.cpp)
 kautopsy_sanitize(kautopsy_opencl_layer)
 kautopsy_injected(kautopsy_opencl_layer)
 target_include_directories(kautopsy_opencl_layer PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

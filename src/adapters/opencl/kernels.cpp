@@ -7,6 +7,7 @@
 #include "opencl/memory.h"
 #include "opencl/misuse.h"
 #include "opencl/programs.h"
+#include "opencl/reducer_programs.h"
 #include "opencl/terms.h"
 #include "probe/checks.h"
 
@@ -26,6 +27,7 @@ struct Binding {
 struct KernelState : KernelExtras {
   std::vector<Binding> arguments;
   std::vector<Binding> indirect;
+  Owned<cl_kernel> replaced;  // the one of the user's program, if this is of its substitute
 };
 
 using Kernels = HandleTable<cl_kernel, KernelState>;
@@ -50,10 +52,20 @@ std::string access_name(cl_kernel_arg_access_qualifier qualifier) {
   }
 }
 
-void adopt_kernel(cl_program program, cl_kernel kernel, std::string_view name) {
+// It may replace the kernel: see shared_variables.h.
+void adopt_kernel(cl_program program, cl_kernel& kernel, std::string_view name) {
   auto state = probe::Pool<KernelState, &KernelState::arguments>::make();
   state->known = define_kernel(program, kernel, name);
   state->arguments.resize(state->known->definition->parameters.size());
+  if (cl_program substitute = state->known->substitute) {
+    cl_kernel other = next.clCreateKernel(substitute, std::string(name).c_str(), nullptr);
+    if (other != nullptr) {
+      state->replaced = owned(std::exchange(kernel, other), next.clReleaseKernel);
+    } else {
+      probe::unchecked(std::string(name),
+                       "the driver made no kernel that shares the others' program-scope variables");
+    }
+  }
   Kernels::get().add(kernel, std::move(state));
 }
 
@@ -198,7 +210,7 @@ cl_int CL_API_CALL create_all_kernels(cl_program program, cl_uint capacity, cl_k
   const cl_int status = next.clCreateKernelsInProgram(program, capacity, kernels, count);
   if (status != CL_SUCCESS || kernels == nullptr) return status;
   guarded([&] {
-    for (cl_kernel kernel : std::span(kernels, std::min(capacity, *count))) {
+    for (cl_kernel& kernel : std::span(kernels, std::min(capacity, *count))) {
       adopt_kernel(program, kernel, info_text(next.clGetKernelInfo, kernel, CL_KERNEL_FUNCTION_NAME));
     }
   });
@@ -214,6 +226,18 @@ cl_kernel CL_API_CALL clone_kernel(cl_kernel original, cl_int* status) {
       Kernels::get().add(clone, copy);
   });
   return clone;
+}
+
+cl_int CL_API_CALL get_kernel_info(cl_kernel kernel, cl_kernel_info name, size_t capacity, void* value,
+                                   size_t* size) {
+  if (name == CL_KERNEL_PROGRAM) {
+    guarded([&] {
+      Kernels::get().visit(kernel, [&](const KernelState& state) {
+        if (state.replaced) kernel = state.replaced.get();
+      });
+    });
+  }
+  return next.clGetKernelInfo(kernel, name, capacity, value, size);
 }
 
 void hold(const Binding& binding, probe::Flight& flight) {
@@ -294,6 +318,7 @@ void hook_kernels(cl_icd_dispatch& table) {
   table.clCreateKernel = create_kernel;
   table.clCreateKernelsInProgram = create_all_kernels;
   table.clCloneKernel = clone_kernel;
+  table.clGetKernelInfo = get_kernel_info;
   table.clRetainKernel = Kernels::retain_hook<&cl_icd_dispatch::clRetainKernel>;
   table.clReleaseKernel = Kernels::release_hook<&cl_icd_dispatch::clReleaseKernel>;
   table.clSetKernelArg = set_argument;

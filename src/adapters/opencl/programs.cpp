@@ -8,6 +8,7 @@
 #include "opencl/includes.h"
 #include "opencl/kernels.h"
 #include "opencl/queues.h"
+#include "opencl/shared_variables.h"
 
 namespace kautopsy::opencl {
 namespace {
@@ -27,6 +28,7 @@ struct ProgramState {
   Build build;
   probe::Ref<Program> defined;
   std::map<std::string, std::shared_ptr<KnownKernel>, std::less<>> kernels;
+  std::shared_ptr<SharedVariables> variables = std::make_shared<SharedVariables>();
 
   Build current() {
     const std::lock_guard lock(mutex);
@@ -35,10 +37,12 @@ struct ProgramState {
 
   void replace(Build newer) {
     decltype(kernels) old;
+    auto old_variables = std::make_shared<SharedVariables>();
     const std::lock_guard lock(mutex);
     build = std::move(newer);
     defined.reset();
     old.swap(kernels);
+    old_variables.swap(variables);
   }
 };
 
@@ -333,9 +337,11 @@ cl_int CL_API_CALL get_build_info(cl_program program, cl_device_id device, cl_pr
 std::shared_ptr<KnownKernel> define_kernel(cl_program program, cl_kernel kernel, std::string_view name) {
   auto state = Programs::get().find(program);
   if (!state) state = adopt_program(program);
+  std::shared_ptr<SharedVariables> variables;
   {
     const std::lock_guard lock(state->mutex);
     if (const auto known = state->kernels.find(name); known != state->kernels.end()) return known->second;
+    variables = state->variables;
   }
   Kernel description = describe_kernel(kernel);
   for (const Kernel& recalled : state->current().recalled_kernels) {
@@ -343,7 +349,10 @@ std::shared_ptr<KnownKernel> define_kernel(cl_program program, cl_kernel kernel,
       description = with_recalled_names(description, recalled);
   }
   auto defined = std::make_shared<KnownKernel>();
-  defined->definition = probe::define(std::move(description), define_program(program, *state));
+  const probe::Ref<Program> built = define_program(program, *state);
+  defined->definition = probe::define(std::move(description), built);
+  defined->substitute = variables->substitute_for(program, built);
+  defined->variables = std::move(variables);
   const std::lock_guard lock(state->mutex);
   return state->kernels.emplace(name, std::move(defined)).first->second;
 }

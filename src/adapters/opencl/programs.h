@@ -5,10 +5,14 @@
 
 namespace kautopsy::opencl {
 
+class SharedVariables;
+
 // What all kernel objects of one name in a build share. Letting go of it can call the driver.
 struct KnownKernel {
   probe::Ref<Kernel> definition;
   probe::KernelTwins twins;
+  std::shared_ptr<SharedVariables> variables;
+  cl_program substitute = nullptr;  // as that has decided
 };
 
 // Asks the driver once for each name in a build.

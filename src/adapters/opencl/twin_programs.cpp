@@ -4,6 +4,7 @@
 
 #include "opencl/driver_macros.h"
 #include "opencl/kernels.h"
+#include "opencl/shared_variables.h"
 #include "opencl/signatures.h"
 #include "probe/probe.h"
 
@@ -93,10 +94,11 @@ std::shared_ptr<probe::BuiltTwin> TwinCompiler::build(const Twin& twin, const st
   if (state == CL_BUILD_NONE || state == CL_BUILD_ERROR)
     throw probe::Uncheckable("its program was not built for the queue's device");
   const std::string name = twin_name(known_kernel_name(original_));
+  const std::string addresses = extras_of(original_).known->variables->macros_for(twin);
   const std::string renamed = fmt::format(
       "#define {} {}\n#define KAUTOPSY_DRIVER_RELEASE {}\n{}", twin.entry, name,
       std::strtoul(info_text(next.clGetDeviceInfo, device(), CL_DRIVER_VERSION).c_str(), nullptr, 10),
-      source);
+      addresses + source);
   return std::make_shared<TwinProgram>(
       context(), build_own_program(context(), device(), renamed, twin.options, "its checked form"), name);
 }
