@@ -12,6 +12,8 @@ constexpr uint64_t local_fence = 1;
 constexpr uint64_t global_fence = 2;
 
 struct RaceRules {
+  // A group is one work-item, so in local memory only its asynchronous copies can race with it.
+  bool has_lone_items = false;
   // They read what the work-item has itself written since the last barrier, so that write stands for them.
   Instructions own_reads;
   // They only make the first guess of a compare-and-swap.

@@ -105,8 +105,9 @@ class RaceChecker {
     }
     for (const std::vector<llvm::Instruction*>& phase : local_phases(tool_context_->frame().function())) {
       llvm::DenseMap<uint32_t, Touches> touches = by_copies;
-      for (llvm::Instruction* instruction : phase)
-        gather(traffic_->memory_accesses.lookup(instruction), touches);
+      for (llvm::Instruction* instruction : phase) {
+        if (!rules_->has_lone_items) gather(traffic_->memory_accesses.lookup(instruction), touches);
+      }
       for (llvm::Instruction* instruction : phase) {
         for (const MemoryAccess& memory_access : traffic_->memory_accesses.lookup(instruction)) {
           for (const uint32_t object : memory_access.place.objects) {

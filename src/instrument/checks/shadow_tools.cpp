@@ -19,6 +19,7 @@ ShadowTools::ShadowTools(llvm::Function& kernel, const Sites& sites, const llvm:
   if (has(initcheck_tool)) doubtful_arithmetic_ = doubtful_arithmetic(kernel, sites, loops);
   for (const llvm::Instruction& instruction : llvm::instructions(kernel)) own_.insert(&instruction);
   if (has(racecheck_tool)) race_rules_ = race_rules_of(kernel, sites);
+  race_rules_.has_lone_items = llvm::popcount(request.flat_axes) == 3;
 }
 
 std::string ShadowTools::add(TwinFrame& frame, Twin& twin) {

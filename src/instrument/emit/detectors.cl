@@ -1,8 +1,15 @@
 // What all the tools with shadows need. Slots and the arena are as twin/shadows.h describes them.
 #ifdef KAUTOPSY_ARENA
 
-#define KAUTOPSY_QUICK __attribute__((always_inline))
-#define KAUTOPSY_SLOW __attribute__((noinline, cold))
+#define KAUTOPSY_QUICK KAUTOPSY_STATIC __attribute__((always_inline))
+
+// For the slow paths that only the kernel calls, and that every large one has. Before release 7, PoCL inlines a kernel
+// into two launchers, and so compiles it three times. LLVM does not inline what calls such a function.
+#if defined(KAUTOPSY_POCL_CPU) && KAUTOPSY_DRIVER_RELEASE < 7
+#define KAUTOPSY_SLOW_ENTRY KAUTOPSY_SLOW __attribute__((returns_twice))
+#else
+#define KAUTOPSY_SLOW_ENTRY KAUTOPSY_SLOW
+#endif
 
 // The last group may be smaller than the others.
 #if __OPENCL_C_VERSION__ >= 200
@@ -42,6 +49,7 @@ typedef struct {
 #define KAUTOPSY_SLOT_PARAMETERS __global uchar* report, ulong slot, ulong item, ulong shape
 
 KAUTOPSY_SLOW void kautopsy_count(KAUTOPSY_SLOT_PARAMETERS, ulong a, ulong b, ulong c, ulong d, ulong e) {
+  KAUTOPSY_STAY_APART();
   volatile __global kautopsy_detector* detector = (volatile __global kautopsy_detector*)(report + slot);
   if (detector->hits > 0xff000000u || atomic_inc(&detector->hits) != 0) return;
   detector->item = item;
@@ -64,6 +72,7 @@ KAUTOPSY_SLOW void kautopsy_count(KAUTOPSY_SLOT_PARAMETERS, ulong a, ulong b, ul
 
 // A use of undefined arithmetic. A hash may have one in every work-item, so they are not counted.
 KAUTOPSY_SLOW void kautopsy_note_use(KAUTOPSY_SLOT_PARAMETERS, ulong marks, ulong detector_plus_mark) {
+  KAUTOPSY_STAY_APART();
   while ((marks & 0xff) == 0) marks >>= 8;
   KAUTOPSY_ONCE(slot, detector_plus_mark - (marks & 0xff), 0, 0, 0, 0);
 }

@@ -21,8 +21,9 @@ KAUTOPSY_QUICK ulong kautopsy_magnitude(ulong bits, uint size) { return bits & (
 
 // The row has the result, then each operand and its marks. `form` has a byte for the result and for each operand:
 // the size in two bits, and the number of lanes. The result is replaced with its marks.
-KAUTOPSY_SLOW void kautopsy_trace(KAUTOPSY_SLOT_PARAMETERS, ulong detector, uint role, uint form, __private uchar* row, ulong pitch,
-                                  __private uchar* newest) {
+KAUTOPSY_SLOW_ENTRY void kautopsy_trace(KAUTOPSY_SLOT_PARAMETERS, ulong detector, uint role, uint form, __private uchar* row, ulong pitch,
+                                        __private uchar* newest) {
+  KAUTOPSY_STAY_APART();
   const uint size = form & 3;
   for (uint lane = 0; lane < (form >> 2 & 31); ++lane) {
     ulong shown[4] = {kautopsy_lane(row, size, lane), 0, 0, 0};
@@ -59,6 +60,7 @@ KAUTOPSY_SLOW void kautopsy_trace(KAUTOPSY_SLOT_PARAMETERS, ulong detector, uint
 
 // A copy's marks may be of several numbers.
 KAUTOPSY_SLOW void kautopsy_spoil(KAUTOPSY_SLOT_PARAMETERS, ulong mark, __private uchar* newest) {
+  KAUTOPSY_STAY_APART();
   while ((mark & 0xffff) == 0) mark >>= 16;
   mark &= 0xffff;
   __private ulong* details = (__private ulong*)newest;

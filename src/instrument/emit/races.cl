@@ -51,7 +51,8 @@ KAUTOPSY_QUICK ulong kautopsy_tick(KAUTOPSY_SLOT_PARAMETERS, ulong time, bool is
   return time;
 }
 
-KAUTOPSY_SLOW void kautopsy_leave_footprint(__global uchar* report, ulong at, long offset, ulong size, ulong grain, ulong touch) {
+KAUTOPSY_SLOW_ENTRY void kautopsy_leave_footprint(__global uchar* report, ulong at, long offset, ulong size, ulong grain, ulong touch) {
+  KAUTOPSY_STAY_APART();
   const ulong first = at + (offset >> (63 - clz(grain)));
   for (ulong bit = first; bit < first + size / grain; ++bit) {
     volatile __global uint* word = (volatile __global uint*)report + 3 * (bit / 32) + touch;
@@ -122,14 +123,16 @@ KAUTOPSY_SLOW void kautopsy_leave_footprint(__global uchar* report, ulong at, lo
                                                                                                                                  \
   /* One lane's value may have prevailed and another's cell. This gives the cell to one whose value did. */                      \
   KAUTOPSY_SLOW void kautopsy_reclaim_##NAME(KAUTOPSY_CELL_PARAMETERS(SPACE), DATA uchar* data, __private uchar* value) {        \
+    KAUTOPSY_STAY_APART();                                                                                                       \
     KAUTOPSY_EACH_GRAIN {                                                                                                        \
       if (kautopsy_holds_##NAME(data + offset, value, index, grain)) KAUTOPSY_CELL(volatile SPACE, index, KAUTOPSY_WRITE) = me;  \
     }                                                                                                                            \
   }                                                                                                                              \
                                                                                                                                  \
-  KAUTOPSY_SLOW void kautopsy_judge_##NAME(KAUTOPSY_SLOT_PARAMETERS, KAUTOPSY_CELL_PARAMETERS(SPACE), ulong object,              \
-                                           DATA uchar* data, __private uchar* value, bool acquires, bool has_written,            \
-                                           uint lane, uint lanes) {                                                              \
+  KAUTOPSY_SLOW_ENTRY void kautopsy_judge_##NAME(KAUTOPSY_SLOT_PARAMETERS, KAUTOPSY_CELL_PARAMETERS(SPACE), ulong object,        \
+                                                 DATA uchar* data, __private uchar* value, bool acquires, bool has_written,      \
+                                                 uint lane, uint lanes) {                                                        \
+    KAUTOPSY_STAY_APART();                                                                                                       \
     KAUTOPSY_EACH_GRAIN {                                                                                                        \
       /* The write comes first: if it was of this value, earlier reads have been judged against it. */                           \
       for (uint turn = 0; turn < (has_written ? 1 : 3); ++turn) {                                                                \

@@ -6,8 +6,32 @@ enum { KAUTOPSY_BAN_ON_WRITES = 1, KAUTOPSY_BAN_ON_READS };
 #define KAUTOPSY_UNKNOWN_OBJECT 0xfffffffeul
 #define KAUTOPSY_SHARED_OBJECT 0xfffffffdul
 
-// See barrier_shapes.h. Any other statement could be moved out of its block, or merged with another of its kind.
 #if defined(POCL_DEVICE_ADDRESS_BITS) && (defined(__x86_64__) || defined(__aarch64__))
+#define KAUTOPSY_POCL_CPU
+#endif
+
+// So that the driver compiles only the functions that a twin calls.
+#if __OPENCL_C_VERSION__ >= 120
+#define KAUTOPSY_STATIC static
+#else
+#define KAUTOPSY_STATIC
+#endif
+
+#define KAUTOPSY_SLOW KAUTOPSY_STATIC __attribute__((noinline, cold))
+
+// Begins a slow path. PoCL 7 ignores `noinline`, and then takes over ten times as long on a large twin. LLVM does not
+// inline a function whose frame has an unknown size.
+#if defined(KAUTOPSY_POCL_CPU) && KAUTOPSY_DRIVER_RELEASE >= 7
+#define KAUTOPSY_STAY_APART()   \
+  ulong no_bytes = 0;           \
+  __asm__("" : "+r"(no_bytes)); \
+  __asm__ volatile("" : : "r"(__builtin_alloca(no_bytes)))
+#else
+#define KAUTOPSY_STAY_APART()
+#endif
+
+// See barrier_shapes.h. Any other statement could be moved out of its block, or merged with another of its kind.
+#ifdef KAUTOPSY_POCL_CPU
 #define KAUTOPSY_ANCHOR(number) __asm__ volatile("/* " #number " */")
 #else
 #define KAUTOPSY_ANCHOR(number)
@@ -41,8 +65,9 @@ typedef struct {
   ulong group[3];
 } kautopsy_slot;
 
-__attribute__((noinline, cold)) bool kautopsy_record(__global uchar* report, ulong slots, uint kind, ulong object, ulong offset,
-                                                     ulong size, ulong first, ulong second, KAUTOPSY_ID_PARAMETERS) {
+KAUTOPSY_SLOW bool kautopsy_record(__global uchar* report, ulong slots, uint kind, ulong object, ulong offset,
+                                   ulong size, ulong first, ulong second, KAUTOPSY_ID_PARAMETERS) {
+  KAUTOPSY_STAY_APART();
   volatile __global kautopsy_slot* slot = (volatile __global kautopsy_slot*)(report + slots) + kind;
   // A working kernel may hit the last two kinds all the time, so they are not counted. The others stop short of overflow.
   if (slot->hits > (kind >= KAUTOPSY_UNJUDGED ? 0 : 0xff000000u) || atomic_inc(&slot->hits) != 0) return false;
@@ -62,7 +87,7 @@ __attribute__((noinline, cold)) bool kautopsy_record(__global uchar* report, ulo
 }
 
 // The last pair of the list that begins at or before `place`; null if there is none.
-__global const long* kautopsy_pair_at(__global uchar* ranges, ulong list, long place) {
+KAUTOPSY_STATIC __global const long* kautopsy_pair_at(__global uchar* ranges, ulong list, long place) {
   __global const long* words = (__global const long*)ranges;
   __global const long* pairs = words + words[list] + 1;
   ulong low = 0;
@@ -78,15 +103,16 @@ __global const long* kautopsy_pair_at(__global uchar* ranges, ulong list, long p
 }
 
 // The begin or the end of the shared memory that the address is in or just behind; 0 if there is none.
-ulong kautopsy_shared_range(__global uchar* ranges, ulong address, ulong end) {
+KAUTOPSY_STATIC ulong kautopsy_shared_range(__global uchar* ranges, ulong address, ulong end) {
   __global const long* pair = kautopsy_pair_at(ranges, 0, address);
   return pair != 0 && (long)address <= pair[1] ? pair[end] : 0;
 }
 
 // Whether the access may be made. `bans` are those that would apply to it.
-__attribute__((noinline, cold)) bool kautopsy_judge(__global uchar* report, __global uchar* ranges, ulong slots, ulong size,
-                                                    ulong alignment, ulong bans, ulong object, ulong offset, ulong below,
-                                                    ulong above, ulong start, ulong rules, KAUTOPSY_ID_PARAMETERS) {
+KAUTOPSY_SLOW bool kautopsy_judge(__global uchar* report, __global uchar* ranges, ulong slots, ulong size,
+                                  ulong alignment, ulong bans, ulong object, ulong offset, ulong below,
+                                  ulong above, ulong start, ulong rules, KAUTOPSY_ID_PARAMETERS) {
+  KAUTOPSY_STAY_APART();
   if (size == 0) return true;
   bool is_inside = size <= above + below && offset + below <= above + below - size;
   if (is_inside && rules >> 2 != 0) {
