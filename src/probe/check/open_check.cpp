@@ -1,6 +1,9 @@
 #include "probe/check/open_check.h"
 
+#include <fmt/core.h>
+
 #include "probe/check/hang_clues.h"
+#include "probe/check/report_sanity.h"
 #include "probe/memory/captures.h"
 #include "probe/record/recorder.h"
 #include "probe/threads.h"
@@ -108,6 +111,16 @@ void OpenCheck::give_up(const Flight& flight) {
 
 void OpenCheck::tell(const Flight& flight, bool has_ended) {
   if (is_clean(report_->bytes())) return;
+  if (const auto claim = impossible_claim(report_->bytes(), known_->twin(), *flight.task, bounds_)) {
+    // While it runs, a slot may be half written.
+    if (has_ended) {
+      unchecked(flight.task->op(),
+                fmt::format("its checked form reported {}, so the fault is kautopsy's or the driver's; the "
+                            "report was dropped, and the launch's results may be wrong",
+                            *claim));
+    }
+    return;
+  }
   CaptureMaker capture_it;
   // The capture that was asked for is the better one, and the analysis lends it to these findings.
   if (!flight.capture_requested)

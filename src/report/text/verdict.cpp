@@ -93,6 +93,16 @@ std::vector<NextStep> steps_for_cuda(const Finding& finding, const analysis::Aut
   return steps;
 }
 
+std::string_view own_doubt(const Finding& finding) {
+  if (finding.culprit)
+    return finding.culprit->task.checked_by != 0 ? "; it ran under checks, so the fault may be kautopsy's own"
+                                                 : "";
+  const auto is_checked = [](const TaskView& suspect) { return suspect.task.checked_by != 0; };
+  return std::ranges::any_of(finding.suspects, is_checked)
+             ? "; a suspect ran under checks, so the fault may be kautopsy's own"
+             : "";
+}
+
 }  // namespace
 
 std::string message_of(const Finding& finding) {
@@ -103,10 +113,7 @@ std::string message_of(const Finding& finding) {
   const double timeout = static_cast<double>(incident.timeout_ms) / 1000;
   switch (incident.cause) {
     case Cause::kernel_signal:
-      return fmt::format("{} crashed: {}{}", subject(finding), signal_text(incident),
-                         finding.culprit && finding.culprit->task.checked_by != 0
-                             ? "; it ran under checks, so the fault may be kautopsy's own"
-                             : "");
+      return fmt::format("{} crashed: {}{}", subject(finding), signal_text(incident), own_doubt(finding));
     case Cause::host_signal:
       if (!incident.call.empty())
         return fmt::format("the host was sent {}; no kernel is to blame", signal_text(incident));
@@ -116,13 +123,15 @@ std::string message_of(const Finding& finding) {
       if (incident.suspect_count == 0)
         return fmt::format("the program died of {}, and the recording does not show where",
                            signal_text(incident));
-      return fmt::format("the program died of {}, in host code or in {}", signal_text(incident),
-                         incident.suspect_count == 1 ? "a launch that was in flight" : subject(finding));
+      return fmt::format("the program died of {}, in host code or in {}{}", signal_text(incident),
+                         incident.suspect_count == 1 ? "a launch that was in flight" : subject(finding),
+                         own_doubt(finding));
     case Cause::task_status:
-      return fmt::format("{} failed on the device: {}", subject(finding), device_error_text(incident));
+      return fmt::format("{} failed on the device: {}{}", subject(finding), device_error_text(incident),
+                         own_doubt(finding));
     case Cause::later_call:
-      return fmt::format("{} failed on the device: {} reported {}", subject(finding), incident.call,
-                         device_error_text(incident));
+      return fmt::format("{} failed on the device: {} reported {}{}", subject(finding), incident.call,
+                         device_error_text(incident), own_doubt(finding));
     case Cause::reported_fault: return fmt::format("{} failed, as its runtime reported", subject(finding));
     case Cause::stuck_collective:
     case Cause::timeout:
