@@ -61,16 +61,22 @@ def test_random_kernels_compute_the_same_both_ways(tool):
     assert_same_both_ways(tool, source)
 
 
-@pytest.mark.driver_matters
-@pytest.mark.once
-@pytest.mark.parametrize("tools", ["all", pytest.param("memcheck", marks=pytest.mark.slow)])
-def test_kernels_with_guarded_barriers_and_copies_compute_what_they_mean(tool, tools):
-    # PoCL gets some of the originals wrong, so the results come from the generator.
+def batches_of_seeds():
     count = int(os.environ.get("TWIN_SEEDS", "0"))
-    names, sources, results = zip(*map(group_kernel, range(count) if count else (5, 9, 20, 27)), strict=True)
+    return [range(first, min(first + 20, count)) for first in range(0, count, 20)] or [(5, 9, 20, 27)]
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("tool", [*DRIVERS, "rusticl"], indirect=True)
+@pytest.mark.parametrize("seeds", batches_of_seeds(), ids=lambda seeds: f"from{seeds[0]}")
+@pytest.mark.parametrize("tools", ["all", pytest.param("memcheck", marks=pytest.mark.slow)])
+def test_kernels_with_guarded_barriers_and_copies_compute_what_they_mean(tool, tools, seeds):
+    # PoCL gets some of the originals wrong, so the results come from the generator.
+    names, sources, results = zip(*map(group_kernel, seeds), strict=True)
     (tool.cwd / "groups.cl").write_text("".join(sources))
-    run = tool.check(*RUNNER, "groups.cl", flags=f"--tool {tools} --no-proofs", timeout=300 + 30 * count)
+    run = tool.check(*RUNNER, "groups.cl", flags=f"--tool {tools} --no-proofs", timeout=100 * len(seeds))
     run.assert_clean()
+    assert run.report["checks"]["launches_checked"] == len(seeds)
     found = {
         name: [int(word, 16) for word in words[:36]] for name, *words in map(str.split, run.out.splitlines())
     }
