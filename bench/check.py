@@ -26,7 +26,12 @@ MODES: dict[str, list[str] | None] = {
 # Oclgrind's like of two of those.
 PEERS = {"memcheck": {}, "all": {"OCLGRIND_DATA_RACES": "1", "OCLGRIND_UNINITIALIZED": "1"}}
 # pyopencl's scan reads global memory behind a barrier that fences only local memory.
-KNOWN_FINDINGS = "race kernel=*scan_lev1\n"
+# OpenMM tries its functions on values that overflow, and compares positions that it has not yet stored.
+KNOWN_FINDINGS = """race kernel=*scan_lev1
+nonfinite kernel=determineNativeAccuracy
+uninitialized kernel=sortBoxData
+"""
+OPENMM = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kautopsy-dev/openmm"
 OCLGRIND_DRIVER = "/usr/lib/oclgrind/liboclgrind-rt-icd.so"
 
 
@@ -48,6 +53,18 @@ WORKLOADS = {
 }
 
 
+@dataclass(frozen=True)
+class Mode:
+    name: str
+    other_build: str = ""  # its command
+
+    def __str__(self) -> str:
+        return f"{self.name}, other" if self.other_build else self.name
+
+
+PLAIN = Mode("plain")
+
+
 @dataclass
 class Cost:
     seconds: float
@@ -66,16 +83,16 @@ def cost_of(command: list[str], env: dict[str, str]) -> Cost:
     return Cost(seconds, usage.ru_maxrss / 1024)
 
 
-def run_in_mode(mode: str, command: list[str], scratch: Path) -> Cost:
+def run_in_mode(mode: Mode, command: list[str], scratch: Path, env: dict[str, str] | None = None) -> Cost:
     shutil.rmtree(scratch / "run", ignore_errors=True)
-    flags = MODES[mode]
+    flags = MODES[mode.name]
     (scratch / "known").write_text(KNOWN_FINDINGS)
-    check = [KAUTOPSY, "check", "--fail-on-unchecked", "--suppressions", str(scratch / "known")]
-    check += ["-o", str(scratch / "run")]
+    check = [mode.other_build or KAUTOPSY, "check", "--fail-on-unchecked"]
+    check += ["--suppressions", str(scratch / "known"), "-o", str(scratch / "run")]
     prefix = [] if flags is None else [*check, *flags, "--"]
     # The modes between these start with the plain program's kernels built.
-    cache = mode if mode in PEERS else "plain"
-    return cost_of([*prefix, *command], {"XDG_CACHE_HOME": str(scratch / cache)})
+    cache = str(mode) if mode.name in PEERS else "plain"
+    return cost_of([*prefix, *command], {"XDG_CACHE_HOME": str(scratch / cache)} | (env or {}))
 
 
 def simulate(workload: Workload, options: dict[str, str], scratch: Path) -> Cost:
@@ -93,36 +110,51 @@ def simulate(workload: Workload, options: dict[str, str], scratch: Path) -> Cost
     return Cost((long.seconds - short.seconds) / workload.simulated, long.mebibytes)
 
 
-def measure(name: str, rounds: int, with_oclgrind: bool, scratch: Path) -> None:
+def spread(mine: list[float], theirs: list[float]) -> str:
+    ratios = [one / other for one, other in zip(mine, theirs, strict=True)]
+    return f"{statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
+
+
+def measure(name: str, modes: list[Mode], rounds: int, with_oclgrind: bool, scratch: Path) -> None:
     workload = WORKLOADS[name]
     few, many = ([*workload.command, str(count)] for count in (workload.few, workload.many))
-    cold = {mode: run_in_mode(mode, few, scratch) for mode in MODES}
-    each: dict[str, list[float]] = {mode: [] for mode in MODES}
-    peak: dict[str, float] = {}
-    order = list(MODES)
+    cold = {mode: run_in_mode(mode, few, scratch) for mode in modes}
+    each: dict[Mode, list[float]] = {mode: [] for mode in modes}
+    peak: dict[Mode, float] = {}
+    order = modes
     for _ in range(rounds):
         order = [*order[1:], order[0]]
         for mode in order:
             short, long = (run_in_mode(mode, command, scratch) for command in (few, many))
             each[mode].append((long.seconds - short.seconds) / (workload.many - workload.few))
             peak[mode] = long.mebibytes
-    plain = statistics.median(each["plain"])
+    plain = statistics.median(each[PLAIN])
     print(f"{name}: {plain * 1e6:.1f} us a repetition")
-    for mode in MODES:
-        ratios = [mine / theirs for mine, theirs in zip(each[mode], each["plain"], strict=True)]
-        median = statistics.median(ratios)
-        first = f"first run {cold[mode].seconds:.1f} s; " if mode in ("plain", *PEERS) else ""
-        print(
-            f"  {mode:12} steady {median:.2f}x ({min(ratios):.2f} to {max(ratios):.2f});"
-            f" {first}{peak[mode]:.0f} MiB",
-            flush=True,
-        )
-        if with_oclgrind and mode in PEERS:
-            peer = simulate(workload, PEERS[mode], scratch)
+    for mode in modes:
+        line = f"  {mode!s:18} steady {spread(each[mode], each[PLAIN])}; "
+        if mode.name in ("plain", *PEERS):
+            line += f"first run {cold[mode].seconds:.1f} s; "
+        line += f"{peak[mode]:.0f} MiB"
+        if mode.other_build:
+            line += f"; this build takes {spread(each[Mode(mode.name)], each[mode])} of its time"
+        print(line, flush=True)
+        if with_oclgrind and mode.name in PEERS and not mode.other_build:
+            peer = simulate(workload, PEERS[mode.name], scratch)
             print(
-                f"    Oclgrind   steady {peer.seconds / plain:.0f}x,"
-                f" so this is {peer.seconds / plain / median:.0f}x faster; {peer.mebibytes:.0f} MiB"
+                f"    Oclgrind         steady {peer.seconds / plain:.0f}x, so this is"
+                f" {peer.seconds / statistics.median(each[mode]):.0f}x faster; {peer.mebibytes:.0f} MiB"
             )
+
+
+def measure_first_run(modes: list[Mode], scratch: Path) -> None:
+    if not OPENMM.is_dir():
+        raise SystemExit("OpenMM is missing: bash -c 'source scripts/common.sh && install_openmm'")
+    print("openmm: the first run, with empty caches")
+    seconds: dict[Mode, float] = {}
+    for mode in (mode for mode in modes if mode.name in ("plain", "all")):
+        cost = run_in_mode(mode, [*LIBRARIES, "openmm", "3"], scratch, {"PYTHONPATH": str(OPENMM)})
+        seconds[mode] = cost.seconds
+        print(f"  {mode!s:18} {cost.seconds:.1f} s, {cost.seconds / seconds[PLAIN]:.1f}x", flush=True)
 
 
 def measure_growth(scratch: Path) -> None:
@@ -135,7 +167,9 @@ def measure_growth(scratch: Path) -> None:
         command = commands[name](mebibytes)
         # The first run of each fills the caches.
         modes = ("plain", "--no-proofs", "all")
-        peak = {mode: [run_in_mode(mode, command, scratch) for _ in range(2)][1].mebibytes for mode in modes}
+        peak = {
+            mode: [run_in_mode(Mode(mode), command, scratch) for _ in range(2)][1].mebibytes for mode in modes
+        }
         extra = {mode: peak[mode] - peak["plain"] for mode in modes}
         print(
             f"  {mebibytes:3} MiB in {name}: memcheck {extra['--no-proofs']:+.1f} MiB,"
@@ -145,19 +179,28 @@ def measure_growth(scratch: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parts = [*WORKLOADS, "memory"]
+    parts = [*WORKLOADS, "openmm", "memory"]
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--no-oclgrind", action="store_true")
+    checking = [name for name in MODES if name != "plain"]
+    parser.add_argument("--modes", nargs="+", choices=checking, default=checking)
+    parser.add_argument(
+        "--against", metavar="COMMAND", help="another build's kautopsy, to run in turns with this"
+    )
     arguments = parser.parse_args()
+    builds = ["", arguments.against] if arguments.against else [""]
+    modes = [PLAIN, *(Mode(name, build) for name in arguments.modes for build in builds)]
     if not arguments.no_oclgrind and not Path(OCLGRIND_DRIVER).exists():
         raise SystemExit("install the package oclgrind, or give --no-oclgrind")
     for part in arguments.only:
         with tempfile.TemporaryDirectory() as scratch:
             if part == "memory":
                 measure_growth(Path(scratch))
+            elif part == "openmm":
+                measure_first_run(modes, Path(scratch))
             else:
-                measure(part, arguments.rounds, not arguments.no_oclgrind, Path(scratch))
+                measure(part, modes, arguments.rounds, not arguments.no_oclgrind, Path(scratch))
         sys.stdout.flush()
 
 

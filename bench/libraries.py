@@ -1,4 +1,4 @@
-"""Libraries as workloads: `libraries.py pyopencl|opencv REPETITIONS`, or `scatter MEBIBYTES`.
+"""Libraries as workloads: `libraries.py pyopencl|opencv|openmm REPETITIONS`, or `scatter MEBIBYTES`.
 
 Each checks its result.
 """
@@ -41,6 +41,28 @@ def filter_with_opencv(repetitions: int) -> bool:
     return bool(cv2.ocl.useOpenCL() and np.mean(np.abs(result - filtered(image))) < 0.01)
 
 
+def simulate_with_openmm(steps: int) -> bool:
+    """Molecular dynamics of water with PME: some forty kernels, several of them very large."""
+    import openmm
+    import openmm.app
+
+    field = openmm.app.ForceField("tip3p.xml")
+    water = openmm.app.Modeller(openmm.app.Topology(), [])
+    water.addSolvent(field, boxSize=openmm.Vec3(2, 2, 2))
+    system = field.createSystem(water.topology, nonbondedMethod=openmm.app.PME, nonbondedCutoff=0.9)
+
+    def energy_on(platform: str, steps: int) -> float:
+        integrator = openmm.LangevinMiddleIntegrator(300, 1, 0.001)
+        context = openmm.Context(system, integrator, openmm.Platform.getPlatformByName(platform))
+        context.setPositions(water.positions)
+        energy = context.getState(getEnergy=True).getPotentialEnergy()
+        integrator.step(steps)
+        context.getState(getPositions=True)
+        return float(energy / energy.unit)
+
+    return abs(energy_on("OpenCL", steps) / energy_on("Reference", 0) - 1) < 0.01
+
+
 def scatter(mebibytes: int) -> bool:
     """Updates two buffers in place, one of them at addresses from the other."""
     import pyopencl
@@ -60,5 +82,6 @@ def scatter(mebibytes: int) -> bool:
 
 
 if __name__ == "__main__":
-    workload = {"pyopencl": sort_with_pyopencl, "opencv": filter_with_opencv, "scatter": scatter}[sys.argv[1]]
+    workloads = {"pyopencl": sort_with_pyopencl, "opencv": filter_with_opencv, "openmm": simulate_with_openmm}
+    workload = (workloads | {"scatter": scatter})[sys.argv[1]]
     sys.exit(0 if workload(int(sys.argv[2])) else 1)

@@ -111,6 +111,12 @@ install_msprobe() {
   "$venv/bin/pip" install -q mindstudio-probe==26.2.0
 }
 
+# The large library of bench/check.py.
+install_openmm() {
+  [[ -d $tools/openmm/openmm ]] ||
+    "$tools/venv/bin/pip" install -q --only-binary :all: --target "$tools/openmm" openmm==8.6.1
+}
+
 install_everything() {
   install_packages "${build_packages[@]}" "${test_packages[@]}"
   install_python_tools
