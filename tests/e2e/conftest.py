@@ -27,7 +27,7 @@ def pytest_addoption(parser):
 
 
 def pytest_generate_tests(metafunc):
-    has_chosen = any(mark.args[0] == "tool" for mark in metafunc.definition.iter_markers("parametrize"))
+    has_chosen = any("tool" in mark.args[0] for mark in metafunc.definition.iter_markers("parametrize"))
     if "tool" in metafunc.fixturenames and not has_chosen:
         marked = metafunc.definition.get_closest_marker
         everywhere = marked("driver_matters") or (

@@ -9,14 +9,22 @@
 //   no-svm    the device has no shared memory, so the reports of `check` must be copied
 //   picky     the compiler rejects every program but the first
 //   batches   the device is a GPU, whose tasks all seem submitted until a wait for the queue has returned
+//   halving   a kernel gets half of each small number of 64 bits, such as a twin's bounds
+// And these hit only the twins that have more tools than memcheck:
+//   crashing  the compiler crashes
+//   endless   the compiler never returns
+//   bad-code  the source needs a symbol that does not exist, which PoCL finds only at the first launch
+//   surplus   a launch gets twice as many work-items as it asked for
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl_layer.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <string>
 #include <string_view>
 
 namespace {
@@ -27,6 +35,7 @@ std::atomic<long> launches;
 std::atomic<long> builds;
 std::atomic<bool> dead;
 std::atomic<bool> is_finished;
+std::atomic<bool> has_met_shadows;  // in the last source
 std::mutex mutex;
 
 std::map<cl_event, cl_int>& forced_statuses() {
@@ -41,11 +50,36 @@ const char* setting(const char* name) {
 
 bool mode_is(std::string_view mode) { return setting("FAULT_MODE") == mode; }
 
+cl_program create_program(cl_context context, cl_uint count, const char** texts, const size_t* sizes,
+                          cl_int* status) {
+  has_met_shadows = sizes == nullptr && std::strstr(texts[0], "#define KAUTOPSY_ARENA") != nullptr;
+  if (!has_met_shadows || !mode_is("bad-code"))
+    return below.clCreateProgramWithSource(context, count, texts, sizes, status);
+  const std::string source =
+      std::string(
+          R"(#define get_local_id(axis) ({ __asm__ volatile(".pushsection .data; .quad nowhere; .popsection"); get_local_id(axis); }))") +
+      "\n" + texts[0];
+  const char* text = source.c_str();
+  return below.clCreateProgramWithSource(context, 1, &text, nullptr, status);
+}
+
+cl_int set_argument(cl_kernel kernel, cl_uint index, size_t size, const void* value) {
+  cl_ulong number = 0;
+  if (mode_is("halving") && size == sizeof number && value != nullptr) {
+    std::memcpy(&number, value, size);
+    number /= 2;
+    if (number < 4096) value = &number;
+  }
+  return below.clSetKernelArg(kernel, index, size, value);
+}
+
 cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, const size_t* offset,
               const size_t* global, const size_t* local, cl_uint count, const cl_event* waits,
               cl_event* event) {
   const bool is_bad = launches++ == std::strtol(setting("FAULT_AT"), nullptr, 10);
   if ((is_bad && mode_is("refuse")) || (dead && mode_is("enqueue"))) return CL_OUT_OF_RESOURCES;
+  const size_t doubled = global != nullptr ? 2 * *global : 0;
+  if (has_met_shadows && mode_is("surplus") && dimensions == 1) global = &doubled;
   // What came before has run by the time the fault happens.
   if (is_bad) below.clFinish(queue);
   const cl_int status =
@@ -100,7 +134,11 @@ cl_int clInitLayer(cl_uint num_entries, const cl_icd_dispatch* target_dispatch, 
   table.clEnqueueNDRangeKernel = launch;
   table.clGetEventInfo = event_info;
   table.clGetDeviceInfo = device_info;
+  table.clSetKernelArg = set_argument;
+  table.clCreateProgramWithSource = create_program;
   table.clBuildProgram = [](auto... all) {
+    if (has_met_shadows && mode_is("crashing")) std::abort();
+    while (has_met_shadows && mode_is("endless")) pause();
     return mode_is("picky") && builds++ > 0 ? CL_BUILD_PROGRAM_FAILURE : below.clBuildProgram(all...);
   };
   table.clFinish = [](auto queue) {

@@ -22,17 +22,20 @@ target_include_directories(kautopsy_opencl_layer PRIVATE ${CMAKE_CURRENT_BINARY_
 set_target_properties(kautopsy_opencl_layer PROPERTIES OUTPUT_NAME kautopsy-opencl)
 target_link_libraries(kautopsy_opencl_layer PRIVATE kautopsy_probe kautopsy_opencl_terms)
 
+target_sources(kautopsy_opencl_layer PRIVATE twin_trials.cpp)
+
 add_subdirectory(front)
 
 add_executable(kautopsy_opencl_helper
   helper/build.cpp helper/devices.cpp helper/main.cpp helper/planted_fault.cpp helper/replay.cpp
-  helper/storage.cpp)
+  helper/storage.cpp helper/trials.cpp)
 kautopsy_sanitize(kautopsy_opencl_helper)
 kautopsy_install_private(kautopsy_opencl_helper)
 set_target_properties(kautopsy_opencl_helper PROPERTIES OUTPUT_NAME kautopsy-opencl)
 target_link_libraries(kautopsy_opencl_helper PRIVATE kautopsy_opencl_terms kautopsy_store OpenCL::OpenCL)
 target_sources(kautopsy_opencl_helper PRIVATE
   helper/reproducer/c_program.cpp helper/reproducer/code.cpp helper/reproducer/launch.cpp helper/reproducer/memory.cpp)
+add_dependencies(kautopsy_opencl_layer kautopsy_opencl_helper)
 foreach(part basics buffers building comparison copies files guards images nonfinite pointers reading timeout)
   kautopsy_embed(kautopsy_opencl_helper c_${part} helper/reproducer/c/${part}.c)
 endforeach()

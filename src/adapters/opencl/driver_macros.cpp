@@ -89,20 +89,12 @@ void ask_driver(cl_context context, cl_device_id device, const std::vector<std::
   }
 }
 
-std::string compiler_identity(cl_device_id device) {
-  std::string identity;
-  for (const cl_device_info name :
-       {CL_DEVICE_NAME, CL_DEVICE_VERSION, CL_DRIVER_VERSION, CL_DEVICE_EXTENSIONS})
-    identity += info_text(next.clGetDeviceInfo, device, name) + "\n";
-  return identity;
-}
-
 }  // namespace
 
 std::vector<DriverMacro> driver_macros(cl_context context, cl_device_id device,
                                        const std::vector<std::string>& names, const std::string& options) {
   const std::string own_options = language_options(options);
-  const std::string key = "macros\n" + compiler_identity(device) + own_options;
+  const std::string key = "macros\n" + compiler_identity(next.clGetDeviceInfo, device) + own_options;
   // A reply's list serves as the record.
   store::TwinReply record = store::decode<store::TwinReply>(probe::answer_cache().recall(key).value_or(""))
                                 .value_or(store::TwinReply{});

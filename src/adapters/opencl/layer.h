@@ -16,6 +16,8 @@ const probe::Runtime& runtime();
 
 // Lets the runtime tell this platform's code from the program's.
 void note_driver_of(cl_platform_id platform);
+// Its path; empty if that is not known.
+std::string driver_library_of(cl_platform_id platform);
 
 // Recording must never break the program's call. Returns whether it went well.
 template <class Action>

@@ -89,14 +89,19 @@ const probe::Runtime& runtime() {
   return *instance;
 }
 
-void note_driver_of(cl_platform_id platform) {
+std::string driver_library_of(cl_platform_id platform) {
   // cl_khr_icd: every handle starts with a pointer to its driver's dispatch table.
   const auto* table = *reinterpret_cast<const cl_icd_dispatch* const*>(platform);
   Dl_info library{};
-  if (dladdr(reinterpret_cast<void*>(table->clFinish), &library) == 0) return;
+  return dladdr(reinterpret_cast<void*>(table->clFinish), &library) != 0 ? library.dli_fname : "";
+}
+
+void note_driver_of(cl_platform_id platform) {
+  const std::string library = driver_library_of(platform);
+  if (library.empty()) return;
   auto& drivers = probe::PerProcess<DriverLibraries>::get();
   const std::lock_guard lock(drivers.mutex);
-  drivers.names.emplace(file_name(library.dli_fname));
+  drivers.names.emplace(file_name(library));
 }
 
 }  // namespace kautopsy::opencl

@@ -28,6 +28,25 @@ std::string twin_name(const std::string& kernel) {
          (kernel.size() <= longest && std::ranges::all_of(kernel, is_plain) ? kernel : "");
 }
 
+// What decides the size of its groups.
+const std::vector<uint64_t>& deciding_size(const Task& launch) {
+  return launch.local_size.empty() ? launch.global_size : launch.local_size;
+}
+
+// Null if the driver does not take it.
+Owned<cl_program> load_own_binary(cl_context context, cl_device_id device, const std::string& binary,
+                                  const std::string& options) {
+  if (binary.empty()) return nullptr;
+  const auto* bytes = reinterpret_cast<const unsigned char*>(binary.data());
+  const size_t size = binary.size();
+  auto program = owned(next.clCreateProgramWithBinary(context, 1, &device, &size, &bytes, nullptr, nullptr),
+                       next.clReleaseProgram);
+  const bool is_built = program && next.clBuildProgram(program.get(), 1, &device, options.c_str(), nullptr,
+                                                       nullptr) == CL_SUCCESS;
+  probe::note_compilation();
+  return is_built ? program : nullptr;
+}
+
 }  // namespace
 
 Owned<cl_program> build_own_program(cl_context context, cl_device_id device, const std::string& source,
@@ -71,6 +90,21 @@ void TwinProgram::give_back(cl_kernel kernel) {
   idle_.push_back(kernel);
 }
 
+bool TwinProgram::needs_trial(const probe::LiveTask& launch) {
+  // Each costs a process, and a compiler that has coped with these will hardly fail on another.
+  constexpr size_t most_tried_sizes = 4;
+  if (!trials_) return false;
+  const std::lock_guard lock(mutex_);
+  return tried_sizes_.size() < most_tried_sizes &&
+         std::ranges::count(tried_sizes_, deciding_size(launch)) == 0;
+}
+
+void TwinProgram::try_launch(const probe::LiveTask& launch) {
+  if (trials_) trials_->try_launch(launch);
+  const std::lock_guard lock(mutex_);
+  tried_sizes_.push_back(deciding_size(launch));
+}
+
 cl_device_id TwinCompiler::device() const {
   return info<cl_device_id>(next.clGetCommandQueueInfo, queue_, CL_QUEUE_DEVICE);
 }
@@ -99,8 +133,10 @@ std::shared_ptr<probe::BuiltTwin> TwinCompiler::build(const Twin& twin, const st
       "#define {} {}\n#define KAUTOPSY_DRIVER_RELEASE {}\n{}", twin.entry, name,
       std::strtoul(info_text(next.clGetDeviceInfo, device(), CL_DRIVER_VERSION).c_str(), nullptr, 10),
       addresses + source);
-  return std::make_shared<TwinProgram>(
-      context(), build_own_program(context(), device(), renamed, twin.options, "its checked form"), name);
+  TwinTrials trials(device(), renamed, twin.options, name);
+  Owned<cl_program> program = load_own_binary(context(), device(), trials.try_build(), twin.options);
+  if (!program) program = build_own_program(context(), device(), renamed, twin.options, "its checked form");
+  return std::make_shared<TwinProgram>(context(), std::move(program), name, std::move(trials));
 }
 
 }  // namespace kautopsy::opencl

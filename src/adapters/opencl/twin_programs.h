@@ -2,6 +2,7 @@
 #pragma once
 
 #include "opencl/twin_reports.h"
+#include "opencl/twin_trials.h"
 
 namespace kautopsy::opencl {
 
@@ -11,11 +12,13 @@ constexpr std::string_view twin_name_prefix = "kautopsy_checked_";
 // Thread-safe: each launch borrows a kernel object of its own, to set the arguments in.
 class TwinProgram : public probe::BuiltTwin {
  public:
-  TwinProgram(cl_context context, Owned<cl_program> program, std::string entry)
+  TwinProgram(cl_context context, Owned<cl_program> program, std::string entry, TwinTrials trials)
       : context_(context),
         program_(std::move(program)),
         entry_(std::move(entry)),
-        reports_(ReportPool::of(context)) {}
+        reports_(ReportPool::of(context)) {
+    if (trials.compiles_at_launch()) trials_ = std::move(trials);
+  }
   TwinProgram(const TwinProgram&) = delete;
   TwinProgram& operator=(const TwinProgram&) = delete;
   ~TwinProgram() override;
@@ -23,6 +26,9 @@ class TwinProgram : public probe::BuiltTwin {
   // Throws Uncheckable.
   cl_kernel take_kernel();
   void give_back(cl_kernel kernel);
+
+  bool needs_trial(const probe::LiveTask& launch) override;
+  void try_launch(const probe::LiveTask& launch) override;
 
   cl_context context() const { return context_; }
   probe::ScratchPools& scratch() const override { return reports_->scratch(); }
@@ -33,8 +39,10 @@ class TwinProgram : public probe::BuiltTwin {
   Owned<cl_program> program_;
   std::string entry_;
   std::shared_ptr<ReportPool> reports_;
+  std::optional<TwinTrials> trials_;
   probe::Mutex mutex_;
   std::vector<cl_kernel> idle_;
+  std::vector<std::vector<uint64_t>> tried_sizes_;
 };
 
 class TwinCompiler : public probe::DriverCompiler {

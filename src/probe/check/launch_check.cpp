@@ -16,6 +16,7 @@ constexpr uint64_t max_unread_reports = gibibyte;
 constexpr size_t max_listed_ranges = size_t{1} << 20;
 constexpr uint64_t max_work_items = uint64_t{1} << 48;
 constexpr uint64_t largest_alignment = 128;
+constexpr uint32_t all_axes_flat = 0b111;
 
 uint64_t alignment_of(uint64_t number) { return uint64_t{1} << std::countr_zero(number | largest_alignment); }
 
@@ -220,6 +221,9 @@ std::shared_ptr<BuiltTwin> PlannedCheck::retreat(const std::string& reason, Kern
 
 void PlannedCheck::learn_twin(KernelTwins& twins, DriverCompiler& compiler) {
   TwinVariant variant{launch_.on_stream->device, tools_, pooled_};
+  // Libraries often give a CPU such groups, in which most checks of local memory are needless.
+  if (tools_ != memcheck_tool && std::ranges::count(facts_.local_size, 1) == std::ssize(facts_.local_size))
+    variant.flat_axes = all_axes_flat;
   const auto learn = [&] {
     known_ = twins.find(launch_, variant);
     known_->learn(compiler);
@@ -246,6 +250,7 @@ std::shared_ptr<BuiltTwin> PlannedCheck::plan_with_tools(KernelTwins& twins, Dri
   const std::vector<CellLayout> no_layouts;
   built_ =
       known_->built_for(sites ? *sites : no_sites, shadows_ ? shadows_->layouts() : no_layouts, compiler);
+  known_->try_launch(*built_, launch_);
   make_room_for_report(twin());
   if (shadows_) shadows_->acquire(device_, built_->scratch(), gaps_);
   return built_;

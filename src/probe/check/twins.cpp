@@ -57,6 +57,10 @@ class SlowStepNotice {
   std::shared_ptr<State> state_ = std::make_shared<State>();
 };
 
+std::string building_notice(const Kernel& kernel) {
+  return fmt::format("the driver is building the checked form of {}", printable(shortened(kernel.name)));
+}
+
 void refuse_in_callback() {
   if (this_thread().callback_depth > 0)
     throw Uncheckable(
@@ -201,8 +205,7 @@ std::shared_ptr<BuiltTwin> KnownTwin::built_for(const Sites& sites, const std::v
   std::ranges::set_union(old.sites, fresh.count > partial_builds ? all_sites() : sites,
                          std::back_inserter(fresh.sites));
   try {
-    const SlowStepNotice notice(
-        fmt::format("the driver is building the checked form of {}", printable(shortened(kernel_->name))));
+    const SlowStepNotice notice(building_notice(*kernel_));
     fresh.twin = compiler.build(twin_, twin_source(twin_, fresh.sites, layouts));
   } catch (const Uncheckable& error) {
     const std::lock_guard lock(mutex_);
@@ -212,6 +215,22 @@ std::shared_ptr<BuiltTwin> KnownTwin::built_for(const Sites& sites, const std::v
   // The old one goes after the lock, since letting go of it calls the driver.
   const std::lock_guard lock(mutex_);
   return (builds_[layouts] = std::move(fresh)).twin;
+}
+
+void KnownTwin::try_launch(BuiltTwin& built, const LiveTask& launch) {
+  if (!built.needs_trial(launch) || this_thread().callback_depth > 0) return;
+  const std::lock_guard slow(slow_step_);
+  if (!built.needs_trial(launch)) return;
+  try {
+    const SlowStepNotice notice(building_notice(*kernel_));
+    built.try_launch(launch);
+  } catch (const Uncheckable& error) {
+    decltype(builds_) dropped;  // after the lock
+    const std::lock_guard lock(mutex_);
+    build_problem_ = error.what();
+    dropped.swap(builds_);
+    throw;
+  }
 }
 
 std::vector<SourceLine> KnownTwin::lines_of(const std::vector<SourcePlace>& places) {

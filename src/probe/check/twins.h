@@ -45,6 +45,8 @@ class KnownTwin {
   // One that checks at least these. Throws Uncheckable.
   std::shared_ptr<BuiltTwin> built_for(const Sites& sites, const std::vector<CellLayout>& layouts,
                                        DriverCompiler& compiler);
+  // Throws Uncheckable if the driver cannot compile it for this launch, and then no other is built.
+  void try_launch(BuiltTwin& built, const LiveTask& launch);
 
   // The places are part of twin().
   std::vector<SourceLine> lines_of(const std::vector<SourcePlace>& places);

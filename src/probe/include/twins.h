@@ -35,6 +35,10 @@ class BuiltTwin {
   virtual ~BuiltTwin() = default;
 
   virtual ScratchPools& scratch() const = 0;
+
+  // A driver may compile it anew for a launch's sizes. The trial of that is slow, and may throw Uncheckable.
+  virtual bool needs_trial(const LiveTask& launch) = 0;
+  virtual void try_launch(const LiveTask& launch) = 0;
 };
 
 // The driver's compiler, for one kernel and device. Its functions may throw Uncheckable.

@@ -4,13 +4,20 @@
 #include <mutex>
 #include <system_error>
 
+#include "probe/companion.h"
 #include "probe/programs.h"
-#include "probe/programs/instrumenter_process.h"
 #include "probe/record/recorder.h"
+#include "store/blobs.h"
 #include "store/codec.h"
 
 namespace kautopsy::probe {
 namespace {
+
+// It is a process of its own, since drivers bring their own LLVM.
+struct InstrumenterFile {
+  std::string path = Companion::path_of("kautopsy-instrument");
+  std::string hash = store::content_hash(store::read_file(path, gibibyte));
+};
 
 struct ConfiguredAnswerCache : store::AnswerCache {
   ConfiguredAnswerCache() : AnswerCache(process_config().cache_limit) {}
@@ -52,11 +59,11 @@ Reply recall_or_ask(std::string_view job, const store::Defined<Program>& program
   const std::string question = store::encode(request);
   const std::chrono::duration<double> limit = process_config().instrument_limit;
   try {
-    const InstrumenterFile& file = instrumenter_file();
+    const InstrumenterFile& file = PerProcess<InstrumenterFile>::get();
     const std::string key = fmt::format("{} {} {}", file.hash, job, store::content_hash(question));
     if (auto recalled = whole_reply<Reply>(answer_cache().recall(key))) return std::move(*recalled);
     const std::optional<std::string> bytes =
-        run_instrumenter(job, question, process_config().instrument_limit);
+        Companion(file.path, std::string(job)).exchange(question, process_config().instrument_limit);
     if (!bytes)
       return {.problem =
                   fmt::format("reading its source took more than --instrument-limit {:g}", limit.count())};

@@ -64,6 +64,9 @@ class ReplayedMemory {
 
 int replay(const store::Path& folder, std::string_view device);
 
+// For the layer: see trial_schema.h.
+[[noreturn]] void serve_trials();
+
 // Launches a harmless kernel, then one that faults on a CPU. Other devices are spared the fault.
 int run_planted_fault(std::string_view device);
 // Writes just behind a sub-buffer, which is harmless since its parent goes on.

@@ -22,6 +22,7 @@ int main(int argc, char** argv) {
       opencl::list_devices();
       return 0;
     }
+    if (words.size() == 1 && words[0] == "trial") opencl::serve_trials();
     if (words.size() == 2 && words[0] == "plant") return opencl::run_planted_fault(words[1]);
     if (words.size() == 2 && words[0] == "overrun") return opencl::run_planted_overrun(words[1]);
     if (words.size() == 3 && words[0] == "replay") return opencl::replay(words[1], words[2]);
@@ -29,7 +30,7 @@ int main(int argc, char** argv) {
       opencl::write_reproducer(words[1], words[2], words[3] == "folder", words[4]);
       return 0;
     }
-    throw InputError("this program is started by `kautopsy replay`, `export` and `doctor`");
+    throw InputError("this program is started by `kautopsy check`, `replay`, `export` and `doctor`");
   } catch (const InputError& error) {
     complain(error.what());
     return exit_status::bad_input;
