@@ -13,13 +13,13 @@ build_packages=(
   g++ cmake ninja-build pkg-config libcli11-dev libdw-dev libfmt-dev libprotozero-dev libunwind-dev
   libxxhash-dev libzstd-dev libhwy-dev libclang-19-dev libclang-cpp19-dev llvm-19-dev libminizip-dev
   libpcre2-dev nlohmann-json3-dev rapidjson-dev ocl-icd-opencl-dev pocl-opencl-icd
-  libjs-chart.js zlib1g-dev
+  libjs-chart.js spirv-headers zlib1g-dev
 )
 test_packages=(
   ca-certificates ccache clang-format-19 clang-tidy-22 dpkg-dev file git libclblast-dev libgtest-dev
   librapidcheck-dev libviennacl-dev openmpi-bin piglit python3-mako python3-opencv python3-pyopencl
   python3-pytest python3-pytest-xdist python3-venv shellcheck python3-jsonschema
-  chromium chromium-driver python3-selenium python3-dev
+  chromium chromium-driver python3-selenium python3-dev clang-15 llvm-spirv-15 spirv-tools
 )
 python_packages=(mypy==1.18.2 numpy ruff==0.14.0 tinygrad==0.14.0)
 

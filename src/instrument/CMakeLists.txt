@@ -2,7 +2,7 @@ kautopsy_folder(kautopsy_instrument STATIC front ir signature prove checks emit)
 get_target_property(sources kautopsy_instrument SOURCES)
 list(FILTER sources EXCLUDE REGEX /main.cpp$)
 set_target_properties(kautopsy_instrument PROPERTIES SOURCES "${sources}")
-target_include_directories(kautopsy_instrument SYSTEM PRIVATE ${CLANG_INCLUDE_DIR})
+target_include_directories(kautopsy_instrument SYSTEM PRIVATE ${CLANG_INCLUDE_DIR} ${SPIRV_INCLUDE_DIR})
 # So that it works wherever it is copied.
 kautopsy_embed(kautopsy_instrument opencl_c_base ${CLANG_OPENCL_HEADERS}/opencl-c-base.h)
 kautopsy_embed(kautopsy_instrument opencl_c ${CLANG_OPENCL_HEADERS}/opencl-c.h)

@@ -33,11 +33,14 @@ struct SourceUnit {
   std::string options;
   std::string directory;
   std::vector<SourceFile> headers;
+  std::vector<Specialization> specializations;
 };
 
 struct SignatureRequest {
   std::vector<SourceUnit> units;
   CompilerTraits traits;
+  bool is_spirv = false;    // all of the units
+  std::string search_path;  // for its translator
 };
 
 struct SignatureReply {
@@ -54,9 +57,9 @@ template <> struct Schema<CompilerTraits> : Fields<0, &CompilerTraits::address_b
     &CompilerTraits::macros> {};
 template <> struct Schema<SourceFile> : Fields<0, &SourceFile::path, &SourceFile::text> {};
 template <> struct Schema<SourceUnit> : Fields<0, &SourceUnit::text, &SourceUnit::options,
-    &SourceUnit::directory, &SourceUnit::headers> {};
+    &SourceUnit::directory, &SourceUnit::headers, &SourceUnit::specializations> {};
 template <> struct Schema<SignatureRequest> : Fields<0, &SignatureRequest::units,
-    &SignatureRequest::traits> {};
+    &SignatureRequest::traits, &SignatureRequest::is_spirv, &SignatureRequest::search_path> {};
 template <> struct Schema<Field> : Fields<0, &Field::name, &Field::offset, &Field::dtype, &Field::lanes> {};
 template <> struct Schema<Carried> : Fields<0, &Carried::nan, &Carried::posinf, &Carried::neginf,
     &Carried::reinterpreted, &Carried::computed, &Carried::scalars, &Carried::memories,

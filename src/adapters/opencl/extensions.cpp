@@ -4,6 +4,7 @@
 #include "opencl/kernels.h"
 #include "opencl/layer.h"
 #include "opencl/misuse.h"
+#include "opencl/programs.h"
 #include "opencl/trampolines.h"
 
 namespace kautopsy::opencl {
@@ -45,6 +46,8 @@ void* watched(const char* name, void* address) {
   note_extension(function);
   if (function == "clEnqueueCommandBufferKHR") return wrapped<CommandBuffer>(address);
   if (function == "clSetKernelArgMemPointerINTEL") return wrapped<PointerArgument>(address);
+  if (function == "clCreateProgramWithILKHR") return wrapped<CreateFromIl>(address);
+  if (function == "clSetProgramSpecializationConstant") return wrapped<Specialize>(address);
   return address;
 }
 

@@ -241,34 +241,11 @@ cl_program CL_API_CALL create_from_binary(cl_context context, cl_uint count, con
   return program;
 }
 
-cl_program CL_API_CALL create_from_il(cl_context context, const void* code, size_t size, cl_int* status) {
-  cl_program program = next.clCreateProgramWithIL(context, code, size, status);
-  if (program != nullptr)
-    guarded(
-        [&] { add(program, build_of(CodeFormat::intermediate, {static_cast<const char*>(code), size})); });
-  return program;
-}
-
 cl_program CL_API_CALL create_built_in(cl_context context, cl_uint count, const cl_device_id* devices,
                                        const char* names, cl_int* status) {
   cl_program program = next.clCreateProgramWithBuiltInKernels(context, count, devices, names, status);
   if (program != nullptr) guarded([&] { add(program, build_of(CodeFormat::built_in, names)); });
   return program;
-}
-
-cl_int CL_API_CALL specialize(cl_program program, cl_uint constant, size_t size, const void* value) {
-  const cl_int status = next.clSetProgramSpecializationConstant(program, constant, size, value);
-  guarded([&] {
-    const auto state = status == CL_SUCCESS ? Programs::get().find(program) : nullptr;
-    if (!state) return;
-    const std::lock_guard lock(state->mutex);
-    for (Unit& unit : state->build.sources.program.units) {
-      std::erase_if(unit.specializations,
-                    [&](const Specialization& old) { return old.constant == constant; });
-      unit.specializations.push_back({constant, {static_cast<const char*>(value), size}});
-    }
-  });
-  return status;
 }
 
 // Binaries may lose the names of arguments, so those are remembered too.
@@ -357,12 +334,41 @@ std::shared_ptr<KnownKernel> define_kernel(cl_program program, cl_kernel kernel,
   return state->kernels.emplace(name, std::move(defined)).first->second;
 }
 
+cl_program CreateFromIl::call(Function function, cl_context context, const void* code, size_t size,
+                              cl_int* status) {
+  cl_program program = function(context, code, size, status);
+  if (program != nullptr)
+    guarded(
+        [&] { add(program, build_of(CodeFormat::intermediate, {static_cast<const char*>(code), size})); });
+  return program;
+}
+
+cl_int Specialize::call(Function function, cl_program program, cl_uint constant, size_t size,
+                        const void* value) {
+  const cl_int status = function(program, constant, size, value);
+  guarded([&] {
+    const auto state = status == CL_SUCCESS ? Programs::get().find(program) : nullptr;
+    if (!state) return;
+    const std::lock_guard lock(state->mutex);
+    for (Unit& unit : state->build.sources.program.units) {
+      std::erase_if(unit.specializations,
+                    [&](const Specialization& old) { return old.constant == constant; });
+      unit.specializations.push_back({constant, {static_cast<const char*>(value), size}});
+    }
+  });
+  return status;
+}
+
 void hook_programs(cl_icd_dispatch& table) {
   table.clCreateProgramWithSource = creation_hook<&cl_icd_dispatch::clCreateProgramWithSource, adopt_program>;
   table.clCreateProgramWithBinary = create_from_binary;
-  table.clCreateProgramWithIL = create_from_il;
+  table.clCreateProgramWithIL = [](auto... all) {
+    return CreateFromIl::call(next.clCreateProgramWithIL, all...);
+  };
   table.clCreateProgramWithBuiltInKernels = create_built_in;
-  table.clSetProgramSpecializationConstant = specialize;
+  table.clSetProgramSpecializationConstant = [](auto... all) {
+    return Specialize::call(next.clSetProgramSpecializationConstant, all...);
+  };
   table.clBuildProgram = build_program;
   table.clCompileProgram = compile_program;
   table.clLinkProgram = link_program;

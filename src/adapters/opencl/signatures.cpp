@@ -23,12 +23,12 @@ std::string language_name(unsigned version) {
 }
 
 // A macro that only the driver defines can make it see another kernel than we do.
-std::string disagreement(const Kernel& kernel, const Signature& signature) {
+std::string disagreement(const Kernel& kernel, const Signature& signature, bool has_source) {
   if (kernel.parameters.size() != signature.parameters.size()) {
     return fmt::format("the driver gives it {} parameters, but Clang reads {} in its source",
                        kernel.parameters.size(), signature.parameters.size());
   }
-  for (size_t i = 0; i < kernel.parameters.size(); ++i) {
+  for (size_t i = 0; has_source && i < kernel.parameters.size(); ++i) {
     const std::string& name = kernel.parameters[i].name;
     const std::string& ours = signature.parameters[i].name;
     if (!name.empty() && !ours.empty() && name != ours)
@@ -77,9 +77,15 @@ KnownSignature signature_of(const probe::Ref<Kernel>& kernel, cl_device_id devic
   const auto found = std::ranges::find(reply->signatures, kernel->name, &Signature::kernel);
   if (found == reply->signatures.end())
     return {.problem = "Clang finds no kernel of this name in its source"};
-  if (std::string problem = disagreement(*kernel, *found); !problem.empty())
+  const bool has_source = program->units.front().form == CodeFormat::source;
+  if (std::string problem = disagreement(*kernel, *found, has_source); !problem.empty())
     return {.problem = std::move(problem)};
-  return {.signature = *found};
+  Signature signature = *found;
+  for (size_t index = 0; index < signature.parameters.size(); ++index) {
+    std::string& name = signature.parameters[index].name;
+    if (name.empty()) name = kernel->parameters[index].name;
+  }
+  return {.signature = std::move(signature)};
 }
 
 }  // namespace kautopsy::opencl

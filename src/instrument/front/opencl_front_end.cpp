@@ -201,7 +201,8 @@ Compiled compile_unit(llvm::LLVMContext& context, const store::SourceUnit& unit,
   return result;
 }
 
-// Returns the linker's error, if there is one.
+}  // namespace
+
 std::string link_into(llvm::Module& whole, std::unique_ptr<llvm::Module> part) {
   std::string error;
   const auto keep_message = [](LLVMDiagnosticInfoRef diagnostic, void* text) {
@@ -214,8 +215,6 @@ std::string link_into(llvm::Module& whole, std::unique_ptr<llvm::Module> part) {
   LLVMContextSetDiagnosticHandler(llvm::wrap(&whole.getContext()), nullptr, nullptr);
   return failed ? error : "";
 }
-
-}  // namespace
 
 Compiled compile_opencl(llvm::LLVMContext& context, std::span<const store::SourceUnit> units,
                         const store::CompilerTraits& traits, std::span<const store::DriverMacro> macros) {

@@ -14,6 +14,9 @@ namespace kautopsy::instrument {
 Compiled compile_opencl(llvm::LLVMContext& context, std::span<const store::SourceUnit> units,
                         const store::CompilerTraits& traits, std::span<const store::DriverMacro> macros = {});
 
+// Returns the linker's error, if there is one.
+std::string link_into(llvm::Module& whole, std::unique_ptr<llvm::Module> part);
+
 // For the debug information of such a module: which unit a function is from, and a file as in a SourcePlace.
 uint32_t unit_of(const llvm::DISubprogram& function);
 std::string source_file_name(llvm::StringRef path);

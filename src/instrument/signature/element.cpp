@@ -1,6 +1,7 @@
 #include "instrument/signature/element.h"
 
 #include <llvm/BinaryFormat/Dwarf.h>
+#include <llvm/IR/Module.h>
 #include <llvm/IR/Operator.h>
 
 #include <algorithm>
@@ -77,9 +78,7 @@ uint64_t length_of(const llvm::DICompositeType& array) {
   return count;
 }
 
-void add_items(Element& whole, const llvm::DICompositeType& array) {
-  uint64_t count = length_of(array);
-  Element item = element_of(array.getBaseType());
+void add_items(Element& whole, Element item, uint64_t count) {
   const std::vector<Field> runs = joined(item.fields);
   if (count > 0 && runs.size() == 1 && runs[0].offset == 0 && std::cmp_equal(end_of(runs[0]), item.size)) {
     item.fields = {{"", 0, runs[0].dtype, static_cast<uint32_t>(runs[0].lanes * count)}};
@@ -150,7 +149,7 @@ Element element_of(const llvm::DIType* type) {
   } else if (type->getTag() == llvm::dwarf::DW_TAG_enumeration_type) {
     element.fields.push_back({.dtype = integer_type(element.size, true)});
   } else if (type->getTag() == llvm::dwarf::DW_TAG_array_type) {
-    add_items(element, *composite);
+    add_items(element, element_of(composite->getBaseType()), length_of(*composite));
   } else if (type->getTag() == llvm::dwarf::DW_TAG_union_type) {
     add_alternative(element, *composite);
   } else {
@@ -189,18 +188,49 @@ Element plain_element(DType number, bool is_mixed = false) {
   return {bytes_in(number), {{.dtype = number}}, is_mixed};
 }
 
+Element element_of(llvm::Type& type, const llvm::DataLayout& layout) {
+  Element element{.size = static_cast<int64_t>(layout.getTypeAllocSize(&type).getFixedValue())};
+  if (auto* record = llvm::dyn_cast<llvm::StructType>(&type)) {
+    for (unsigned member = 0; member < record->getNumElements(); ++member) {
+      add_part(element, element_of(*record->getElementType(member), layout),
+               record->getNumElements() == 1 ? "" : "member" + std::to_string(member),
+               layout.getStructLayout(record)->getElementOffset(member).getFixedValue());
+    }
+  } else if (type.isArrayTy()) {
+    add_items(element, element_of(*type.getArrayElementType(), layout), type.getArrayNumElements());
+  } else if (number_type(type) != DType::unknown) {
+    element.fields.push_back({.dtype = number_type(type), .lanes = static_cast<uint32_t>(lane_count(type))});
+  } else {
+    element.is_complete = false;
+  }
+  return element;
+}
+
+// Numbers that are all of one type need no names.
+Element without_lone_name(Element element) {
+  if (std::vector<Field> runs = joined(element.fields); runs.size() == 1) {
+    runs[0].name.clear();
+    element.fields = std::move(runs);
+  }
+  return element;
+}
+
 }  // namespace
+
+Element element_of_type(llvm::Type& type, const llvm::Argument& parameter,
+                        std::span<const Handling> touches) {
+  Element element = without_lone_name(element_of(type, parameter.getParent()->getParent()->getDataLayout()));
+  if (type.isIntOrIntVectorTy() && element.fields.size() == 1 && std::ranges::any_of(touches, shows_unsigned))
+    element.fields[0].dtype = integer_type(size_of(element.fields[0].dtype), false);
+  return element;
+}
 
 Element declared_element(const llvm::DIType* type) {
   type = without_aliases(type);
   if (is_pointer_type(type)) type = llvm::cast<llvm::DIDerivedType>(type)->getBaseType();
   Element element = element_of(type);
   if (is_open_ended(type)) return {.size = element.size, .is_complete = false};
-  if (std::vector<Field> runs = joined(element.fields); runs.size() == 1) {
-    runs[0].name.clear();
-    element.fields = std::move(runs);
-  }
-  return element;
+  return without_lone_name(std::move(element));
 }
 
 Element real_element(const Element& declared, std::span<const Handling> touches) {

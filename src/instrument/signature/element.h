@@ -21,6 +21,9 @@ struct Element {
 // Of a parameter with this type, which may be null.
 Element declared_element(const llvm::DIType* type);
 
+// Of a parameter without debug information. Members are named by their places, and signs follow from use.
+Element element_of_type(llvm::Type& type, const llvm::Argument& parameter, std::span<const Handling> touches);
+
 // What the kernel's accesses show to be there, where the declaration is only a way to pass an address.
 Element real_element(const Element& declared, std::span<const Handling> touches);
 

@@ -6,6 +6,7 @@
 
 #include "instrument/front/opencl_front_end.h"
 #include "instrument/front/source_names.h"
+#include "instrument/front/spirv_front_end.h"
 #include "instrument/ir/flatten.h"
 #include "instrument/signature/carried.h"
 #include "instrument/signature/coverage.h"
@@ -23,7 +24,11 @@ struct DeclaredKernel {
 DeclaredKernel declaration_of(llvm::Function& function) {
   DeclaredKernel kernel{&function, std::vector<std::string>(function.arg_size()),
                         std::vector<Element>(function.arg_size())};
-  if (function.getSubprogram() == nullptr) return kernel;
+  if (function.getSubprogram() == nullptr) {
+    for (const llvm::Argument& parameter : function.args())
+      kernel.names[parameter.getArgNo()] = parameter.getName();
+    return kernel;
+  }
   for (const llvm::DINode* node : function.getSubprogram()->getRetainedNodes()) {
     const auto* variable = llvm::dyn_cast<llvm::DILocalVariable>(node);
     if (variable == nullptr || !variable->isParameter() || variable->getArg() > function.arg_size()) continue;
@@ -62,6 +67,8 @@ Signature signature_of(const DeclaredKernel& kernel) {
   std::vector<Element> elements = kernel.elements;
   for (const llvm::Argument& parameter : kernel.function->args()) {
     Element& element = elements[parameter.getArgNo()];
+    if (llvm::Type* type = spirv_element_type(parameter))
+      element = element_of_type(*type, parameter, memory.touches_of(parameter));
     if (!is_by_value(parameter)) element = real_element(element, memory.touches_of(parameter));
   }
   Signature signature{kernel.function->getName().str(), {}, memory.follows_pointers()};
@@ -80,8 +87,11 @@ Signature signature_of(const DeclaredKernel& kernel) {
 
 store::SignatureReply find_signatures(const store::SignatureRequest& request) {
   llvm::LLVMContext context;
-  const Compiled compiled = compile_opencl(context, request.units, request.traits);
-  if (!compiled.module) return {.problem = "Clang cannot compile its source: " + compiled.error};
+  const Compiled compiled = request.is_spirv ? translate_spirv(context, request.units, request.search_path)
+                                             : compile_opencl(context, request.units, request.traits);
+  const char* failure =
+      request.is_spirv ? "its SPIR-V cannot be read: " : "Clang cannot compile its source: ";
+  if (!compiled.module) return {.problem = failure + compiled.error};
   std::vector<DeclaredKernel> kernels;
   for (llvm::Function& function : *compiled.module) {
     if (function.isDeclaration() || function.getCallingConv() != llvm::CallingConv::SPIR_KERNEL) continue;

@@ -5,6 +5,7 @@
 #include <system_error>
 
 #include "probe/companion.h"
+#include "base/environment.h"
 #include "probe/programs.h"
 #include "probe/record/recorder.h"
 #include "store/blobs.h"
@@ -39,7 +40,8 @@ std::vector<store::SourceUnit> source_units(const store::Defined<Program>& progr
   const ProgramSources sources{{}, program.blobs};
   std::vector<store::SourceUnit> units;
   for (const Unit& unit : program.units) {
-    units.push_back({std::string(sources.contents(unit.blob)), unit.options, unit.directory});
+    units.push_back(
+        {std::string(sources.contents(unit.blob)), unit.options, unit.directory, {}, unit.specializations});
     for (const Header& header : unit.headers)
       units.back().headers.push_back({header.path, std::string(sources.contents(header.blob))});
   }
@@ -54,7 +56,6 @@ std::optional<Reply> whole_reply(const std::optional<std::string>& bytes) {
 
 template <class Reply, class Request>
 Reply recall_or_ask(std::string_view job, const store::Defined<Program>& program, Request request) {
-  if (const std::string problem = why_no_source(program); !problem.empty()) return {.problem = problem};
   request.units = source_units(program);
   const std::string question = store::encode(request);
   const std::chrono::duration<double> limit = process_config().instrument_limit;
@@ -75,6 +76,20 @@ Reply recall_or_ask(std::string_view job, const store::Defined<Program>& program
   } catch (const std::system_error& error) {
     return {.problem = fmt::format("cannot run {}", error.what())};
   }
+}
+
+store::SignatureReply ask_for_signatures(const store::Defined<Program>& program,
+                                         store::CompilerTraits traits) {
+  store::SignatureRequest request{.traits = std::move(traits)};
+  request.is_spirv = !program.units.empty() && std::ranges::all_of(program.units, [](const Unit& unit) {
+    return unit.form == CodeFormat::intermediate;
+  });
+  if (request.is_spirv) {
+    request.search_path = environment_variable("PATH").value_or("");
+  } else if (const std::string problem = why_no_source(program); !problem.empty()) {
+    return {.problem = problem};
+  }
+  return recall_or_ask<store::SignatureReply>("", program, std::move(request));
 }
 
 class ProgramAnswers {
@@ -106,14 +121,13 @@ std::shared_ptr<const store::SignatureReply> signatures_of(const Ref<Program>& p
   const auto answer =
       PerProcess<ProgramAnswers>::get().slot_for(program, store::content_hash(store::encode(traits)));
   const std::lock_guard lock(answer->asking);
-  if (!answer->reply) {
-    answer->reply = std::make_shared<store::SignatureReply>(
-        recall_or_ask<store::SignatureReply>("", *program, store::SignatureRequest{.traits = traits}));
-  }
+  if (!answer->reply)
+    answer->reply = std::make_shared<store::SignatureReply>(ask_for_signatures(*program, traits));
   return answer->reply;
 }
 
 store::TwinReply twin_of(const Ref<Program>& program, store::TwinRequest request) {
+  if (const std::string problem = why_no_source(*program); !problem.empty()) return {.problem = problem};
   request.link_options = program->link_options;
   return recall_or_ask<store::TwinReply>("twin", *program, std::move(request));
 }
