@@ -85,6 +85,19 @@ install_extra_drivers() {
   done
 }
 
+# Mesa's driver is only unpacked, since installing it would add platforms to every OpenCL program on the machine.
+install_rusticl() {
+  local prefix=$tools/drivers/rusticl
+  install_packages libclc-15 libdrm-amdgpu1 libdrm-nouveau2 libdrm-radeon1 libllvmspirvlib15 libsensors5
+  [[ -e $prefix/installed ]] && return
+  rm -rf "$prefix"
+  mkdir -p "$prefix"
+  (cd "$prefix" && apt-get download -qq mesa-opencl-icd && dpkg-deb -x ./*.deb . && rm ./*.deb) || return
+  rm "$prefix/etc/OpenCL/vendors/mesa.icd"
+  ln -s "$prefix"/usr/lib/*-linux-gnu "$prefix/lib"
+  touch "$prefix/installed"
+}
+
 # install_torch RELEASE PYTHON [PACKAGES...]
 install_torch() {
   local prefix=$tools/torch/$1
@@ -125,6 +138,7 @@ install_everything() {
   install_pyopencl_wheel
   install_cuda_packages
   install_extra_drivers
+  install_rusticl
   install_torch_releases
 }
 

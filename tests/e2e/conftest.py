@@ -61,8 +61,10 @@ def tool(request, tmp_path, tmp_path_factory):
     )
     if request.param != "system":
         prefix = TOOLS / "drivers" / request.param
-        need(prefix.is_dir(), f"conda-forge's {request.param}")
+        need(prefix.is_dir(), f"the driver {request.param}")
         env |= {"OCL_ICD_VENDORS": f"{prefix}/etc/OpenCL/vendors", "LD_LIBRARY_PATH": f"{prefix}/lib"}
+    if request.param == "rusticl":
+        env["RUSTICL_ENABLE"] = "llvmpipe"
     made = Tool(request.config.getoption("--build").resolve(), tmp_path, env, request.param)
     yield made
     made.kill_leftovers()

@@ -11,8 +11,6 @@
 namespace kautopsy::probe {
 namespace {
 
-// A program may end without waiting for its last launches.
-
 struct OpenChecks {
   Mutex mutex;
   std::atomic<uint64_t> bytes = 0;
@@ -191,7 +189,7 @@ void salvage_check(const FlightRef& flight, Progress progress) {
   }
 }
 
-void finish_checks() {
+void finish_checks(bool is_last) {
   OpenChecks* open = PerProcess<OpenChecks>::peek();
   if (open == nullptr) return;
   std::vector<Observation> unfinished;
@@ -210,7 +208,7 @@ void finish_checks() {
   for (const auto& [flight, status] : unfinished) {
     if (!flight->accepted || !flight->check) continue;
     flight->check->peek(*flight);
-    flight->check->give_up(*flight);
+    if (is_last) flight->check->give_up(*flight);
   }
 }
 

@@ -50,7 +50,7 @@ void attend_check(const FlightRef& flight, Progress progress, bool peeks);
 void attend_late_reports();
 // The program is about to die.
 void salvage_check(const FlightRef& flight, Progress progress);
-// At exit.
-void finish_checks();
+// At exit. Only the last call gives up on those that have not ended.
+void finish_checks(bool is_last);
 
 }  // namespace kautopsy::probe

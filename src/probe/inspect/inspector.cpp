@@ -309,7 +309,7 @@ void add_inspection_listeners() {
   events.polled.add([](bool is_thorough) {
     if (Inspector* inspecting = PerProcess<Inspector>::peek()) inspecting->poll(is_thorough);
   });
-  events.finishing.add([] {
+  events.finishing.add([](bool) {
     if (Inspector* inspecting = PerProcess<Inspector>::peek()) inspecting->finish();
   });
   events.exiting.add([] {

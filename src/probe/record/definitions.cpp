@@ -58,6 +58,7 @@ Ref<Stack> current_stack() { return recorder().stacks.current(); }
 StreamRef open_stream(const Runtime& runtime, Ref<Device> device, bool in_order) {
   events.stream_opening();
   start_monitor();
+  finish_before_exit_handlers();
   auto stream = std::make_shared<LiveStream>();
   stream->id = next_id();
   stream->number = recorder().stream_count++;

@@ -57,8 +57,9 @@ struct Events {
   Event<const Flight&, Id> hanging;
   // An incident has been written that may end the program.
   Event<const Observation&> may_never_end;
-  // At exit. The first only if the driver may still be called.
-  Event<> finishing;
+  // At exit. The first only if the driver may still be called; it can come twice, and the flag marks the
+  // last.
+  Event<bool> finishing;
   Event<> exiting;
 };
 

@@ -1,5 +1,7 @@
 #include "probe/record/monitor.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <utility>
@@ -16,6 +18,27 @@ using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::milliseconds usual_tick = 50ms;
 
+// A signal handler or a callback may call exit() on a thread that holds the driver's locks, or ours.
+bool may_call_driver_at_exit() { return this_thread().runtime_depth + this_thread().callback_depth == 0; }
+
+// exit() destroys its thread's variables before it runs any handler. The main thread's end in no other way.
+struct EarlyFinish {
+  EarlyFinish() = default;
+  EarlyFinish(const EarlyFinish&) = delete;
+  EarlyFinish& operator=(const EarlyFinish&) = delete;
+
+  ~EarlyFinish() {
+    Recorder* state = PerProcess<Recorder>::peek();
+    if (state == nullptr || gettid() != getpid() || !may_call_driver_at_exit()) return;
+    try {
+      state->wait_while_investigating();
+      events.finishing(false);
+    } catch (const std::exception& error) {
+      state->log.lose(error);
+    }
+  }
+};
+
 class Monitor {
  public:
   Monitor() {
@@ -29,7 +52,7 @@ class Monitor {
 
   bool pause() {
     paused_ = true;
-    return wait_until(1s, [this] { return !is_polling_; });
+    return wait_until(patience_at_exit, [this] { return !is_polling_; });
   }
 
  private:
@@ -74,11 +97,9 @@ class Monitor {
     const bool is_paused = pause();
     try {
       recorder().wait_while_investigating();
-      // A signal handler or a callback may call exit() on a thread that holds the driver's locks, or ours.
-      const ThreadState& thread = this_thread();
-      if (is_paused && thread.runtime_depth + thread.callback_depth == 0) {
+      if (is_paused && may_call_driver_at_exit()) {
         recorder().tracker.poll(Tracker::Depth::everything);
-        events.finishing();
+        events.finishing(true);
       } else {
         events.failures_seen(recorder().tracker.observe(Tracker::Depth::everything));
       }
@@ -105,6 +126,8 @@ void start_monitor() {
   PerProcess<Monitor>::get();
   start_switchboard();
 }
+
+void finish_before_exit_handlers() { [[maybe_unused]] static thread_local const EarlyFinish finish; }
 
 void watch_during_exit(bool watches) {
   Monitor* monitor = PerProcess<Monitor>::peek();

@@ -10,6 +10,10 @@ std::chrono::milliseconds monitor_tick();
 // Call once the driver is fully loaded: our exit handler must run before the driver's destructors.
 void start_monitor();
 
+// If this is the main thread, pending inspections and checks get their time as soon as it calls exit(). A
+// driver that compiles at a launch adds exit handlers later than ours, and those destroy its compiler.
+void finish_before_exit_handlers();
+
 // The monitor rests once the process exits. While the exiting thread waits for the device, the driver lives.
 void watch_during_exit(bool watches);
 

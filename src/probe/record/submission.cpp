@@ -110,6 +110,7 @@ void Submission::track(bool is_watched) {
   if (is_watched) flight.period = watch_period();
   if (is_watched && task.is_launch())
     flight.wants = select({task.op(), {}, state.tracker.next_launch(*task.on_stream->runtime), task.step});
+  if (flight.wants.any() || flight.wants.tools != 0) finish_before_exit_handlers();
   events.preparing(flight);
   if (has_turn_ || flight.snapshot || flight.wants.any()) task.time_ns = elapsed_ns();
   task.id = next_id();
