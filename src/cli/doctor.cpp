@@ -168,6 +168,10 @@ class Doctor {
              finding.launch()->task.launch == 1U;
     };
     const auto planted = std::ranges::find_if(autopsy.findings, is_planted);
+    const auto suspects_it = [](const analysis::Finding& finding) {
+      return finding.incident.cause == Cause::unplaced_signal &&
+             std::ranges::any_of(finding.suspects, [](const auto& one) { return one.task.launch == 1U; });
+    };
     if (autopsy.processes.empty()) {
       complain(fmt::format("kautopsy did not attach: {}", adapter.how_to_attach));
     } else if (autopsy.launch_count != 2) {
@@ -176,6 +180,12 @@ class Doctor {
       out_.add(
           "    ok: both launches were recorded. No fault was planted, since that can reset a device that "
           "others use");
+      return;
+    } else if (planted == autopsy.findings.end() && std::ranges::any_of(autopsy.findings, suspects_it)) {
+      out_.add(
+          "    ok: the launch with the planted fault was among the suspects. This driver does not tell which "
+          "one "
+          "is running; `run --sync` narrows faults down");
       return;
     } else if (planted == autopsy.findings.end()) {
       complain(

@@ -53,3 +53,9 @@ def test_an_abort_from_rocms_runtime_is_not_put_down_to_the_host(tool):
     assert tool.execute("cc", "-shared", "-fPIC", "runtime.c", "-o", runtime).returncode == 0
     fault = run_in_batches(tool, "launch", runtime).error
     assert [one["launch"] for one in fault["suspects"]] == [0, 1]
+
+
+@pytest.mark.parametrize("tool", ["rusticl"], indirect=True)
+def test_doctor_takes_true_suspects_for_a_limit_of_the_driver(tool):
+    doctor = tool("doctor")
+    assert (doctor.returncode, "was among the suspects" in doctor.stdout) == (0, True), doctor.stdout
