@@ -122,6 +122,16 @@ def test_a_runtimes_own_accesses_give_the_same_findings(tool):
 
 
 @pytest.mark.once
+def test_only_the_tools_that_ran_are_said_to_have_checked(tool):
+    run = tool.check(
+        tool.build / "tests/declared_memory", "accesses", flags="--tool racecheck --fail-on-unchecked"
+    )
+    assert (run.status, run.errors, run.report["checks"]["tools_run"]) == (66, [], [])
+    assert ", 0 checked" in run.err
+    assert "only memcheck judges" in run.report["unchecked"][0]["reason"]
+
+
+@pytest.mark.once
 def test_the_example_runtime_names_the_access_behind_its_fault(tool):
     example = tool.build / "examples/graph_runtime"
     clean = tool.check(example)
