@@ -1,6 +1,8 @@
 #pragma once
 
+#include "opencl/layer.h"
 #include "opencl/trampolines.h"
+#include "probe/checks.h"
 #include "probe/probe.h"
 
 namespace kautopsy::opencl {
@@ -12,6 +14,7 @@ struct ProgramCallback {
   template <class Function, class... Arguments>
   static void call(Function function, Arguments... arguments) {
     const probe::InCallback in_callback;
+    guarded(probe::judge_all_uploads);
     function(arguments...);
   }
 };

@@ -4,6 +4,7 @@
 #include "opencl/queues.h"
 #include "opencl/readouts.h"
 #include "opencl/stand_ins.h"
+#include "probe/checks.h"
 
 namespace kautopsy::opencl {
 
@@ -41,6 +42,7 @@ bool Command::create_flight() {
 bool Command::submit() {
   if (blocks_) wait_.emplace();
   const probe::Submission& submission = submission_.emplace(flight_);
+  if (probe::follows_order()) probe::expect_host_writes(*flight_);
   const std::span waits(given_.waits, given_.count);
   if (flight_->task->is_launch()) prepare_launch(submission, waits);
   all_waits_ = launches_behind(waits);
@@ -91,6 +93,7 @@ void Command::conclude(cl_int status) {
     cl_event left = work_->disown();
     if (left != nullptr && given_.event != nullptr) *given_.event = left;
     submission_.reset();
+    if (blocks_) judge_uploads_after_wait(status);
     if (may_follow_fault(status)) guarded([&] { judge_error(status); });
     return;
   }
@@ -112,6 +115,7 @@ void Command::conclude(cl_int status) {
     guarded([&] { Events::get().add(*given_.event, flight_->task); });
   }
   if (wait_) guarded([&] { probe::Wait::finished({&flight_->task, 1}); });
+  if (blocks_) judge_uploads_after_wait(status);
 }
 
 void Command::judge_error(cl_int status) {

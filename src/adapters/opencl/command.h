@@ -15,6 +15,8 @@ using Events = HandleTable<cl_event, probe::LiveTask>;
 
 // The program has learnt that the event is complete, or is going to.
 void note_known_event(cl_event event);
+// Call it last in a wait that ends with this status.
+void judge_uploads_after_wait(cl_int status);
 
 // The last three arguments of a clEnqueue... call.
 struct Ordering {

@@ -4,6 +4,7 @@
 #include "opencl/command.h"
 #include "opencl/queues.h"
 #include "opencl/stand_ins.h"
+#include "probe/checks.h"
 #include "probe/probe.h"
 
 namespace kautopsy::opencl {
@@ -87,6 +88,9 @@ cl_int CL_API_CALL get_event_info(cl_event event, cl_event_info name, size_t cap
     // The program is about to learn of a failure, and may not live long after that.
     if (status == CL_SUCCESS && *static_cast<const cl_int*>(value) < 0) probe::poll();
     if (status == CL_SUCCESS && *static_cast<const cl_int*>(value) == CL_COMPLETE) note_known_event(event);
+    // A command that has begun or failed shows that those before it have ended.
+    const cl_int progress = status == CL_SUCCESS ? *static_cast<const cl_int*>(value) : status;
+    if (progress < 0 || progress == CL_RUNNING) probe::judge_all_uploads();
     const probe::TaskRef task = may_follow_fault(status) ? Events::get().find(event) : nullptr;
     if (task && task->on_stream) probe::Wait::faulted(*task->on_stream, "clGetEventInfo", status);
   });
@@ -112,6 +116,7 @@ cl_int CL_API_CALL wait_for_events(cl_uint count, const cl_event* events) {
     if (may_follow_fault(status) && queued != tasks.end())
       probe::Wait::faulted(*(*queued)->on_stream, "clWaitForEvents", status, tasks);
   });
+  judge_uploads_after_wait(status);
   return status;
 }
 
@@ -124,6 +129,7 @@ cl_int CL_API_CALL finish(cl_command_queue queue) {
     if (stream && wait && status == CL_SUCCESS) wait->finished(*stream);
     if (stream && may_follow_fault(status)) probe::Wait::faulted(*stream, "clFinish", status);
   });
+  judge_uploads_after_wait(status);
   return status;
 }
 
@@ -145,6 +151,11 @@ void note_known_event(cl_event event) {
   } else {
     probe::host_knows_everything();
   }
+  probe::judge_awaited_uploads();
+}
+
+void judge_uploads_after_wait(cl_int status) {
+  guarded(status == CL_SUCCESS ? probe::judge_awaited_uploads : probe::judge_all_uploads);
 }
 
 void hook_events(cl_icd_dispatch& table) {

@@ -77,6 +77,26 @@ bool ShadowCommands::copy(probe::DeviceBuffer& from, const probe::Area& source, 
                  target.slice_pitch);
 }
 
+std::shared_ptr<probe::Work> ShadowCommands::read(probe::DeviceBuffer& buffer, const probe::Area& region,
+                                                  char* destination) {
+  const std::span<const cl_event> waits = command_.given_waits();
+  const std::array<size_t, 3> origin{region.offset};
+  const std::array<size_t, 3> start{};
+  const std::array<size_t, 3> extent{region.width, region.rows, region.slices};
+  cl_event event = nullptr;
+  const cl_int status =
+      region.is_flat()
+          ? next.clEnqueueReadBuffer(command_.queue(), own_handle(buffer), CL_FALSE, region.offset,
+                                     region.width, destination, wait_count(waits), wait_list(waits), &event)
+          : next.clEnqueueReadBufferRect(command_.queue(), own_handle(buffer), CL_FALSE, origin.data(),
+                                         start.data(), extent.data(), region.row_pitch, region.slice_pitch, 0,
+                                         0, destination, wait_count(waits), wait_list(waits), &event);
+  if (status != CL_SUCCESS) return nullptr;
+  next.clRetainEvent(event);
+  command_.come_after(event);
+  return std::make_shared<EventWork>(command_.queue(), event);
+}
+
 void define_memory_of(Command& command) {
   if (command.flight() == nullptr || !probe::follows_definedness()) return;
   guarded([&] {

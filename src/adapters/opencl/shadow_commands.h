@@ -19,6 +19,8 @@ class ShadowCommands : public probe::ShadowDevice {
   bool zero(probe::DeviceBuffer& buffer, const probe::Area& region) override;
   bool copy(probe::DeviceBuffer& from, const probe::Area& source, probe::DeviceBuffer& to,
             const probe::Area& target) override;
+  std::shared_ptr<probe::Work> read(probe::DeviceBuffer& buffer, const probe::Area& region,
+                                    char* destination) override;
 
  private:
   template <class Entry, class... Arguments>

@@ -3,6 +3,7 @@
 #include "opencl/command.h"
 #include "opencl/memory.h"
 #include "opencl/shadow_commands.h"
+#include "opencl/terms.h"
 #include "probe/checks.h"
 #include "probe/switches.h"
 
@@ -18,7 +19,7 @@ struct Side {
 };
 
 Side in(cl_mem handle, uint64_t offset = 0) { return {handle, nullptr, offset}; }
-Side at(const void* pointer) { return {nullptr, pointer, 0}; }
+Side at(const void* pointer, std::array<uint64_t, 2> pitches = {}) { return {nullptr, pointer, 0, pitches}; }
 
 struct Transfer {
   std::string_view call;
@@ -27,6 +28,7 @@ struct Transfer {
   uint64_t size = 0;               // in bytes, or
   const size_t* region = nullptr;  // in the elements of an image, or the bytes of a rectangle
   cl_bool blocks = CL_FALSE;
+  cl_map_flags map_flags = 0;
 };
 
 probe::Effect effect_of(std::string_view call) {
@@ -84,7 +86,8 @@ std::optional<probe::Area> region_in(const ClMemory& memory, const Side& side, c
                                    ? side.offset
                                    : reinterpret_cast<uint64_t>(side.pointer) - allocation.address,
                      .width = transfer.size};
-  if (const size_t* extent = transfer.region; extent != nullptr && side.pitches[0] != 0) {
+  if (const size_t* extent = transfer.region;
+      extent != nullptr && side.handle != nullptr && side.pitches[0] != 0) {
     region = {region.offset, extent[0], extent[1], extent[2], side.pitches[0], side.pitches[1]};
   } else if (extent != nullptr) {
     const auto image = memory_of(&side == &transfer.source ? transfer.destination : transfer.source);
@@ -108,6 +111,62 @@ void follow_definedness(const Transfer& transfer, Command& command) {
   }
 }
 
+void follow_readback(const Transfer& transfer, Command& command) {
+  const bool is_copy =
+      command.flight()->effect == probe::Effect::move && transfer.destination.pointer != nullptr;
+  if (!is_copy && (transfer.map_flags & CL_MAP_READ) == 0) return;
+  const auto from = memory_of(transfer.source);
+  const auto source = from ? region_in(*from, transfer.source, transfer) : std::nullopt;
+  if (!source) return;
+  const auto map_access =
+      transfer.map_flags == CL_MAP_READ ? probe::HostAccess::map_to_read : probe::HostAccess::map_to_update;
+  ShadowCommands device(command);
+  probe::watch_readback(command.flight()->task, *from, *source,
+                        is_copy ? probe::HostAccess::copy : map_access, device);
+}
+
+// The addresses of a side that is a pointer. `other` is the transfer's other side.
+probe::Area host_area(const Side& side, const Side& other, const Transfer& transfer) {
+  probe::Area area{.offset = reinterpret_cast<uint64_t>(side.pointer) + side.offset, .width = transfer.size};
+  const size_t* extent = transfer.region;
+  if (extent == nullptr) return area;
+  area = {area.offset, extent[0], extent[1], extent[2], side.pitches[0], side.pitches[1]};
+  const auto memory = memory_of(other);
+  if (const auto image = memory ? memory->allocation()->image : std::nullopt) {
+    area.width *= image->element_size;
+    // The rows of a 1D array are its layers.
+    const auto shape = to_shape(*image);
+    if (shape && shape->description.image_type == CL_MEM_OBJECT_IMAGE1D_ARRAY && area.slice_pitch != 0)
+      area.row_pitch = area.slice_pitch;
+  }
+  if (area.row_pitch == 0) area.row_pitch = area.width;
+  if (area.slice_pitch == 0) area.slice_pitch = area.row_pitch * area.rows;
+  return area;
+}
+
+void announce_host_write(const Transfer& transfer, const probe::Flight& flight) {
+  const Side& to = transfer.destination;
+  const bool has_plain_target = flight.effect == probe::Effect::move || flight.effect == probe::Effect::fill;
+  if (has_plain_target && to.pointer != nullptr) {
+    const probe::Area area = host_area(to, transfer.source, transfer);
+    probe::expect_host_write(flight.task, {area.offset, area.end()});
+  } else if (const auto memory = has_plain_target ? memory_of(to) : nullptr) {
+    probe::expect_host_write(flight.task, *memory);
+  } else {
+    probe::expect_host_write(flight.task, probe::all_host_memory);
+  }
+}
+
+void follow_upload(const Transfer& transfer, const probe::Flight& flight) {
+  if (flight.effect != probe::Effect::move || transfer.blocks != CL_FALSE ||
+      transfer.source.pointer == nullptr)
+    return;
+  // The host may not read coarse-grained memory, and neither may we.
+  const auto shared = memory_of(transfer.source);
+  if (shared && (shared->allocation()->flags & CL_MEM_SVM_FINE_GRAIN_BUFFER) == 0) return;
+  probe::watch_upload(flight.task, host_area(transfer.source, transfer.destination, transfer));
+}
+
 void add_visits(const Transfer& transfer, const probe::Flight& flight) {
   if (flight.effect == probe::Effect::unmap) return;
   for (const Side* side : {&transfer.destination, &transfer.source}) {
@@ -128,21 +187,26 @@ cl_int enqueue_transfer(const Transfer& transfer, cl_command_queue queue, Orderi
         task.kind = TaskKind::transfer;
         task.name = transfer.call;
         flight.effect = effect_of(transfer.call);
-        flight.pitches = transfer.destination.pitches;
+        if (transfer.destination.handle != nullptr) flight.pitches = transfer.destination.pitches;
         if (transfer.region != nullptr) task.global_size.assign(transfer.region, transfer.region + 3);
         add_side(transfer.destination, transfer.size, task);
         add_side(transfer.source, transfer.size, task);
+        if (probe::follows_order()) announce_host_write(transfer, flight);
         return true;
       },
       [&](Ordering /*order*/) {
-        if (command.flight() != nullptr && probe::follows_definedness())
+        if (command.flight() != nullptr && probe::follows_definedness()) {
+          guarded([&] { follow_readback(transfer, command); });
           guarded([&] { follow_definedness(transfer, command); });
+        }
         return issue(command.ordering());
       });
   if (status != CL_SUCCESS || command.flight() == nullptr) return status;
   guarded([&] {
     follow_mappings(transfer, *command.flight(), mapped);
-    if (probe::is_tool_on(racecheck_tool)) add_visits(transfer, *command.flight());
+    if (!probe::is_tool_on(racecheck_tool)) return;
+    add_visits(transfer, *command.flight());
+    follow_upload(transfer, *command.flight());
   });
   return status;
 }
@@ -177,7 +241,8 @@ Transfer mapping(std::string_view call, Side side, cl_map_flags flags, cl_bool b
           (flags & CL_MAP_WRITE_INVALIDATE_REGION) != 0 ? Side{} : side,
           size,
           region,
-          blocks};
+          blocks,
+          flags};
 }
 
 // The lambdas take their parameter types from the table. Each ends with the count, the waits and the event.
@@ -235,20 +300,27 @@ Side in_rectangle(cl_mem buffer, const size_t* origin, const size_t* region, siz
   return {buffer, nullptr, origin[0] + (origin[1] * row) + (origin[2] * slice), {row, slice}};
 }
 
+Side at_rectangle(const void* pointer, const size_t* origin, const size_t* region, size_t row_pitch,
+                  size_t slice_pitch) {
+  Side side = in_rectangle(nullptr, origin, region, row_pitch, slice_pitch);
+  side.pointer = pointer;
+  return side;
+}
+
 void hook_rectangles(cl_icd_dispatch& table) {
   table.clEnqueueReadBufferRect = [](auto queue, auto buffer, auto blocks, auto origin, auto host_origin,
                                      auto region, auto row, auto slice, auto host_row, auto host_slice,
                                      auto host, auto... order) {
-    return enqueue({"clEnqueueReadBufferRect", at(host), in_rectangle(buffer, origin, region, row, slice), 0,
-                    region, blocks},
+    return enqueue({"clEnqueueReadBufferRect", at_rectangle(host, host_origin, region, host_row, host_slice),
+                    in_rectangle(buffer, origin, region, row, slice), 0, region, blocks},
                    next.clEnqueueReadBufferRect, queue, {order...}, buffer, blocks, origin, host_origin,
                    region, row, slice, host_row, host_slice, host);
   };
   table.clEnqueueWriteBufferRect = [](auto queue, auto buffer, auto blocks, auto origin, auto host_origin,
                                       auto region, auto row, auto slice, auto host_row, auto host_slice,
                                       auto host, auto... order) {
-    return enqueue({"clEnqueueWriteBufferRect", in_rectangle(buffer, origin, region, row, slice), at(host), 0,
-                    region, blocks},
+    return enqueue({"clEnqueueWriteBufferRect", in_rectangle(buffer, origin, region, row, slice),
+                    at_rectangle(host, host_origin, region, host_row, host_slice), 0, region, blocks},
                    next.clEnqueueWriteBufferRect, queue, {order...}, buffer, blocks, origin, host_origin,
                    region, row, slice, host_row, host_slice, host);
   };
@@ -265,13 +337,15 @@ void hook_rectangles(cl_icd_dispatch& table) {
 void hook_images(cl_icd_dispatch& table) {
   table.clEnqueueReadImage = [](auto queue, auto image, auto blocks, auto origin, auto region, auto row,
                                 auto slice, auto host, auto... order) {
-    return enqueue({"clEnqueueReadImage", at(host), in(image), 0, region, blocks}, next.clEnqueueReadImage,
-                   queue, {order...}, image, blocks, origin, region, row, slice, host);
+    return enqueue({"clEnqueueReadImage", at(host, {row, slice}), in(image), 0, region, blocks},
+                   next.clEnqueueReadImage, queue, {order...}, image, blocks, origin, region, row, slice,
+                   host);
   };
   table.clEnqueueWriteImage = [](auto queue, auto image, auto blocks, auto origin, auto region, auto row,
                                  auto slice, auto host, auto... order) {
-    return enqueue({"clEnqueueWriteImage", in(image), at(host), 0, region, blocks}, next.clEnqueueWriteImage,
-                   queue, {order...}, image, blocks, origin, region, row, slice, host);
+    return enqueue({"clEnqueueWriteImage", in(image), at(host, {row, slice}), 0, region, blocks},
+                   next.clEnqueueWriteImage, queue, {order...}, image, blocks, origin, region, row, slice,
+                   host);
   };
   table.clEnqueueCopyImage = [](auto queue, auto from, auto to, auto from_origin, auto to_origin, auto region,
                                 auto... order) {

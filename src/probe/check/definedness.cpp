@@ -17,6 +17,7 @@ struct Definedness {
   uint64_t version = 0;               // of those
   BufferRef marks;
   TaskRef last_writer;
+  std::vector<TypedUse> typed_uses;
 
   bool has_gap_in(const Area& region) const {
     return !gaps.empty() && region.any_row([&](uint64_t begin, uint64_t end) {
@@ -47,6 +48,7 @@ namespace {
 
 // With more, marks take less room.
 constexpr size_t most_gaps = 4096;
+constexpr size_t most_typed_uses = 16;
 
 std::atomic<bool> has_followed_memory;
 std::atomic<bool> writes_go_unseen;
@@ -144,10 +146,10 @@ void copy_definedness(const TaskRef& writer, Memory& from, const Area& source, M
   if (state == nullptr || !source.lies_within(from.allocation()->size) ||
       !target.lies_within(to.allocation()->size))
     return;
-  bool carries_gaps = false;
-  if (origin != nullptr) {
-    const std::lock_guard lock(origin->mutex);
-    carries_gaps = origin->marks || origin->has_gap_in(in_root(from, source));
+  const bool carries_gaps = origin != nullptr && may_be_undefined(from, source);
+  for (TypedUse& use : carries_gaps ? typed_uses_of(from) : std::vector<TypedUse>()) {
+    use.origin += static_cast<int64_t>(in_root(to, target).offset - in_root(from, source).offset);
+    note_typed_use(to, std::move(use));
   }
   const BufferRef given = carries_gaps ? marks_of(*origin, from.root().allocation()->size, device) : nullptr;
   const BufferRef taken = given ? undefined_bytes_of(to, writer, true, device).marks : nullptr;
@@ -166,10 +168,40 @@ void define_all(const Flight& flight, ShadowDevice& device) {
 }
 
 bool may_be_undefined(Memory& memory) {
+  return may_be_undefined(memory, {.width = memory.allocation()->size});
+}
+
+bool may_be_undefined(Memory& memory, const Area& region) {
   Definedness* state = definedness_of(memory);
   if (state == nullptr) return false;
   const std::lock_guard lock(state->mutex);
-  return state->marks || state->has_gap_in(in_root(memory, {.width = memory.allocation()->size}));
+  return state->marks || state->has_gap_in(in_root(memory, region));
+}
+
+TaskRef last_writer_of(Memory& memory) {
+  Definedness* state = definedness_of(memory);
+  if (state == nullptr) return nullptr;
+  const std::lock_guard lock(state->mutex);
+  return state->last_writer;
+}
+
+void note_typed_use(Memory& memory, TypedUse use) {
+  Definedness* state = definedness_of(memory);
+  if (state == nullptr) return;
+  const std::lock_guard lock(state->mutex);
+  std::erase_if(state->typed_uses, [&](const TypedUse& known) {
+    return known.launch->kernel == use.launch->kernel && known.parameter == use.parameter &&
+           known.origin == use.origin;
+  });
+  if (state->typed_uses.size() == most_typed_uses) state->typed_uses.erase(state->typed_uses.begin());
+  state->typed_uses.push_back(std::move(use));
+}
+
+std::vector<TypedUse> typed_uses_of(Memory& memory) {
+  Definedness* state = definedness_of(memory);
+  if (state == nullptr) return {};
+  const std::lock_guard lock(state->mutex);
+  return state->typed_uses;
 }
 
 UndefinedBytes undefined_bytes_of(Memory& memory, const TaskRef& writer, bool spreads, ShadowDevice& device) {

@@ -14,6 +14,20 @@ void follow_definedness(Memory& memory);
 void stop_following_definedness();
 
 bool may_be_undefined(Memory& memory);
+bool may_be_undefined(Memory& memory, const Area& region);
+// Null if there is none, or if the memory is not followed.
+TaskRef last_writer_of(Memory& memory);
+
+// A kernel's parameter, whose type tells which bytes of the buffer are padding.
+struct TypedUse {
+  TaskRef launch;
+  uint32_t parameter = 0;
+  int64_t origin = 0;  // where in the root it points
+};
+
+// The newest few are kept, and copies pass them on.
+void note_typed_use(Memory& memory, TypedUse use);
+std::vector<TypedUse> typed_uses_of(Memory& memory);
 
 struct UndefinedBytes {
   BufferRef marks;  // for all of the memory's root; null if it is not followed

@@ -4,6 +4,7 @@
 #include "probe/check/hang_clues.h"
 #include "probe/check/lifetimes.h"
 #include "probe/check/open_check.h"
+#include "probe/check/readbacks.h"
 #include "probe/record/events.h"
 
 namespace kautopsy::probe {
@@ -15,7 +16,10 @@ void add_check_listeners() {
   events.observed.add([](const FlightRef& flight, Progress progress, bool is_thorough) {
     if (flight->check) attend_check(flight, progress, is_thorough);
   });
-  events.polled.add([](bool) { attend_late_reports(); });
+  events.polled.add([](bool) {
+    attend_late_reports();
+    attend_readbacks();
+  });
   events.may_never_end.add([](const Observation& one) {
     if (one.flight->check) salvage_check(one.flight, one.status.progress);
   });

@@ -205,6 +205,7 @@ void ShadowPlan::acquire_marks(ShadowDevice& device, std::vector<std::string>& g
       buffers_[pointer.object].undefined = bytes.marks;
       buffers_[pointer.object].undefined_at = pointer.at;
       last_writers_[twin_.bounded[pointer.object]] = bytes.last_writer;
+      note_typed_use(*pointer.memory, {flight_.task, twin_.bounded[pointer.object], pointer.at});
     }
   }
 }

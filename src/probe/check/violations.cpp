@@ -72,6 +72,8 @@ std::string place_of(const Offence& offence) {
     return "arithmetic" + lines_key(facts.access);
   std::string place = fmt::format("{} {} {} {}", static_cast<int>(offence.cause), offence.call,
                                   offence.launch ? offence.launch->op() : "", facts.object.name);
+  if (offence.launch && !offence.launch->is_launch())
+    place += fmt::format(" {} {}", offence.launch->stack, offence.allocation ? offence.allocation->stack : 0);
   if (!facts.access) return place + fmt::format(" {}", offence.allocation ? offence.allocation->stack : 0);
   place += fmt::format(" {}", facts.access->code_offset.value_or(0));
   const std::string own = lines_key(facts.access);

@@ -15,6 +15,7 @@
 #include "model/incident.h"
 #include "model/violation.h"
 #include "probe/memory.h"
+#include "probe/readouts.h"
 #include "twin/shadows.h"
 
 namespace kautopsy::probe {
@@ -136,6 +137,9 @@ struct Area {
   uint64_t slice_pitch = 0;
 
   bool is_flat() const { return rows == 1 && slices == 1; }
+  uint64_t size() const { return width * rows * slices; }
+  // Just after its last byte.
+  uint64_t end() const { return offset + width + ((rows - 1) * row_pitch) + ((slices - 1) * slice_pitch); }
   // False if it is empty, too.
   bool lies_within(uint64_t size) const;
   // Stops at the first for which `visit` says true, and says whether there was one.
@@ -172,6 +176,8 @@ class ShadowDevice {
   virtual BufferRef create(uint64_t size, char* contents) = 0;
   virtual bool zero(DeviceBuffer& buffer, const Area& region) = 0;
   virtual bool copy(DeviceBuffer& from, const Area& source, DeviceBuffer& to, const Area& target) = 0;
+  // Leaves no space between the rows. Null if the driver refuses.
+  virtual std::shared_ptr<Work> read(DeviceBuffer& buffer, const Area& region, char* destination) = 0;
 };
 
 // Whether initcheck follows any memory.
@@ -185,6 +191,27 @@ void copy_definedness(const TaskRef& writer, Memory& from, const Area& source, M
 void define_all(const TaskRef& writer, Memory& memory, ShadowDevice& device);
 void define_all(const Flight& flight, ShadowDevice& device);
 
+enum class HostAccess : uint8_t { copy, map_to_read, map_to_update };
+// For a transfer that shows the region to the host, before the driver has it.
+void watch_readback(const TaskRef& transfer, Memory& memory, Area region, HostAccess access,
+                    ShadowDevice& device);
+
 void add_transfer_visit(const TaskRef& transfer, Memory& memory, std::optional<Area> region, Touch touch);
+
+// The rest finds host memory that changes under a pending upload. Offsets are the host's addresses.
+
+constexpr Range all_host_memory{0, UINT64_MAX};
+
+// For a transfer that the driver has taken, and that may read its source at any time until it ends.
+void watch_upload(const TaskRef& upload, const Area& source);
+// A task may rightly change that memory, or tell the host through it how far the device is. Call these while
+// follows_order(), before the driver has the task. The last leaves out transfers.
+void expect_host_write(const TaskRef& writer, Range range);
+void expect_host_write(const TaskRef& writer, const Memory& memory);
+void expect_host_writes(const Flight& flight);
+// Call one of these whenever the program is about to learn that tasks have ended: the first after
+// host_knows() or Wait::finished(), and the second if it is unclear which tasks those are.
+void judge_awaited_uploads();
+void judge_all_uploads();
 
 }  // namespace kautopsy::probe

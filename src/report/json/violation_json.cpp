@@ -56,7 +56,8 @@ Json object_json(const analysis::ViolationView& view, Cause cause) {
           {"end", has_bounds ? Json(object.end) : Json()},
           {"memory", view.memory ? memory_json(*view.memory) : Json()},
           {"declared_at", object.declaration ? source_line_json(*object.declaration) : Json()},
-          {"released_at", cause != Cause::mapped_access ? place_json(*view.since) : Json()},
+          {"released_at",
+           cause != Cause::mapped_access && cause != Cause::race ? place_json(*view.since) : Json()},
           {"mapped_at", cause == Cause::mapped_access ? place_json(*view.since) : Json()},
           {"also_argument", cause == Cause::image_aliasing ? or_null(view.facts.other_argument) : Json()},
           {"member", view.facts.member ? member_json(*view.facts.member) : Json()}};
@@ -133,8 +134,9 @@ void add_violation(Json& json, const analysis::Finding& finding) {
   add_circumstances(json, finding.incident.cause, view);
   if (const auto address = access ? access->address : view.facts.freed_address)
     json["address"] = fmt::format("{:#x}", *address);
-  if (access) {
-    json["access"] = access_json(*access);
+  if (access) json["access"] = access_json(*access);
+  const bool is_in_transfer = finding.culprit && finding.culprit->task.kind == TaskKind::transfer;
+  if (access && !is_in_transfer) {
     json["locations"] = list_of(access->lines, source_line_json);
     if (view.facts.other) add_other_locations(json["locations"], finding.incident.cause, *view.facts.other);
     if (access->code_offset)

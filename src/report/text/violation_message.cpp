@@ -193,6 +193,19 @@ std::string arithmetic_message(const ViolationView& view, const BadAccess& opera
   return fmt::format("{}; the value decides {}", undefined_operation_text(operation), use);
 }
 
+std::string readback_message(const ViolationView& view, const BadAccess& access) {
+  return fmt::format(
+      "gives the host {} of {}, the first at offset {}; {}. That does no harm if the host ignores them",
+      counted(access.size, "undefined byte"), memory_facts(view), access.offset.value_or(0),
+      view.other_task ? task_title(*view.other_task) + " was the last to write to the buffer"
+                      : "nothing had written to the buffer");
+}
+
+std::string upload_message(const ViolationView& view, const BadAccess& access) {
+  return fmt::format("copies {} of host memory{}, and they changed before the program had waited for it",
+                     size_text(access.size), view.memory ? " to " + memory_facts(view) : "");
+}
+
 std::string divergence_message(const ViolationView& view, const BadAccess& access) {
   if (view.facts.circumstance == Circumstance::unequal_arguments)
     return fmt::format("calls {} with a {} that differs between the work-items of a group", access.operation,
@@ -227,11 +240,13 @@ std::string made_message(Cause cause, const ViolationView& view, const BadAccess
 
 std::string access_message(Cause cause, const ViolationView& view, const BadAccess& access) {
   if (const auto& member = view.facts.member) return member_message(view, *member, access);
+  if (view.facts.circumstance == Circumstance::pending_upload) return upload_message(view, access);
   const std::string what = access_text(view, access);
   switch (cause) {
     case Cause::undefined_arithmetic: return arithmetic_message(view, access);
     case Cause::write_only_read:
       return fmt::format("{}; {}, which kernels may only write", what, identity_text(view));
+    case Cause::undefined_readback: return readback_message(view, access);
     case Cause::race:
     case Cause::equal_writes:
     case Cause::handover: return race_message(cause, view, access);
@@ -303,6 +318,8 @@ std::string remedy_text(Cause cause, const Violation& facts) {
       return "no barrier orders two groups: use atomics for both, or two launches";
     case Circumstance::other_task:
       return "let one wait for the other's event, or put both in one in-order queue";
+    case Circumstance::pending_upload:
+      return "wait for the transfer before changing or freeing its source, or make it blocking";
     case Circumstance::pending_copy: return "call wait_group_events first";
     case Circumstance::unawaited_copy: return "give its event to wait_group_events before the kernel ends";
     case Circumstance::unequal_arguments:

@@ -40,7 +40,7 @@ void write_access(Lines& out, const BadAccess& access, const analysis::Finding& 
 
 void write_other_side(Lines& out, Cause cause, const analysis::ViolationView& view) {
   const BadAccess other = view.facts.other.value_or(BadAccess{});
-  if (cause == Cause::uninitialized) {
+  if (violation_kind(cause) == "uninitialized") {
     write_lines(out, "read at", other.lines);
     if (view.other_task) write_place(out, "last set", *view.other_task->origin);
   } else if (cause == Cause::barrier_divergence) {
@@ -75,13 +75,15 @@ void write_violation(Lines& out, const analysis::Finding& finding) {
   if (const std::string remedy = remedy_text(cause, view.facts); !remedy.empty())
     out.add("  to fix    {}", remedy);
   if (view.memory) write_place(out, "allocated", *view.memory->origin);
-  write_place(out, cause == Cause::mapped_access ? "mapped" : "released", *view.since);
+  const std::string_view since = cause == Cause::mapped_access ? "mapped" : "released";
+  write_place(out, view.facts.circumstance == Circumstance::pending_upload ? "seen at" : since, *view.since);
   write_place(out, "called", *finding.origin);
   if (finding.count == 1) return;
   if (is_waste(cause)) {
     out.add("  repeats   {} allocations from there in all", finding.count);
   } else {
-    out.add("  repeats   {} {} did this in all", finding.count, finding.culprit ? "launches" : "calls");
+    const bool is_launch = finding.culprit && finding.culprit->task.kind != TaskKind::transfer;
+    out.add("  repeats   {} {} did this in all", finding.count, is_launch ? "launches" : "calls");
   }
 }
 
