@@ -46,7 +46,8 @@ class ProgressIndex {
 class SegmentReader {
  public:
   SegmentReader(store::Segment& segment, const Recording& recording, Symbols& symbols)
-      : segment_(segment), resolver_(catalog_, recording.process, symbols) {}
+      : segment_(segment),
+        resolver_(catalog_, store::BlobFolder(recording.folder.journal()), recording.process, symbols) {}
 
   std::optional<TaskView> view(const store::Record& record, Progress progress) {
     auto task = segment_.decoded<Task>(record);
@@ -157,7 +158,7 @@ void walk_journal(Recording& recording, Symbols& symbols, const JournalVisitor& 
       if ((task.kind == TaskKind::launch) != visitor.launches) continue;
       auto view = inspections ? inspections->launch(task.id) : std::nullopt;
       if (!view) view = reader.view(record, progress->of(task.id));
-      if (view && (view->description || view->call || has_ended(progress->of(task.id))))
+      if (view && (!view->is_kernel() || has_ended(progress->of(task.id))))
         view->progress = progress->of(task.id);
       if (view) visitor.on_task(*view);
     }

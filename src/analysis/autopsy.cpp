@@ -65,18 +65,20 @@ void add_losses(const Recording& recording, Autopsy& autopsy) {
                        error != 0 ? std::generic_category().message(error) : "recording failed")});
 }
 
-// An operator's fault is that of its kernel too. The kernel's finding says more, if it accuses anything.
+// A framework and the runtime below it both report a fault. The runtime's finding is kept if it names a
+// kernel.
 void keep_one_device_fault(std::vector<Finding>& findings) {
-  const auto is_fault_in = [](std::string_view api) {
-    return [api](const Finding& finding) {
-      const Incident& incident = finding.incident;
-      return incident.api == api &&
-             (incident.cause == Cause::later_call || incident.cause == Cause::task_status);
+  const auto is_fault_in = [](bool RuntimeTraits::* level) {
+    return [level](const Finding& finding) {
+      const Cause cause = finding.incident.cause;
+      return finding.runtime().*level && (cause == Cause::later_call || cause == Cause::task_status);
     };
   };
-  const auto kernel = std::ranges::find_if(findings, is_fault_in("cuda"));
-  if (kernel == findings.end() || std::ranges::none_of(findings, is_fault_in("torch"))) return;
-  std::erase_if(findings, is_fault_in(kernel->culprit || !kernel->suspects.empty() ? "torch" : "cuda"));
+  const auto of_kernel = is_fault_in(&RuntimeTraits::is_below_frameworks);
+  const auto of_operator = is_fault_in(&RuntimeTraits::is_framework);
+  const auto kernel = std::ranges::find_if(findings, of_kernel);
+  if (kernel == findings.end() || std::ranges::none_of(findings, of_operator)) return;
+  std::erase_if(findings, kernel->culprit || !kernel->suspects.empty() ? of_operator : of_kernel);
 }
 
 void add_process(const store::ProcessFolder& folder, const Supervision* own, Symbols& symbols,
@@ -99,7 +101,7 @@ void add_process(const store::ProcessFolder& folder, const Supervision* own, Sym
   std::vector<Finding> findings = findings_of(recording, symbols);
   keep_one_device_fault(findings);
   for (Finding& finding : findings) {
-    // Its own handler dealt with the signal, and it left too soon after for that to be recorded.
+    // The program handled the signal itself, and exited before its survival could be recorded.
     if (succeeded && finding.incident.cause == Cause::host_signal) continue;
     if (!suppress(recording, finding, autopsy)) autopsy.findings.push_back(std::move(finding));
   }

@@ -7,7 +7,7 @@
 namespace kautopsy::analysis {
 
 CaptureView view_of(const store::CaptureFile& capture, Symbols& symbols) {
-  Resolver resolver(capture.catalog(), std::make_shared<Process>(), symbols);
+  Resolver resolver(capture.catalog(), capture.blobs(), std::make_shared<Process>(), symbols);
   const auto path_of = [&](const std::string& blob) {
     return blob.empty() ? store::Path() : capture.blobs().path_of(blob);
   };

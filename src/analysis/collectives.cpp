@@ -5,12 +5,12 @@
 
 #include "analysis/resolver.h"
 #include "nonfinite/judge.h"
-#include "store/call_schema.h"
+#include "store/operator_schema.h"
 
 namespace kautopsy::analysis {
 namespace {
 
-// Members that disagree do not get far.
+// Only the last ones are compared, since ranks soon hang once they disagree.
 constexpr size_t collectives_compared = 1024;
 
 using Calls = std::map<uint64_t, TaskView>;  // by sequence
@@ -37,12 +37,13 @@ Member read_member(Recording& recording, Symbols& symbols) {
     if (joined.empty()) return;
     store::Catalog catalog;
     catalog.add_definitions(segment);
-    Resolver resolver(catalog, recording.process, symbols);
+    Resolver resolver(catalog, store::BlobFolder(recording.folder.journal()), recording.process, symbols);
     for (JoinedCollective& one : joined) member.add(resolver.task(std::move(one.task), Progress::running));
   });
   member.has_ended = !recording.is_alive() && (recording.has_exited() || !recording.whereabouts);
   if (const auto& whereabouts = recording.whereabouts) {
-    Resolver resolver(recording.catalog, recording.process, symbols);
+    Resolver resolver(recording.catalog, store::BlobFolder(recording.folder.findings()), recording.process,
+                      symbols);
     if (whereabouts->stack != 0) member.place = resolver.origin(whereabouts->stack);
     for (const Id id : whereabouts->last_collectives) {
       if (auto task = resolver.task(TaskState{id, Progress::running})) member.add(std::move(*task));
@@ -83,7 +84,7 @@ CollectiveMismatch mismatch_at(const std::vector<Member>& members, const std::st
   }
   const uint32_t size = mismatch.expected.task.collective.value_or(Collective{}).size;
   mismatch.unknown = size - std::min(size, known);
-  // A group of everybody has those too who have never called it.
+  // If the group is the whole job, a rank that has called none of its collectives belongs to it too.
   for (const Member& member : size == members.size() ? std::span(members) : std::span<const Member>()) {
     if (member.groups.contains(group)) continue;
     mismatch.strays.push_back({member.process, std::nullopt, member.place, member.has_ended});
@@ -106,7 +107,7 @@ std::optional<CollectiveMismatch> first_mismatch(const std::vector<Member>& memb
   return mismatch_at(members, split->first.first, split->first.second);
 }
 
-// The ranks of one job; a process that was started twice under a rank counts by its last.
+// One process for each rank. Of a rank that was restarted, it is the last.
 std::vector<Member> read_members(const store::RunDirectory& run, Symbols& symbols) {
   std::map<uint32_t, Member> by_rank;
   for (const store::ProcessFolder& folder : run.processes()) {

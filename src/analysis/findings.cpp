@@ -51,7 +51,7 @@ void add_evidence(const Recording& recording, Finding& finding, Resolver& resolv
   if (finding.evidence.capture.empty()) {
     const Cause cause = finding.incident.cause;
     const bool is_captured = severity_of(cause) == Severity::error || cause == Cause::requested_capture;
-    if (finding.launch() != nullptr && !finding.launch()->description && is_captured &&
+    if (finding.launch() != nullptr && finding.runtime().captures != Captures::never && is_captured &&
         !finding.evidence.is_final) {
       finding.evidence.capture_problem =
           recording.is_alive() ? "it is being written" : "the program ended before it was written";
@@ -98,7 +98,8 @@ void add_kin(const Recording& recording, const Nonfinite& facts, Finding& findin
 }  // namespace
 
 std::vector<Finding> findings_of(const Recording& recording, Symbols& symbols) {
-  Resolver resolver(recording.catalog, recording.process, symbols);
+  Resolver resolver(recording.catalog, store::BlobFolder(recording.folder.findings()), recording.process,
+                    symbols);
   std::vector<Finding> findings;
   for (const Incident& incident : recording.incidents) {
     if (!recording.stands(incident)) continue;

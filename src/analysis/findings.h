@@ -32,7 +32,7 @@ struct AncestorView {
 
   // The user's line behind the task, or else behind the memory.
   std::optional<Location> place() const {
-    if (task) return (task->forward ? task->forward : task->origin)->own_line;
+    if (task) return task->site().own_line;
     return memory ? memory->origin->own_line : std::nullopt;
   }
 };
@@ -76,6 +76,7 @@ struct Finding {
 
   // The culprit, if it is a launch.
   const TaskView* launch() const { return culprit && culprit->task.launch ? &*culprit : nullptr; }
+  const RuntimeTraits& runtime() const { return runtime_named(culprit ? culprit->api : incident.api); }
 };
 
 std::vector<Finding> findings_of(const Recording& recording, Symbols& symbols);

@@ -19,10 +19,10 @@ namespace kautopsy::analysis {
 
 namespace {
 
-// A fault reads a described launch's tensors again, perhaps beside those that were delivered.
+// A fault reads the tensors of a device's operator again, perhaps after they were delivered.
 void add_tensor(Tensor tensor, TaskView& view) {
-  const auto known =
-      view.description ? std::ranges::find(view.tensors, tensor.name, &Tensor::name) : view.tensors.end();
+  const auto known = view.key() != nullptr ? std::ranges::find(view.tensors, tensor.name, &Tensor::name)
+                                           : view.tensors.end();
   if (known == view.tensors.end()) {
     view.tensors.push_back(std::move(tensor));
     return;
@@ -36,7 +36,7 @@ void add_tensor(Tensor tensor, TaskView& view) {
   if (tensor.after && worth(tensor.after) >= worth(known->after)) known->after = std::move(tensor.after);
 }
 
-// An operator's tensors are in its Call, so its inspection has only their contents, in the same order.
+// The inspection of a framework's operator has only the contents of its tensors, in the same order.
 void add_contents(std::vector<Tensor>& inspected, std::vector<Tensor>& tensors) {
   for (size_t index = 0; index < std::min(inspected.size(), tensors.size()); ++index) {
     tensors[index].before = std::move(inspected[index].before);
@@ -48,7 +48,9 @@ void add_contents(std::vector<Tensor>& inspected, std::vector<Tensor>& tensors) 
 
 struct Inspections::Loaded {
   Loaded(uint32_t segment_number, const store::Path& file, const Recording& recording, Symbols& symbols)
-      : number(segment_number), segment(file), resolver(catalog, recording.process, symbols) {
+      : number(segment_number),
+        segment(file),
+        resolver(catalog, store::BlobFolder(recording.folder.inspections()), recording.process, symbols) {
     catalog.add_definitions(segment);
   }
 
@@ -98,7 +100,7 @@ std::optional<TaskView> Inspections::launch(Id task) {
     if (!loaded.segment.problem().empty()) recording_.damage.insert(loaded.segment.problem());
     if (!inspection) continue;
     if (!view) view = loaded.resolver.task(std::move(inspection->task), Progress::complete);
-    if (view->call) {
+    if (view->is_framework()) {
       add_contents(inspection->tensors, view->tensors);
     } else {
       for (Tensor& tensor : inspection->tensors) add_tensor(std::move(tensor), *view);

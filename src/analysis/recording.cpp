@@ -6,9 +6,9 @@
 #include <fstream>
 
 #include "base/environment.h"
-#include "store/call_schema.h"
-#include "store/description_schema.h"
+#include "store/earlier_records.h"
 #include "store/journal.h"
+#include "store/operator_schema.h"
 #include "store/violation_schema.h"
 
 namespace kautopsy::analysis {
@@ -17,8 +17,8 @@ using store::Counter;
 
 namespace {
 
-// For a file system without locks. A process maps its counters for as long as it lives, and one that has
-// merely got its number does not. Of another host's, nothing can be told.
+// For a file system without locks. A recording process keeps its counters mapped, which tells it from a
+// later one with the same pid. A process on another host counts as alive.
 bool may_be_alive(const Process& process, const store::ProcessFolder& folder) {
   if (process.pid == 0 || process.host != host_name()) return true;
   const store::Path own = fmt::format("/proc/{}/maps", process.pid);
@@ -52,7 +52,7 @@ void Recording::add_findings(store::Segment& segment) {
   for (Incident& one : segment.all<Incident>()) incidents.push_back(std::move(one));
   for (const Evidence& one : segment.all<Evidence>()) evidence[one.incident] = one;
   for (const Consequence& one : segment.all<Consequence>()) consequences.emplace(one.incident, one);
-  for (const ReportedFault& one : segment.all<ReportedFault>()) reports[one.incident] = one;
+  for (const ReportedFault& one : store::reported_faults_in(segment)) reports[one.incident] = one;
   for (const Violation& one : segment.all<Violation>()) violations[one.incident] = one;
   for (Suppressions& one : segment.all<Suppressions>()) suppressions = std::move(one);
   for (Whereabouts& one : segment.all<Whereabouts>()) whereabouts = std::move(one);
@@ -80,7 +80,7 @@ void Recording::for_each_segment(const store::Path& path, Counter first, Counter
     store::Segment segment(file);
     visit(segment, file);
     found += number >= counter(first) && number < counter(end) ? 1 : 0;
-    // A live journal ages under our hands.
+    // A live journal may have deleted the segment since it was listed.
     std::error_code ignored;
     if (!segment.problem().empty() && (!is_alive() || std::filesystem::exists(file, ignored)))
       damage.insert(segment.problem());

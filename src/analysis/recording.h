@@ -20,7 +20,7 @@ class Recording {
  public:
   explicit Recording(store::ProcessFolder where);
 
-  // The signals that the program has not lived through count only once it is dead.
+  // Whether it is a finding. A signal is one only once the program has died of it.
   bool stands(const Incident& incident) const;
   uint64_t counter(store::Counter which) const { return counters_.get(which).value_or(0); }
   bool is_alive() const { return is_alive_; }

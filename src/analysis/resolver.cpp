@@ -29,7 +29,7 @@ std::optional<Location> own_line_in(const std::vector<Location>& stack) {
     return !location.binary.empty() && !is_library_path(location.binary);
   };
   auto found = std::ranges::find_if(stack, is_own_line);
-  // Without lines, the program is a better guess than a library outside the system's folders.
+  // Without lines, prefer the executable to a library that merely lies outside the system's folders.
   if (found == stack.end()) {
     found = std::ranges::find_if(stack, [&](const Location& location) {
       return is_own_binary(location) && location.binary.find(".so") == std::string::npos;
@@ -115,7 +115,7 @@ CallSiteRef Resolver::origin(Id stack) {
   origin->own_line = own_line_in(origin->stack);
   if (const auto& line = origin->own_line;
       line && (line->binary + line->file).find("/lib/kautopsy/") != std::string::npos) {
-    // Our own program behind a replay has no place that a user would look at.
+    // The stack of kautopsy's own replay program means nothing to the user.
     *origin = {};
   }
   if (const auto& line = origin->own_line) {
@@ -136,12 +136,25 @@ std::shared_ptr<const AllocationView> Resolver::allocation(Id id) {
                             origin(allocation->stack)});
 }
 
+std::shared_ptr<const Operator> Resolver::operation(Id id) {
+  const auto* recorded = catalog_.find<Operator>(id);
+  return recorded != nullptr ? std::make_shared<const Operator>(*recorded) : no_operator;
+}
+
+std::shared_ptr<const ProgramSource> Resolver::source(Id program) {
+  std::shared_ptr<const ProgramSource>& known = sources_[program];
+  const auto* recorded = known ? nullptr : catalog_.find<Program>(program);
+  if (recorded != nullptr) known = std::make_shared<ProgramSource>(*recorded, blobs_);
+  return known;
+}
+
 TaskView Resolver::task(Task task, Progress progress) {
   TaskView view{.process = process_, .op = task.name, .progress = progress, .origin = origin(task.stack)};
   const auto* kernel = catalog_.find<Kernel>(task.kernel);
   if (kernel != nullptr) {
     view.op = kernel->name;
     view.program = kernel->program;
+    view.source = source(kernel->program);
     view.symbol = kernel->symbol;
   }
   if (const auto* stream = catalog_.find<Stream>(task.stream)) {
@@ -151,22 +164,20 @@ TaskView Resolver::task(Task task, Progress progress) {
       view.device = device->name;
     }
   }
-  if (const auto* description = catalog_.find<Description>(task.described))
-    view.description = std::make_shared<Description>(*description);
-  static const std::vector<Parameter> no_parameters;
-  const std::vector<Parameter>* parameters = kernel != nullptr ? &kernel->parameters : &no_parameters;
-  if (const auto* call = catalog_.find<Call>(task.call)) {
-    view.call = std::make_shared<Call>(*call);
-    view.tensors = call->tensors;
-    if (call->forward_stack != 0) view.forward = origin(call->forward_stack);
-    if (kernel == nullptr) parameters = &call->parameters;
-  }
+  view.operation = operation(task.operator_id != 0 ? task.operator_id : task.earlier_operator_id);
+  if (view.is_framework()) view.tensors = view.operation->tensors;
+  if (view.operation->forward_stack != 0) view.forward = origin(view.operation->forward_stack);
+  const std::vector<Parameter>& parameters =
+      kernel != nullptr ? kernel->parameters : view.operation->parameters;
   view.arguments.reserve(task.arguments.size());
   for (Argument& argument : task.arguments) {
     const size_t index = view.arguments.size();
-    Parameter parameter = index < parameters->size() ? parameters->at(index) : Parameter{};
+    Parameter parameter = index < parameters.size() ? parameters[index] : Parameter{};
     if (task.kind == TaskKind::transfer) parameter.name = index == 0 ? "destination" : "source";
     if (parameter.name.empty()) parameter.name = "arg" + std::to_string(index);
+    if (view.source && argument.kind == ArgumentKind::value && parameter.dtype == DType::unknown &&
+        !parameter.type.empty())
+      view.source->aliases().decode(parameter, argument.bytes.size());
     auto memory = allocation(argument.allocation);
     view.arguments.push_back({std::move(parameter), std::move(argument), std::move(memory)});
   }

@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "analysis/program_source.h"
 #include "analysis/symbols.h"
 #include "analysis/views.h"
 #include "store/blobs.h"
@@ -12,8 +13,9 @@ namespace kautopsy::analysis {
 // Makes views from the records of one process. What a damaged run lacks is left empty.
 class Resolver {
  public:
-  Resolver(const store::Catalog& catalog, std::shared_ptr<const Process> process, Symbols& symbols)
-      : catalog_(catalog), process_(std::move(process)), symbols_(symbols) {}
+  Resolver(const store::Catalog& catalog, store::BlobFolder blobs, std::shared_ptr<const Process> process,
+           Symbols& symbols)
+      : catalog_(catalog), blobs_(std::move(blobs)), process_(std::move(process)), symbols_(symbols) {}
 
   TaskView task(Task task, Progress progress);
   std::optional<TaskView> task(const TaskState& state);
@@ -23,12 +25,16 @@ class Resolver {
 
  private:
   void add_locations(const Frame& frame, std::vector<Location>& stack);
+  std::shared_ptr<const Operator> operation(Id id);
+  std::shared_ptr<const ProgramSource> source(Id program);
 
   const store::Catalog& catalog_;
+  store::BlobFolder blobs_;
   std::shared_ptr<const Process> process_;
   Symbols& symbols_;
   std::unordered_map<Id, CallSiteRef> origins_;
   std::unordered_map<Id, std::shared_ptr<const AllocationView>> allocations_;
+  std::unordered_map<Id, std::shared_ptr<const ProgramSource>> sources_;
 };
 
 // Whether it is a file of a source's size that is older than the run.

@@ -60,7 +60,7 @@ std::vector<Frame> frames_in(Dwarf_Die& unit, Dwarf_Addr address) {
   Dwarf_Die* lexical = nullptr;
   const int lexical_count = dwarf_getscopes(&unit, address, &lexical);
   const Malloced<Dwarf_Die> lexical_owner(lexical, std::free);
-  // Those scopes lead to where an inlined function was written. These lead to where it was called.
+  // Lexical scopes tell where an inlined function was written, and physical ones where it was called.
   Dwarf_Die* physical = nullptr;
   const int count = lexical_count > 0 ? dwarf_getscopes_die(lexical, &physical) : 0;
   const Malloced<Dwarf_Die> physical_owner(physical, std::free);

@@ -4,15 +4,19 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
-#include "model/call.h"
-#include "model/description.h"
+#include "model/imported.h"
 #include "model/incident.h"
+#include "model/operator.h"
 #include "model/process.h"
+#include "model/runtimes.h"
 
 namespace kautopsy::analysis {
+
+class ProgramSource;
 
 struct Location {
   std::string file;
@@ -48,6 +52,10 @@ struct ArgumentView {
   std::vector<PointerView> pointers;  // in its bytes
 };
 
+// Stands in where a task has none, so that readers need not ask.
+inline const auto no_operator = std::make_shared<const Operator>(Operator{.level = OperatorLevel::none});
+
+// A task of any runtime: a kernel, an operator or a transfer. What its runtime does not tell is empty.
 struct TaskView {
   Task task;
   std::shared_ptr<const Process> process;
@@ -56,18 +64,34 @@ struct TaskView {
   std::string device;
   std::optional<uint64_t> stream;
   Id program = 0;
+  std::shared_ptr<const ProgramSource> source;  // of that program, if its record is there
   Progress progress = Progress::unknown;
   CallSiteRef origin;
   std::vector<ArgumentView> arguments;
-  std::vector<Tensor> tensors;                     // if it was inspected
-  std::shared_ptr<const Description> description;  // if it came through the C API
-  std::shared_ptr<const Call> call;                // if it is a framework's operator
-  CallSiteRef forward;                             // of a backward one, where that is known
-  CallSiteRef replayed;                            // of a node in a graph
+  std::vector<Tensor> tensors;  // those that were inspected, and all of a framework's operator
+  std::shared_ptr<const Operator> operation = no_operator;
+  CallSiteRef forward;   // of a backward operator, where that is known
+  CallSiteRef replayed;  // of a node in a graph
   std::string symbol;
 
-  // Its runtime speaks of streams, grids and blocks, and its launches have no captures.
-  bool is_cuda() const { return api == "cuda"; }
+  const RuntimeTraits& runtime() const { return runtime_named(api); }
+  bool is_kernel() const { return operation->level == OperatorLevel::none; }
+  bool is_framework() const { return operation->level == OperatorLevel::framework; }
+  std::optional<Phase> phase() const {
+    return is_framework() ? std::optional(operation->phase) : std::nullopt;
+  }
+  const TaskKey* key() const {
+    return operation->level == OperatorLevel::device ? &operation->task_key : nullptr;
+  }
+  // The tensors whose addresses are known. A dump has none.
+  std::span<const Tensor> placed_tensors() const {
+    return key() != nullptr && !is_imported(*process) ? operation->tensors : std::span<const Tensor>();
+  }
+  // Where the user wrote it. For a backward operator, that is at its forward operator.
+  const CallSite& site() const { return forward && forward->own_line ? *forward : *origin; }
+  const std::optional<std::string>& module() const {
+    return forward && forward->module ? forward->module : origin->module;
+  }
 };
 
 struct ProgramView {

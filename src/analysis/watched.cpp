@@ -130,7 +130,7 @@ uint64_t announced_rank_count() {
 // Where each rank has a supervisor, only the last to end can know that nothing matched.
 bool other_ranks_go_on(const store::RunDirectory& run, const Supervision& own) {
   const std::vector<store::Path> commands = run.supervision_files();
-  // One alone may be all that records, so the first to end cannot count on a later one to report.
+  // More ranks are still to start. A single supervisor does not wait, since it may be the only one.
   if (current_rank() && commands.size() > 1 && commands.size() < announced_rank_count()) return true;
   std::set<std::string> attached{own.name};
   for (const store::ProcessFolder& folder : run.processes()) {

@@ -9,6 +9,7 @@
 #include "cli/opencl_loader.h"
 #include "cli/supervisor.h"
 #include "cli/verbs.h"
+#include "report/text/launch_text.h"
 #include "report/text/phrases.h"
 #include "report/text/text.h"
 #include "report/text/verdict.h"

@@ -6,6 +6,7 @@
 #include "cli/captures.h"
 #include "cli/supervisor.h"
 #include "cli/verbs.h"
+#include "report/text/launch_text.h"
 #include "report/text/lines.h"
 #include "report/text/phrases.h"
 
@@ -50,7 +51,7 @@ void describe_plan(const CaptureView& capture) {
     out.add("kautopsy: {} was saved after the launch had started, so it may have been overwritten",
             stored.arguments);
   }
-  if (!capture.launch.is_cuda()) return;
+  if (capture.launch.api != "cuda") return;
   out.add("kautopsy: to check each of its accesses:");
   out.add("  compute-sanitizer --padding 256 {} {}", report::shell_word(cuda_replayer().string()),
           report::shell_word(capture.folder.string()));
@@ -116,7 +117,7 @@ int replay(const ReplayArguments& arguments) {
   };
   // Alone, the launch can be waited for however long it takes, and all its memory came from a capture.
   set("capture", "0");
-  if (capture.launch.is_cuda()) set("cuda", "1");
+  if (capture.launch.api == "cuda") set("cuda", "1");
   set("wait-limit", "10000h");
   set("capture-limit", "1000000G");
   if (capture.reason == CaptureReason::hang && !job.settings.has(option_named("timeout"))) {

@@ -74,7 +74,7 @@ uint64_t Aligner::structure_key(const LaunchTable& table, Index entry) {
       .value();
 }
 
-// By the tensors that both runs have, such as a layer's weights.
+// A key from the tensors that both runs have, such as a layer's weights.
 uint64_t Aligner::shared_key(const LaunchTable& table, Index entry) {
   const LaunchPattern& pattern = table.pattern(entry);
   Key key;
@@ -106,7 +106,7 @@ float Aligner::likeness(Index a, Index b) const {
   const bool same_module = first.module == second.module;
   const bool same_place = first.place != 0 && first.place == second.place;
   const bool same_results = first.output_shapes == second.output_shapes;
-  // A kernel's name says more than "add" does.
+  // A kernel's name identifies it. An operator such as "add" is everywhere, so more must agree.
   if (first.is_call && !same_results && !same_place && (!same_module || first.module == 0)) return 0;
   if (!same_module && first.module != 0 && second.module != 0 && !same_place) return 0;
   float score = 1;
@@ -207,7 +207,7 @@ void Aligner::for_each_gap(const Lists& lists, const std::function<void(const Li
 void Aligner::align_step(const Lists& all) {
   is_tentative_ = false;
   match_by_key(all, contents_key, true);
-  // In one model, equal weights under other names are a mistake that must show.
+  // If the modules have the same names, a weight in another module is a mistake, and must not make a match.
   if (modules_differ_) match_by_key(unmatched_in(all), shared_key, true);
   for_each_gap(all, [&](const Lists& gap) { match_by_key(gap, structure_key, false); });
   for_each_gap(all, [&](const Lists& gap) { match_by_score(gap, name_key, &Aligner::likeness); });
@@ -219,7 +219,7 @@ void Aligner::align_step(const Lists& all) {
 
 // A fused operator stands for the last of its originals that the other run has.
 void name_after_originals(LaunchTable& table, const LaunchTable& other) {
-  std::unordered_map<uint64_t, Index> order;  // forms are in the order of their first launches
+  std::unordered_map<uint64_t, Index> order;  // patterns are in the order of their first launches
   for (Index index = 0; index < other.patterns.size(); ++index)
     order.try_emplace(other.patterns[index].name, index);
   for (LaunchPattern& pattern : table.patterns) {
@@ -244,7 +244,7 @@ Both<std::unordered_set<uint64_t>> modules_of(const Tables& tables) {
   return modules;
 }
 
-// Nothing later would check the last results, if other operators have made them.
+// Pairs the last launches even if their operators differ, since no later launch would compare their results.
 void match_last_results(const Tables& tables, Alignment& alignment) {
   const Both<Index> last{static_cast<Index>(tables[0]->entries.size() - 1),
                          static_cast<Index>(tables[1]->entries.size() - 1)};
@@ -300,7 +300,7 @@ Alignment align(const Tables& tables, const std::function<void(uint64_t)>& advan
   Alignment alignment;
   for (const size_t side : {0, 1}) {
     alignment.partners.at(side).assign(tables.at(side)->entries.size(), none);
-    // A name that the other run lacks cannot help, and may only have changed.
+    // A module that the other run lacks may only have been renamed, so it must not prevent a match.
     for (LaunchPattern& pattern : tables.at(side)->patterns)
       pattern.module = modules.at(1 - side).contains(pattern.module) ? pattern.module : 0;
   }

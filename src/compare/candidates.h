@@ -10,7 +10,7 @@ struct SidedEntry {
   Index entry = none;
 };
 
-// A Divergence before its launches are read again.
+// A difference that may be reported as a Divergence, unless later launches make up for it.
 struct Candidate {
   Reason reason = Reason::computation;
   size_t pair = 0;
@@ -28,13 +28,13 @@ struct Candidate {
     doubtful,  // perhaps no mistake, unless it spoils a later result
   };
   State state = State::confirmed;
-  size_t confirmed_at = 0;  // these three are pairs
+  size_t confirmed_at = 0;  // these three are indices in Comparison::pairs
   size_t last_seen_at = 0;
   size_t healed_at = 0;
   uint64_t inherited_by = 0;
   uint64_t collectives_before = 0;
 
-  bool has_faded = false;  // somewhere it sank below the tolerance, and so cannot be followed to its end
+  bool has_faded = false;  // it sank below the tolerance, so later agreement does not clear it
 
   bool is_healed() const { return healed_at > last_seen_at && !has_faded; }
 };
@@ -46,9 +46,9 @@ class Candidates {
   std::vector<Candidate>& all() { return all_; }
 
   void confirm(Index index, size_t pair);
-  // The latest that is confirmed and still has an effect.
+  // The latest confirmed candidate that still has an effect.
   Index live();
-  // The one to name, of two that reach a launch.
+  // Which of two candidates to blame, where both have reached a launch.
   Index stronger(Index a, Index b) const;
 
  private:

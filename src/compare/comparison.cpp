@@ -125,7 +125,7 @@ void RunComparer::list_lone_process(const Tables& tables) {
     result_.unmatched.push_back(unmatched_launch(table, side, entry, result_.pairs.size()));
 }
 
-// What a rank has received comes after what any rank has made in that step.
+// Within a step, a difference that a rank has received comes after those that any rank has made itself.
 std::vector<RankedCandidate> RunComparer::ranked(std::vector<Candidate> Judgement::* candidates) const {
   std::vector<RankedCandidate> all;
   for (size_t process = 0; process < judgements_.size(); ++process) {
@@ -189,7 +189,7 @@ void RunComparer::explain() {
 }
 
 void RunComparer::refuse_strangers() const {
-  // Any two programs have an addition in common.
+  // A few matches prove nothing, since any two programs have an addition in common.
   const uint64_t fewer = std::min(result_.runs[0].launch_count, result_.runs[1].launch_count);
   if (!result_.pairs.empty() && 20 * result_.pairs.size() >= fewer) return;
   const auto sample = [](const ComparedRun& run) { return run.sites.back().op; };
@@ -237,7 +237,8 @@ uint64_t Comparison::count(Agreement agreement) const {
 
 Outcome Comparison::outcome() const {
   if (!divergences.empty()) return Outcome::diverged;
-  // A gradient that should be 0 is all noise, and so is its update. That says nothing against the rest.
+  // A gradient that should be 0 is all noise, and so is its update. A little drift is therefore allowed
+  // outside the model's forward pass.
   const bool has_modules =
       std::ranges::any_of(runs[1].sites, [](const Site& site) { return site.module.has_value(); });
   const auto is_forward_drift = [&](const MatchedPair& pair) {

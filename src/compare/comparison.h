@@ -28,7 +28,7 @@ enum class Agreement : uint8_t {
 // What a judgement rests on.
 enum class Basis : uint8_t { nothing, hashes, statistics, elements };
 
-// What launches of a run have in common.
+// An operator at one place in the program, which all of its launches share.
 struct Site {
   std::string op;
   std::optional<std::string> module;
@@ -102,7 +102,7 @@ struct Divergence {
   // Where a weight, an input or a view got its difference, or where random numbers were first used.
   std::optional<TaskView> related;
   uint8_t related_side = 1;
-  // If not, the runs do differ here, but what was recorded cannot clear the inputs.
+  // False if the runs do differ here, but too little was recorded to rule out the inputs as the cause.
   bool is_certain = true;
   uint64_t inherited_by = 0;  // pairs
   Both<store::ProcessFolder> folders;
@@ -145,7 +145,7 @@ struct Comparison {
   std::vector<std::string> tensor_names{""};
   std::vector<numeric::Distance> distances;
 
-  std::vector<Divergence> divergences;  // the first is the first; only the first few have been kept
+  std::vector<Divergence> divergences;  // the first few, in their order
   uint64_t divergence_count = 0;
   std::vector<Divergence> doubts;  // the first few pairs that are undecided
   std::vector<Remark> remarks;
@@ -159,7 +159,7 @@ struct Comparison {
 
 struct CompareOptions {
   bool exact = false;
-  double tolerance = 0;                     // the least error to take for rounding, in each operator
+  double tolerance = 0;                     // each operator may add this error without blame
   std::string mapping;                      // a file
   Both<std::filesystem::path> shown_paths;  // for messages, where a folder stands in for what the user named
   std::function<void()> checkpoint;         // is called often, and may throw

@@ -49,7 +49,7 @@ void list_lone_end(const LaunchTable& table, const std::vector<Index>& partners,
     if (has_steps && start > 0 && table.entries[entry].step != table.entries[start - 1].step) break;
     const LaunchPattern& pattern = table.pattern(entry);
     const Index result = table.result(entry);
-    // What is outside of the model there mostly prints something.
+    // At the end of a run, operators outside the model mostly serve to print something.
     const bool matters = pattern.is_in_module || !has_modules || pattern.phase != Phase::forward;
     if (matters && pattern.kind != Kind::moves && result != none && !table.values[result].is_shared) ++count;
   }
@@ -125,7 +125,7 @@ std::optional<Rerecording> rerecording_for(const Comparison& comparison) {
   std::vector<size_t> wanted;
   if (!comparison.divergences.empty()) {
     const Divergence& first = comparison.divergences.front();
-    // The error may have hidden in any earlier result that only statistics have cleared.
+    // If the blame is uncertain, the error may be in any earlier result that only statistics have compared.
     for (size_t pair = first.pair + 1; pair-- > 0 && wanted.size() < most_pairs_recorded;) {
       if (lacks_tensors(pair)) wanted.push_back(pair);
       if (first.is_certain) break;

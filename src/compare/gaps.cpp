@@ -28,7 +28,8 @@ bool has_mask(const Value& value) {
   return is_mask_value(value.min) || special_count(value, Special::neginf) > 0;
 }
 
-// Only the largest number, and how many are masked, are left to compare.
+// A mask's huge numbers swamp the moments. They leave only the maximum, and the norm as a count of the
+// masked.
 void measure_masked(const Value& a, const Value& b, Gap& gap) {
   const auto top = [](const Value& value) { return is_mask_value(value.max) ? 0 : value.max; };
   const double peak = std::fmax(0.0, std::fmax(std::abs(top(a)), std::abs(top(b))));
@@ -39,7 +40,7 @@ void measure_masked(const Value& a, const Value& b, Gap& gap) {
     gap.error = std::max(gap.error, relative(a.l2 - b.l2, std::max(a.l2, b.l2)));
 }
 
-// Each is at most about the elements' relative error.
+// A lower bound: no moment differs by much more than the elements do.
 double error_in_moments(const Value& a, const Value& b, double scale) {
   const double peak = std::max(a.peak(), b.peak());
   const auto count = static_cast<double>(a.count);
@@ -51,7 +52,7 @@ double error_in_moments(const Value& a, const Value& b, double scale) {
                    relative(a.min - b.min, peak) / 2, relative(a.max - b.max, peak) / 2});
 }
 
-// In a sum, such errors grow with the root of their number.
+// Estimates the elements' error from their sum, in which unbiased errors grow with the root of their number.
 double scatter_in_moments(const Value& a, const Value& b, const Gap& gap) {
   const double in_sums =
       std::max(relative(a.l2 - b.l2, std::max(a.l2, b.l2)), relative(a.mean - b.mean, gap.scale));
@@ -74,7 +75,7 @@ void measure_specials(const Value& a, const Value& b, Gap& gap) {
 }
 
 bool have_same_numbers(const Value& a, const Value& b) {
-  // The sum is exact in any order, and the norm nearly so.
+  // Narrower numbers are summed in float64, so their order hardly changes the mean or the norm.
   return a.dtype == b.dtype && !a.is_rounded && !b.is_rounded && a.specials == b.specials && a.min == b.min &&
          a.max == b.max && a.min != a.max && a.dtype != DType::float64 && a.dtype != DType::complex128 &&
          relative(a.mean - b.mean, a.rms()) <= 1e-15 && relative(a.l2 - b.l2, a.l2) <= 1e-14;
@@ -151,7 +152,7 @@ numeric::Distance GapMeter::distance_between(const Tables& tables, Both<const Va
           const size_t size = count * size_of(dtypes.at(side));
           std::string& piece = pieces_.at(side);
           if (piece.size() <= size) piece.resize(size + 1);
-          // Asking for one byte more makes it reach the end, where it checks the hash.
+          // The reader checks the hash at the end, which it reaches only if asked for one byte more.
           if (readers_.at(side).read(std::span(piece).first(size + (left == 0 ? 1 : 0))) != size)
             readers_.at(side).fail();
         } catch (...) {

@@ -16,7 +16,7 @@ struct Gap {
   double error = 0;                 // relative to `scale`
   double peak_error = 0;            // the largest, relative to the largest number
   double scale = 0;                 // the larger root mean square
-  // What the moments say of errors that have no bias. It is a sample, and may be too small by chance.
+  // The size of unbiased errors, as estimated from the moments. It may be too small by chance.
   double scatter = std::numeric_limits<double>::infinity();
   std::optional<numeric::Distance> distance;
 };

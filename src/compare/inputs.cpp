@@ -11,7 +11,7 @@ bool is_sharp(const Gap& gap, const Tolerance& tolerance) {
 double noise_of(const Gap& gap, const Tolerance& tolerance) {
   if (gap.is_identical) return 0;
   const bool is_measured = gap.basis == Basis::elements;
-  // Guesses would grow from launch to launch, unless held to what is seen.
+  // The estimate is capped by what the statistics show, or it would grow with every launch.
   const double guess = std::min(tolerance.carried, 32 * gap.scatter);
   return std::min(2.0, is_measured ? gap.error : std::max(2 * gap.error, guess));
 }
@@ -33,14 +33,14 @@ void InputAssessor::heal(Both<Index> values, size_t pair) {
     const Trace trace = lineage_.of(side, values.at(side));
     if (trace.candidate == none || options_.exact) continue;
     Candidate& candidate = candidates_[trace.candidate];
-    // A view undoes another view, and is no launch.
+    // One view can undo another, and views are not among the launches.
     const bool is_about_order = candidate.reason == Reason::view || candidate.reason == Reason::shape;
     if (trace.through != none || is_about_order) candidate.healed_at = pair;
   }
 }
 
-// Statistics cannot see this once there is noise: one run reads a result as it was made, the other
-// rearranged.
+// Whether one run reads a result as it was made, and the other reads it rearranged. Once there is noise,
+// comparing the two runs' statistics cannot show that.
 bool InputAssessor::is_viewed_otherwise(const Case& one, Both<Index> slots, Both<Index> values) const {
   Both<Trace> traces;
   for (const size_t side : {0, 1}) {
@@ -53,8 +53,8 @@ bool InputAssessor::is_viewed_otherwise(const Case& one, Both<Index> slots, Both
          one.patterns[0]->slots[slots[0]].shape == one.patterns[1]->slots[slots[1]].shape;
 }
 
-// One run may have put a result through launches of its own, which the other reads as it was made. What
-// those have changed is then seen within that run, free of the noise between the two.
+// How much the launches that only one run has have changed a value. It compares their input and output
+// within that run, which is free of the noise between the runs.
 double InputAssessor::inserted_change(Both<Index> values) {
   Both<Trace> traces{lineage_.of(0, values[0]), lineage_.of(1, values[1])};
   if ((traces[0].through == none) == (traces[1].through == none)) return 0;
@@ -70,7 +70,7 @@ double InputAssessor::inserted_change(Both<Index> values) {
     if (traces.at(side).candidate != none || !lineage_.are_kin(traces) ||
         lineage_.own(0, traces[0].source).is_of_other_work || ends[0]->count != ends[1]->count)
       continue;
-    // Their elements may lie in other orders.
+    // Statistics are used since the elements may have been reordered.
     const double change = gap_in_statistics(*ends[0], *ends[1]).error;
     const double unit = std::max(unit_of(ends[0]->dtype), unit_of(ends[1]->dtype));
     return change > std::max(unit, 4 * rounding_error(unit_of(DType::float32))) + options_.tolerance ? change
@@ -79,7 +79,7 @@ double InputAssessor::inserted_change(Both<Index> values) {
   return 0;
 }
 
-// Errors are relative to the larger of the two.
+// Takes the larger of the two values, since errors are relative to that.
 Operand InputAssessor::operand_of(Both<Index> values, double noise, Index item) const {
   const Value& a = tables_[0]->values[values[0]];
   const Value& b = tables_[1]->values[values[1]];
@@ -178,7 +178,7 @@ Arrival InputAssessor::arrival_of(const Case& one, Both<Index> slots, const Gap&
   return arrival;
 }
 
-// Two values that no pair has made together.
+// For two inputs that have not been compared with each other yet.
 void InputAssessor::assess_strangers(const Case& one, Both<Index> slots, Both<Index> values, Inputs& inputs) {
   const Slot& slot = one.patterns[1]->slots[slots[1]];
   const Both<Trace> traces{lineage_.of(0, values[0]), lineage_.of(1, values[1])};
@@ -224,7 +224,7 @@ void InputAssessor::assess_strangers(const Case& one, Both<Index> slots, Both<In
     inputs.doubt = was_changed ? arrival_of(one, slots, gap).candidate : doubt;
   } else {
     if (!inputs.arrival) inputs.arrival = arrival_of(one, slots, gap);
-    // These give the same result for a shifted input.
+    // A softmax or a normalisation gives the same result for a shifted input.
     const bool may_undo =
         one.patterns[1]->kind == Kind::exponentiates || one.patterns[1]->kind == Kind::normalises;
     inputs.arrival->is_changed =
@@ -304,7 +304,7 @@ Inputs InputAssessor::assess(const Case& one) {
       assess_lone(one, side, slots.at(side), inputs);
     }
   }
-  // A module's inputs say nothing of its parts, nor a dump's gradients of what was saved for them.
+  // Some inputs are not recorded: a module's inner results, and what a dump's backward pass had saved.
   if (one.patterns[1]->is_container || one.patterns[1]->has_hidden_inputs) {
     take(candidates_.live(), none, inputs);
     const bool is_backward = one.patterns[1]->has_hidden_inputs;

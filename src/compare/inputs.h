@@ -20,8 +20,8 @@ struct Case {
 struct Arrival {
   Candidate candidate;
   Both<Index> values{none, none};
-  bool is_decisive = false;  // it counts even where statistics do not show it in the outputs
-  bool is_changed = false;   // by launches that only one run has, which counts where noise may hide it
+  bool is_decisive = false;  // it is a divergence even if the outputs' statistics agree
+  bool is_changed = false;   // by launches that only one run has; noise in the outputs does not excuse that
 };
 
 struct Inputs {
@@ -36,7 +36,7 @@ struct Inputs {
   std::string other_weight;         // one whose checksum differs, while its statistics do not
   std::optional<SidedEntry> lone;   // a slot that only one launch has
   Both<Index> through{none, none};  // the first unmatched launches on the way to inputs without a partner
-  bool is_cleared = true;           // more than statistics says that they agree
+  bool is_cleared = true;           // their elements or hashes agree, and not just their statistics
 };
 
 class InputAssessor {
@@ -46,10 +46,10 @@ class InputAssessor {
       : tables_(tables), lineage_(lineage), candidates_(candidates), meter_(meter), options_(options) {}
 
   Inputs assess(const Case& one);
-  // For two values that agree, though nothing had paired them: the launches that only one run has on their
-  // way have made up for the candidates that had reached them.
+  // Call it for two values that agree although no pair has made them. If a candidate had reached one of
+  // them, then unmatched launches or views have since made up for it.
   void heal(Both<Index> values, size_t pair);
-  // Such as a weight that was scaled, or the result of an operator that only one run has.
+  // Explains an input that differs, for example as a scaled weight or the result of an unmatched operator.
   Arrival arrival_of(const Case& one, Both<Index> slots, const Gap& gap) const;
 
  private:
@@ -71,7 +71,7 @@ class InputAssessor {
 
 // Whether a mistake of a percent would have shown.
 bool is_sharp(const Gap& gap, const Tolerance& tolerance);
-// What to go on with: statistics show only a part of an error.
+// The error to assume in later launches. It is raised if only statistics show it, since they show a part.
 double noise_of(const Gap& gap, const Tolerance& tolerance);
 // Whether it is a layer's own tensor, rather than what flows through the layer.
 bool is_like_weight(const LaunchPattern& pattern, Index slot);

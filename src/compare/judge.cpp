@@ -13,7 +13,7 @@ constexpr size_t most_doubts = 64;
 constexpr size_t most_remarks = 64;
 constexpr uint64_t longest_detour = 32;
 
-// What runs that were not recorded from their start may have gathered by then.
+// The rounding error to assume at the first launch, if earlier ones were not recorded.
 double noise_before(const Tables& tables) {
   Both<double> units{};
   bool starts_late = false;
@@ -30,7 +30,7 @@ bool only_moves(const LaunchPattern& pattern) {
   return pattern.kind == Kind::moves || pattern.kind == Kind::adopts;
 }
 
-// Libraries pack and send data in an order of their own, which says nothing until something computes with it.
+// Libraries pack and send data in an order of their own. A difference there counts once it is computed with.
 bool only_carries(const LaunchPattern& pattern) {
   return pattern.kind == Kind::collective || pattern.own_name == "copy";
 }
@@ -44,14 +44,14 @@ double largest_size(const LaunchTable& table, Index entry) {
   return size;
 }
 
-// For outputs that agree: whether their inputs' error has only shrunk a little, or gone into a weight.
+// Whether the outputs agree only because their inputs' error has shrunk a little, or has gone into a weight.
 bool fades(const Evidence& evidence) {
   const double tolerance = evidence.worst.tolerance.expected;
   return tolerance < drift_limit &&
          (evidence.inputs.error < 8 * tolerance || evidence.one.patterns[1]->phase == Phase::optimizer);
 }
 
-// As the division that ends a softmax does with any shift of its input.
+// Whether the errors of two inputs cancel, as in the division that ends a softmax whose input was shifted.
 bool cancels(const Evidence& evidence) {
   const LaunchPattern& pattern = *evidence.one.patterns[1];
   return (pattern.kind == Kind::divides || pattern.kind == Kind::multiplies) &&
@@ -69,13 +69,13 @@ class Judge {
  public:
   Judge(const Tables& tables, const CompareOptions& options, GapMeter& meter, Comparison& comparison);
 
-  // False if the pair does not stand.
+  // False if the two launches turn out to be no pair.
   bool judge_pair(Both<Index> entries, bool is_tentative);
   void pass_unmatched(uint8_t side, Index entry);
   // Whether two launches that have changed places with others are at different stages of the computation.
   bool is_fed_otherwise(Both<Index> entries) const;
-  // For one of B's whose partner comes later.
-  void look_ahead(Index entry) { lineage_.pass_unmatched(1, entry); }
+  // For a launch of B whose partner comes later in A.
+  void pass_moved(Index entry) { lineage_.pass_unmatched(1, entry); }
   Judgement finish();
 
  private:
@@ -171,7 +171,8 @@ void Judge::doubt(const Candidate& candidate) {
   if (judgement_.doubts.size() < most_doubts) judgement_.doubts.push_back(candidate);
 }
 
-// For identical outputs, and those of a module that its last part has made.
+// Settles a pair without measuring, if its outputs are identical or were judged in the module's last
+// operator.
 bool Judge::settle_if_judged(const Case& one) {
   std::vector<Both<Index>> outputs;
   bool are_identical = true;
@@ -259,7 +260,7 @@ void Judge::measure_outputs(Evidence& evidence) {
     if (!options_.exact)
       output.tolerance = tolerance_of(
           operation, gap, {&tables_[0]->values[output.values[0]], &tables_[1]->values[output.values[1]]});
-    // First those beyond any doubt, then those that do not agree.
+    // The worst output is one beyond any conceivable rounding, or else one beyond the expected.
     double excess = 1 - (1 / (1 + (gap.error / std::max(output.tolerance.expected, least_error))));
     if (!gap.is_identical)
       excess += 1 + (output.agrees() ? 0 : 1) + (output.exceeds(output.tolerance.conceivable) ? 1 : 0);
@@ -268,7 +269,7 @@ void Judge::measure_outputs(Evidence& evidence) {
   }
 }
 
-// A difference from the set-up is best told where it matters.
+// A difference that arose while setting up is reported at the launch that first uses it.
 void Judge::confirm_use(const Evidence& evidence) {
   const Case& one = evidence.one;
   const Index slot = evidence.inputs.candidate_slot;
@@ -395,7 +396,7 @@ bool Judge::judge_pair(Both<Index> entries, bool is_tentative) {
   measure_outputs(evidence);
   if (is_tentative && (evidence.outputs.empty() || !evidence.worst.agrees())) return false;
   if (is_other_partial_sum(evidence)) return false;
-  // Two operators with one result need not start from the same.
+  // Different operators may get the same result from different inputs.
   if (is_tentative && !one.pairing.is_same_operator)
     std::tie(evidence.inputs.arrival, evidence.inputs.doubt) = std::pair(std::nullopt, std::nullopt);
   // The host may have computed a scalar from a spoilt result.
@@ -493,7 +494,7 @@ Judgement judge(const Tables& tables, const Alignment& alignment, const CompareO
     while (start > 0 && !is_passed[start - 1]) --start;
     for (; start < end; ++start) {
       is_passed[start] = true;
-      partners_in_a[start] == none ? judge.pass_unmatched(1, start) : judge.look_ahead(start);
+      partners_in_a[start] == none ? judge.pass_unmatched(1, start) : judge.pass_moved(start);
     }
   };
   for (Index a = 0; a < tables[0]->entries.size(); ++a) {

@@ -38,12 +38,8 @@ bool is_scalar(const ArgumentView& view, bool is_call) {
          !is_incidental(view.parameter.name, is_text ? std::string_view(view.argument.bytes) : "");
 }
 
-const CallSite& place_of(const TaskView& view) {
-  return view.forward && view.forward->own_line ? *view.forward : *view.origin;
-}
-
-const std::optional<std::string>& module_around(const TaskView& view) {
-  return view.forward && view.forward->module ? view.forward->module : view.origin->module;
+std::optional<EntryName> entry_name_of(const TaskView& view) {
+  return view.api == msprobe_api ? parse_entry_name(view.op) : std::nullopt;
 }
 
 uint64_t line_key(const std::optional<Location>& line) {
@@ -54,16 +50,16 @@ uint64_t line_key(const std::optional<Location>& line) {
 uint64_t pattern_key(const TaskView& view, NameMap& names) {
   Key key;
   // Each of msprobe's entries has a number of its own in its name.
-  if (const auto entry = view.api == msprobe_api ? parse_entry_name(view.op) : std::nullopt) {
+  if (const auto entry = entry_name_of(view)) {
     key.add(entry->kind).add(entry->type).add(entry->module).add(static_cast<uint64_t>(entry->phase));
     key.add(entry->has_parameter_gradients ? 1 : 0).add(names.operator_in_b(view.op).value_or(""));
   } else {
     key.add(view.op);
   }
-  key.add(view.program).add(view.device).add(line_key(place_of(view).own_line));
-  if (const auto& module = module_around(view)) key.add(*module);
-  if (view.call) key.add(static_cast<uint64_t>(view.call->phase));
-  if (view.description) key.add(view.description->op.type).add(view.description->op.originals);
+  key.add(view.program).add(view.device).add(line_key(view.site().own_line));
+  if (const auto& module = view.module()) key.add(*module);
+  const Operator& operation = *view.operation;
+  key.add(static_cast<uint64_t>(operation.phase)).add(operation.type).add(operation.originals);
   for (const Tensor& tensor : view.tensors)
     key.add(tensor.name)
         .add(tensor.shape)
@@ -128,9 +124,9 @@ Kind kind_of_launch(const TaskView& view, const std::optional<EntryName>& entry)
   if (view.task.collective || view.op.starts_with("c10d::") || (entry && entry->kind == "Distributed"))
     return Kind::collective;
   if (entry && entry->phase == Phase::backward) return Kind::derives;
-  if (view.description) return traits_of(view.description->op.type).error_growth;
-  // A kernel's name promises nothing.
-  return view.call ? traits_of(plain_name(view.op)).error_growth : Kind::general;
+  // A kernel called "add" may do anything.
+  if (view.is_kernel()) return Kind::general;
+  return traits_of(view.is_framework() ? plain_name(view.op) : view.operation->type).error_growth;
 }
 
 class TableBuilder {
@@ -153,15 +149,15 @@ class TableBuilder {
 };
 
 LaunchPattern TableBuilder::pattern_for(const TaskView& view, const Inspections& inspections) {
-  const auto entry = view.api == msprobe_api ? parse_entry_name(view.op) : std::nullopt;
-  const auto& module = module_around(view);
-  const auto& line = place_of(view).own_line;
+  const auto entry = entry_name_of(view);
+  const auto& module = view.module();
+  const auto& line = view.site().own_line;
   LaunchPattern pattern{.own_name = plain_name(view.op),
                         .kind = kind_of_launch(view, entry),
-                        .phase = view.call ? view.call->phase : Phase::forward,
-                        .is_kernel = !view.call && !view.description,
-                        .is_call = view.call != nullptr,
-                        .is_imported = view.api == msprobe_api || view.api == ascend_api,
+                        .phase = view.operation->phase,
+                        .is_kernel = view.is_kernel(),
+                        .is_call = view.is_framework(),
+                        .is_imported = is_imported(*view.process),
                         .is_container = entry && entry->is_module,
                         .has_hidden_inputs = entry && entry->phase == Phase::backward,
                         .is_in_module = module.has_value(),
@@ -174,7 +170,7 @@ LaunchPattern TableBuilder::pattern_for(const TaskView& view, const Inspections&
   // A port may put another class in a module's place.
   if (pattern.is_container)
     pattern.name = key_of(entry->has_parameter_gradients ? "parameter gradients" : "a module");
-  if (view.description) pattern.originals = view.description->op.originals;
+  pattern.originals = view.operation->originals;
   add_slots(view, pattern);
   for (Index index = 0; index < view.arguments.size(); ++index) {
     if (!is_scalar(view.arguments[index], pattern.is_call)) continue;
@@ -191,7 +187,7 @@ Index TableBuilder::site_for(const TaskView& view, Index pattern) {
   Index& site = last_sites_[pattern];
   if (site == none || sites[site].op != view.op) {
     site = static_cast<Index>(sites.size());
-    sites.push_back({view.op, module_around(view), place_of(view).own_line, table_.patterns[pattern].phase});
+    sites.push_back({view.op, view.module(), view.site().own_line, table_.patterns[pattern].phase});
   }
   return site;
 }
@@ -208,7 +204,7 @@ Index TableBuilder::value_for(const Slot& slot, const std::optional<Contents>& c
                                     : Key().add(static_cast<uint64_t>(slot.dtype)).add(hash).value();
   const auto [known, is_new] = values_.try_emplace(key, table_.values.size());
   if (is_new) {
-    // Once rounded, the results of any two softmaxes have the same extremes and mean.
+    // Once rounded, any two softmaxes have the same extremes and mean, so the norm must tell them apart.
     const bool is_rounded = is_imported && !contents->is_saved;
     if (is_rounded) family.add(std::bit_cast<uint32_t>(static_cast<float>(numbers.l2)) >> 6);
     const uint64_t family_key = contents->statistics ? family.value() : key;
@@ -238,7 +234,7 @@ Index TableBuilder::value_for(const Slot& slot, const std::optional<Contents>& c
 }
 
 void TableBuilder::add(const TaskView& view, const Inspections& inspections) {
-  if (view.description && view.description->op.type == "Opdebug") return;
+  if (view.operation->type == "Opdebug") return;
   const auto [known, is_new] =
       patterns_.try_emplace(pattern_key(view, loading_.names), table_.patterns.size());
   if (is_new) table_.patterns.push_back(pattern_for(view, inspections));

@@ -9,7 +9,7 @@
 #include "analysis/symbols.h"
 #include "compare/comparison.h"
 #include "compare/name_map.h"
-#include "model/operators.h"
+#include "model/operator_traits.h"
 
 namespace kautopsy::analysis::comparing {
 
@@ -92,7 +92,7 @@ struct LaunchPattern {
   bool is_container = false;  // a module, after its parts
   bool has_hidden_inputs = false;
   bool is_in_module = false;
-  // Keys. `name` and `module` are as the other run would have them.
+  // The rest are hashes. `name` and `module` are hashed as the other run would spell them.
   uint64_t name = 0;
   uint64_t module = 0;
   uint64_t place = 0;  // 0 without a line
@@ -133,14 +133,14 @@ struct LaunchTable {
   Index family_count = 0;
   std::vector<Index> slot_values;  // `none` where nothing is known
   std::string scalar_bytes;
-  // Of the tensors that were allocated and not filled. No address is recorded, so only the size tells them.
+  // The size keys of tensors that were allocated and not filled. No address is recorded to know them by.
   std::unordered_set<uint64_t> allocated_sizes;
   bool is_selective = false;  // it leaves out launches that were not chosen
 
   const LaunchPattern& pattern(Index entry) const { return patterns[entries[entry].pattern]; }
   Index value(Index entry, Index slot) const { return slot_values[entries[entry].values_at + slot]; }
   std::vector<Scalar> scalars(Index entry) const;
-  // Of the last output that has contents.
+  // The value of the last output that has contents.
   Index result(Index entry) const;
 };
 

@@ -117,13 +117,13 @@ Trace Lineage::trace_after(size_t side, Index entry, const Value& output) {
   noise = std::max(noise, unit_of(output.dtype));
   result.noise = std::max(result.noise, static_cast<float>(noise));
   const bool only_moves = pattern.kind == Kind::moves || pattern.kind == Kind::adopts;
-  // It may have undone what the last few did, or only have cast its input.
+  // The launch may have undone the last few unmatched ones, or only have cast its input.
   Index earlier = result.previous;
   for (int back = 0; back < most_undone && earlier != none; ++back, earlier = own(side, earlier).previous) {
     const Value& before = table.values[earlier];
     const Gap gap = gap_in_statistics(before, output);
     const double unit = std::max(unit_of(before.dtype), unit_of(output.dtype));
-    // What is small enough to pass for a cast to a narrow type is still a change.
+    // Without a cast, even a change within a narrow type's rounding counts.
     const double limit =
         rounding_error(before.dtype == output.dtype ? std::min(unit, unit_of(DType::float32)) : unit);
     if (gap.basis != Basis::statistics || gap.error > limit || (only_moves && before.dtype == output.dtype))

@@ -11,7 +11,7 @@ namespace kautopsy::analysis::comparing {
 
 struct Trace {
   Index partner = none;    // the other run's value that it was judged against
-  Index candidate = none;  // that has reached it
+  Index candidate = none;  // the difference that has reached it
   Index through = none;    // the first unmatched launch that has changed it since it was judged
   Index chain = 0;         // how many of those there were
   Index previous = none;   // the value that the last of them was given
@@ -31,7 +31,7 @@ class Lineage {
   Lineage(const Tables& tables, Candidates& candidates, double first_noise);
 
   const Trace& own(size_t side, Index value) const { return traces_.at(side)[value]; }
-  // Or that of the value which it is a rearranged view of.
+  // Its own trace, or else that of the value of which it is a rearranged view.
   Trace of(size_t side, Index value) const;
   // The judged value that has its numbers, or `none`.
   Index root(size_t side, Index value) const;
@@ -45,11 +45,11 @@ class Lineage {
   void pass_unmatched(size_t side, Index entry);
   void begin_step();
 
-  // Of the latest results, of which an input that nobody is known to have made may be a part.
+  // The noise to assume for an input of unknown origin, which may be a part of a recent result.
   double recent_noise(Both<const Value*> input) const;
   double largest_noise() const { return largest_noise_; }
   double forward_noise() const { return forward_noise_; }
-  // Of the small results that the host may have read in this step and the last.
+  // The error of the small results of this step and the last, which the host may have read.
   double noise_on_host() const { return std::max(small_noise_[0], small_noise_[1]); }
 
  private:

@@ -8,7 +8,7 @@
 #include "base/json.h"
 #include "config/values.h"
 #include "model/imported.h"
-#include "model/operators.h"
+#include "model/operator_traits.h"
 
 namespace kautopsy::analysis::comparing {
 namespace {

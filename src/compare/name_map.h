@@ -1,4 +1,4 @@
-// The user's word on what A's operators and modules are called in B.
+// The user's list of what A's operators and modules are called in B.
 #pragma once
 
 #include <map>
@@ -13,7 +13,7 @@ class NameMap {
   // An empty path gives an empty map. Throws InputError with the line.
   explicit NameMap(const std::string& path);
 
-  // As a plain name.
+  // The result is a plain name.
   std::optional<std::string> operator_in_b(std::string_view op);
   std::string module_in_b(const std::string& module);
   // The names that A does not have.

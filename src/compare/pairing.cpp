@@ -117,7 +117,7 @@ ScalarDifferences compare_scalars(const Tables& tables, Both<Index> entries, dou
     const double error = scalar_error(a, *b, pattern);
     const bool is_whole = a.numbers.empty() || (a.is_whole && b->is_whole);
     const bool is_axis = is_whole && names_an_axis(a.name) && pattern.is_call;
-    // A whole number can follow noise only where that has changed a decision.
+    // Rounding changes an integer only by flipping a decision, which shows as a noise of 1.
     if (error > (is_axis || (is_whole && noise < 1) ? 0 : noise)) {
       found.arguments.push_back({a.position, b->position});
       found.error = std::max(found.error, error);

@@ -5,7 +5,7 @@
 
 namespace kautopsy::analysis::comparing {
 
-// Of slots. A tensor that only one launch has stands beside `none`.
+// Pairs of slots. A tensor that only one launch has is paired with `none`.
 struct Pairing {
   std::vector<Both<Index>> inputs;
   std::vector<Both<Index>> outputs;
@@ -19,14 +19,14 @@ Pairing pair_slots(const LaunchPattern& a, const LaunchPattern& b);
 
 struct ScalarDifferences {
   std::vector<ArgumentPair> arguments;
-  double noise = 0;  // in those that only follow a tensor's noise
-  double error = 0;  // the largest in the others
+  double noise = 0;  // the largest difference that the tensors' rounding explains
+  double error = 0;  // the largest of the other differences
   bool has_other_axis = false;
   bool are_all_real = true;
   bool has_dropout = false;
 };
 
-// A relative difference up to `noise` is none.
+// Relative differences up to `noise` are taken for rounding.
 ScalarDifferences compare_scalars(const Tables& tables, Both<Index> entries, double noise);
 
 }  // namespace kautopsy::analysis::comparing

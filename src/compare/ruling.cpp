@@ -5,7 +5,7 @@
 namespace kautopsy::analysis::comparing {
 namespace {
 
-// Such a difference changes the result for certain, also where statistics miss it.
+// Whether the difference must change the result, even if the statistics do not show it.
 bool is_decisive(const Evidence& evidence, const Candidate& difference) {
   if (difference.reason == Reason::argument) {
     const Kind kind = evidence.one.patterns[1]->kind;

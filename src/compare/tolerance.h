@@ -13,13 +13,13 @@ constexpr double least_error = 1e-30;
 // Beyond this, noise cannot be told from a mistake.
 constexpr double drift_limit = 0.25;
 
-// Below this, statistics show a mistake of a percent.
+// With a tolerance below this, statistics still show a mistake of one percent.
 constexpr double sharp_tolerance = 3e-3;
 
 // The largest relative error of one rounding; 0 for an integer.
 double unit_of(DType dtype);
 inline bool is_narrow(double unit) { return unit > 1e-5; }
-// What a plain operator may add, whose coarsest type has this unit.
+// The error that a simple operator may add, if its coarsest type has this unit.
 double rounding_error(double unit);
 
 // An input, with the error that it brings and that nobody is to blame for.
@@ -30,8 +30,8 @@ struct Operand {
 };
 
 struct Tolerance {
-  double expected = 0;     // up to here it is rounding
-  double conceivable = 0;  // beyond this it is not
+  double expected = 0;     // an error up to this is rounding
+  double conceivable = 0;  // an error beyond this is a mistake
   double carried = 0;      // a fair guess at the error, where it cannot be measured
 };
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "importers/formats/stored_tensor.h"
-#include "model/call.h"
+#include "model/operator.h"
 #include "nonfinite/specials.h"
 #include "store/definition.h"
 
@@ -36,6 +36,7 @@ struct Launch {
   std::string type;
   std::optional<std::string> module;
   Phase phase = Phase::forward;
+  OperatorLevel level = OperatorLevel::framework;
   bool is_module = false;
   bool lacks_inputs = false;
   std::optional<Peers> peers;  // if it communicates

@@ -54,8 +54,9 @@ void ProcessWriter::add(Launch& launch) {
   launch.task.launch = launch_count_++;
   tracker_.add(launch);
   Inspection inspection{std::move(launch.task), std::move(launch.tensors)};
-  // The rest is in the call.
-  for (Tensor& tensor : inspection.task.call != 0 ? std::span(inspection.tensors) : std::span<Tensor>())
+  // The rest is in its Operator.
+  const bool is_framework = launch.level == OperatorLevel::framework;
+  for (Tensor& tensor : is_framework ? std::span(inspection.tensors) : std::span<Tensor>())
     tensor = {.before = std::move(tensor.before), .after = std::move(tensor.after)};
   inspections_->append(inspection, launch.needs);
 }

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string_view>
 
-#include "model/call.h"
+#include "model/operator.h"
 #include "model/process.h"
 
 namespace kautopsy {

@@ -100,6 +100,8 @@ struct Incident {
   std::optional<uint32_t> counter;  // where repeats are counted
   std::optional<Nonfinite> nonfinite;
   std::optional<uint32_t> consequence_counter;
+  std::string parameter;       // of `op`, where a failed call was about one
+  std::string kernels_option;  // would also record the kernels that the device's operators launch
 };
 
 // Gathered after the incident is safely written, since it takes calls into a driver that may be dying.

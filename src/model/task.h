@@ -83,16 +83,28 @@ struct Task {
   std::vector<Id> waits_for;
   std::vector<Id> indirect_allocations;  // reached through pointers in memory
   std::optional<uint64_t> step;
-  std::string range;        // the named ranges that it was launched in, outermost first, with slashes between
-  Id described = 0;         // an Operator, where the runtime has described one
-  uint32_t checked_by = 0;  // a ToolSet
-  bool has_lines = false;   // its checks can name lines of its source
-  Id call = 0;              // of a framework's operator
+  std::string range;  // the named ranges that it was launched in, outermost first, with slashes between
+  Id earlier_operator_id = 0;  // where the first release stored that of a device's operator
+  uint32_t checked_by = 0;     // a ToolSet
+  bool has_lines = false;      // its checks can name lines of its source
+  Id operator_id = 0;
   std::optional<Collective> collective;
   std::string parent;         // the operator that launched it
   uint64_t scratch_size = 0;  // that the launch asks for each group, apart from its arguments
   std::vector<Pointer> pointers;
   std::optional<GraphPlace> graph;
+};
+
+// Repeats a task that has a Collective, so that a reader can find those quickly.
+struct JoinedCollective {
+  Task task;
+};
+
+// Where a process is that has not called a collective for a while.
+struct Whereabouts {
+  uint64_t time_ns = 0;  // since the epoch
+  Id stack = 0;
+  std::vector<Id> last_collectives;  // one task for each group
 };
 
 enum class Progress : uint8_t { unknown, queued, submitted, running, complete, failed };

@@ -51,6 +51,8 @@ struct Tensor {
   std::string layout;
   std::optional<Contents> before;
   std::optional<Contents> after;
+  uint64_t address = 0;                  // on the device, where a runtime tells it
+  std::optional<uint32_t> address_word;  // the word of the argument block that holds the address
 };
 
 // It repeats the task, whose own record ages out.

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "model/incident.h"
-#include "model/operators.h"
+#include "model/operator_traits.h"
 #include "nonfinite/specials.h"
 
 namespace kautopsy::nonfinite {

@@ -1,31 +1,29 @@
 #include "store/catalog.h"
 
-#include "store/call_schema.h"
-#include "store/description_schema.h"
+#include "store/earlier_records.h"
 
 namespace kautopsy::store {
 
 template <class T>
-void Catalog::add(Segment& segment) {
-  for (T& value : segment.all<T>()) {
+void Catalog::add(std::vector<T> values) {
+  for (T& value : values) {
     const Id id = value.id;
     if (id != 0) std::get<Table<T>>(tables_).insert_or_assign(id, std::move(value));
   }
 }
 
 void Catalog::add_definitions(Segment& segment) {
-  add<Module>(segment);
-  add<Stack>(segment);
-  add<Device>(segment);
-  add<Stream>(segment);
-  add<Program>(segment);
-  add<Kernel>(segment);
-  add<Allocation>(segment);
-  add<Description>(segment);
-  add<Call>(segment);
+  add(segment.all<Module>());
+  add(segment.all<Stack>());
+  add(segment.all<Device>());
+  add(segment.all<Stream>());
+  add(segment.all<Program>());
+  add(segment.all<Kernel>());
+  add(segment.all<Allocation>());
+  add(operators_in(segment));
 }
 
-void Catalog::add_tasks(Segment& segment) { add<Task>(segment); }
+void Catalog::add_tasks(Segment& segment) { add(segment.all<Task>()); }
 
 const Allocation* Catalog::root_of(Id id) const {
   // No runtime nests views this deep; a damaged record could make a loop.

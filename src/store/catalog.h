@@ -3,8 +3,7 @@
 #include <tuple>
 #include <unordered_map>
 
-#include "model/call.h"
-#include "model/description.h"
+#include "model/operator.h"
 #include "store/segment.h"
 
 namespace kautopsy::store {
@@ -31,10 +30,10 @@ class Catalog {
   using Table = std::unordered_map<Id, T>;
 
   template <class T>
-  void add(Segment& segment);
+  void add(std::vector<T> values);
 
   std::tuple<Table<Module>, Table<Stack>, Table<Device>, Table<Stream>, Table<Program>, Table<Kernel>,
-             Table<Allocation>, Table<Task>, Table<Description>, Table<Call>>
+             Table<Allocation>, Table<Task>, Table<Operator>>
       tables_;
 };
 

@@ -87,8 +87,8 @@ template <> struct Schema<GraphPlace> : Fields<0, &GraphPlace::graph, &GraphPlac
 template <> struct Schema<Task> : Fields<10, &Task::id, &Task::kind, &Task::launch, &Task::kernel,
     &Task::name, &Task::stream, &Task::thread, &Task::stack, &Task::time_ns, &Task::global_size,
     &Task::local_size, &Task::global_offset, &Task::arguments, &Task::waits_for,
-    &Task::indirect_allocations, &Task::step, &Task::range, &Task::described, &Task::checked_by,
-    &Task::has_lines, &Task::call, &Task::collective, &Task::parent, &Task::scratch_size, &Task::pointers,
+    &Task::indirect_allocations, &Task::step, &Task::range, &Task::earlier_operator_id, &Task::checked_by,
+    &Task::has_lines, &Task::operator_id, &Task::collective, &Task::parent, &Task::scratch_size, &Task::pointers,
     &Task::graph> {};
 template <> struct Schema<TaskOutline> : Fields<0, &TaskOutline::id, &TaskOutline::kind,
     &TaskOutline::launch, &TaskOutline::kernel, &TaskOutline::name, &TaskOutline::stream> {};
@@ -102,7 +102,8 @@ template <> struct Schema<Incident> : Fields<12, &Incident::id, &Incident::cause
     &Incident::suspect_count, &Incident::before, &Incident::bystanders, &Incident::signal,
     &Incident::address, &Incident::access, &Incident::call, &Incident::error_code, &Incident::error_name,
     &Incident::log, &Incident::program, &Incident::timeout_ms, &Incident::gate, &Incident::counter,
-    &Incident::op, &Incident::nonfinite, &Incident::consequence_counter> {};
+    &Incident::op, &Incident::nonfinite, &Incident::consequence_counter, &Incident::parameter,
+    &Incident::kernels_option> {};
 template <> struct Schema<Placement> : Fields<0, &Placement::allocation, &Placement::address,
     &Placement::was_freed> {};
 template <> struct Schema<Evidence> : Fields<13, &Evidence::incident, &Evidence::placements,
@@ -130,7 +131,8 @@ template <> struct Schema<Statistics> : Fields<0, &Statistics::count, &Statistic
 template <> struct Schema<Contents> : Fields<0, &Contents::statistics, &Contents::hash, &Contents::is_saved,
     &Contents::is_unfinished, &Contents::problem> {};
 template <> struct Schema<Tensor> : Fields<0, &Tensor::name, &Tensor::role, &Tensor::dtype, &Tensor::shape,
-    &Tensor::strides, &Tensor::layout, &Tensor::before, &Tensor::after> {};
+    &Tensor::strides, &Tensor::layout, &Tensor::before, &Tensor::after, &Tensor::address,
+    &Tensor::address_word> {};
 template <> struct Schema<Inspection> : Fields<21, &Inspection::task, &Inspection::tensors> {};
 template <> struct Schema<Ancestor> : Fields<0, &Ancestor::tensor, &Ancestor::value, &Ancestor::source,
     &Ancestor::task, &Ancestor::allocation, &Ancestor::first_index> {};

@@ -46,18 +46,5 @@ TEST(BuildOptions, SeparatesIncludeFolders) {
   EXPECT_EQ(options.others, "-DX=\"1 2\" -w");
 }
 
-TEST(TypeNames, OnlyBuiltInTypesAreDecoded) {
-  const auto decoded = [](const char* type) {
-    Parameter parameter{.type = type};
-    opencl::decode_type_name(parameter);
-    return std::pair(parameter.dtype, parameter.lanes);
-  };
-  EXPECT_EQ(decoded("float*"), std::pair(DType::float32, 1U));
-  EXPECT_EQ(decoded("unsigned short *"), std::pair(DType::uint16, 1U));
-  EXPECT_EQ(decoded("half16"), std::pair(DType::float16, 16U));
-  for (const char* other : {"real", "int32_t", "float64", "int32", "image2d_t", ""})
-    EXPECT_EQ(decoded(other).first, DType::unknown) << other;
-}
-
 }  // namespace
 }  // namespace kautopsy

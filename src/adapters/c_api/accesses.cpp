@@ -66,14 +66,14 @@ Cause judge_access(const kautopsy_access& access, const Zones& zones) {
 }
 
 // The tensor that the access started from, or else the only one in its block.
-const PlacedTensor* tensor_behind(const kautopsy_access& access, const AccessedObject& block,
-                                  const Description& task) {
-  const PlacedTensor* found = nullptr;
+const Tensor* tensor_behind(const kautopsy_access& access, const AccessedObject& block,
+                            const Operator& task) {
+  const Tensor* found = nullptr;
   size_t count = 0;
-  for (const PlacedTensor& placed : task.tensors) {
-    if (access.origin != 0 && placed.address == access.origin) return &placed;
-    if (!zone_holds({block.begin, block.end}, placed.address, 1)) continue;
-    found = &placed;
+  for (const Tensor& tensor : task.tensors) {
+    if (access.origin != 0 && tensor.address == access.origin) return &tensor;
+    if (!zone_holds({block.begin, block.end}, tensor.address, 1)) continue;
+    found = &tensor;
     ++count;
   }
   return count == 1 ? found : nullptr;
@@ -81,7 +81,7 @@ const PlacedTensor* tensor_behind(const kautopsy_access& access, const AccessedO
 
 }  // namespace
 
-AccessJudge::AccessJudge(TaskRef launch, Ref<Description> description)
+AccessJudge::AccessJudge(TaskRef launch, Ref<Operator> description)
     : launch_(std::move(launch)), description_(std::move(description)) {
   count_checked_launch(memcheck_tool);
   count_open_checks(1);
@@ -112,11 +112,11 @@ Offence AccessJudge::offence_of(const kautopsy_access& access, Cause cause, cons
   object.is_known = offence.allocation != nullptr;
   if (!object.is_known) return offence;
   uint64_t pointer = object.begin;
-  if (const PlacedTensor* placed = tensor_behind(access, object, *description_)) {
-    pointer = placed->address;
-    object.name = placed->tensor.name;
-    object.element_type = name_of(placed->tensor.dtype);
-    object.element_size = size_of(placed->tensor.dtype);
+  if (const Tensor* tensor = tensor_behind(access, object, *description_)) {
+    pointer = tensor->address;
+    object.name = tensor->name;
+    object.element_type = name_of(tensor->dtype);
+    object.element_size = size_of(tensor->dtype);
   }
   bad.offset = static_cast<int64_t>(access.address - pointer);
   object.begin = static_cast<int64_t>(object.begin - pointer);

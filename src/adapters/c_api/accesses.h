@@ -5,14 +5,14 @@
 
 #include <set>
 
-#include "model/description.h"
+#include "model/operator.h"
 #include "probe/checks.h"
 
 namespace kautopsy::probe::api {
 
 class AccessJudge {
  public:
-  AccessJudge(TaskRef launch, Ref<Description> description);
+  AccessJudge(TaskRef launch, Ref<Operator> description);
 
   void add(const kautopsy_accesses* given);
   void close();
@@ -21,7 +21,7 @@ class AccessJudge {
   Offence offence_of(const kautopsy_access& access, Cause cause, const Zones& zones) const;
 
   const TaskRef launch_;
-  const Ref<Description> description_;
+  const Ref<Operator> description_;
   std::atomic<bool> is_open_ = true;
   std::mutex mutex_;
   std::set<std::string> told_;

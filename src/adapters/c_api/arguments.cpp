@@ -30,7 +30,9 @@ std::string bytes_from(const void* data, size_t size, const char* what) {
 
 Operator operator_from(const kautopsy_operator* given) {
   const auto own = own_copy(given, offsetof(kautopsy_operator, name), "kautopsy_operator");
-  Operator op{text_from(own.type, "the operator's type"), text_from(own.name, "the operator's name"), {}};
+  Operator op{.level = OperatorLevel::device,
+              .type = text_from(own.type, "the operator's type"),
+              .name = text_from(own.name, "the operator's name")};
   require(!op.title().empty(), "the operator has neither a type nor a name");
   require_at_most(own.original_count, max_originals, "the number of original operators");
   for (size_t index = 0; index < own.original_count; ++index) {
@@ -41,7 +43,7 @@ Operator operator_from(const kautopsy_operator* given) {
   return op;
 }
 
-PlacedTensor tensor_from(const kautopsy_tensor& own) {
+Tensor tensor_from(const kautopsy_tensor& own) {
   constexpr std::array roles{Role::input, Role::output, Role::inout, Role::workspace, Role::parameter};
   const size_t role = own.role - KAUTOPSY_ROLE_INPUT;
   require(role < roles.size(), "a tensor's role is no KAUTOPSY_ROLE_*");
@@ -54,13 +56,14 @@ PlacedTensor tensor_from(const kautopsy_tensor& own) {
                 .shape = {own.shape, own.shape + own.rank},
                 .layout = text_from(own.layout, "a tensor's layout")};
   if (own.strides != nullptr) tensor.strides.assign(own.strides, own.strides + own.rank);
-  const bool is_in_block = (own.flags & KAUTOPSY_TENSOR_ADDRESS_IN_BLOCK) != 0;
-  return {std::move(tensor), own.address, is_in_block ? std::optional(own.address_word) : std::nullopt};
+  tensor.address = own.address;
+  if ((own.flags & KAUTOPSY_TENSOR_ADDRESS_IN_BLOCK) != 0) tensor.address_word = own.address_word;
+  return tensor;
 }
 
-std::vector<PlacedTensor> tensors_from(const kautopsy_tensor* given, size_t count) {
+std::vector<Tensor> tensors_from(const kautopsy_tensor* given, size_t count) {
   require_at_most(count, max_task_tensors, "the number of tensors");
-  std::vector<PlacedTensor> tensors;
+  std::vector<Tensor> tensors;
   tensors.reserve(count);
   // The array's elements have the caller's size, not ours.
   const auto* next = reinterpret_cast<const char*>(given);
@@ -124,30 +127,31 @@ Block block_from(const kautopsy_block* given) {
   return block;
 }
 
-Description description_from(const kautopsy_task* given) {
+Operator description_from(const kautopsy_task* given) {
   const auto own = own_copy(given, offsetof(kautopsy_task, model), "kautopsy_task");
-  Description task{.op = operator_from(own.op),
-                   .task_key = key_from(own.key),
-                   .model = own.model,
-                   .tensors = tensors_from(own.tensors, own.tensor_count),
-                   .tiling_key = own.tiling_key,
-                   .tiling_data = bytes_from(own.tiling_data, own.tiling_size, "the tiling data"),
-                   .text = text_from(own.description, "the description"),
-                   .kernel = text_from(own.kernel_name, "the kernel's name"),
-                   .binary = own.binary,
-                   .start_address = own.start_address,
-                   .core_type = text_from(own.core_type, "the core type"),
-                   .block_count = own.block_count};
+  Operator task = operator_from(own.op);
+  task.task_key = key_from(own.key);
+  task.model = own.model;
+  task.tensors = tensors_from(own.tensors, own.tensor_count);
+  task.tiling_key = own.tiling_key;
+  task.tiling_data = bytes_from(own.tiling_data, own.tiling_size, "the tiling data");
+  task.text = text_from(own.description, "the description");
+  task.kernel = text_from(own.kernel_name, "the kernel's name");
+  task.binary = own.binary;
+  task.start_address = own.start_address;
+  task.core_type = text_from(own.core_type, "the core type");
+  task.block_count = own.block_count;
   if (own.arguments != nullptr) task.block = block_from(own.arguments);
   check_addresses(task);
   return task;
 }
 
-void check_addresses(const Description& task) {
+void check_addresses(const Operator& task) {
   const uint64_t words = task.block ? task.block->size / block_word_size : 0;
-  for (const PlacedTensor& placed : task.tensors) {
-    require(span_of(placed).has_value(), "a tensor does not fit into a 64-bit address space");
-    require(!placed.word || *placed.word < words, "a tensor's address_word is outside the argument block");
+  for (const Tensor& tensor : task.tensors) {
+    require(span_of(tensor).has_value(), "a tensor does not fit into a 64-bit address space");
+    require(!tensor.address_word || *tensor.address_word < words,
+            "a tensor's address_word is outside the argument block");
   }
 }
 

@@ -7,7 +7,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "model/description.h"
+#include "model/operator.h"
 
 namespace kautopsy::probe::api {
 
@@ -36,8 +36,8 @@ std::string text_from(const char* text, const char* what);
 TaskKey key_from(const kautopsy_key& key);
 // Its bytes are set only if the caller gave them.
 Block block_from(const kautopsy_block* given);
-Description description_from(const kautopsy_task* given);
+Operator description_from(const kautopsy_task* given);
 // That its tensors fit the address space, and their words its block.
-void check_addresses(const Description& task);
+void check_addresses(const Operator& task);
 
 }  // namespace kautopsy::probe::api

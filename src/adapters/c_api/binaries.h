@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "model/description.h"
+#include "model/operator.h"
 
 namespace kautopsy::probe::api {
 

@@ -55,12 +55,12 @@ DeviceMemories& device_memories() {
   return memories;
 }
 
-void judge_by_address(Inspected& inspected, const Description& task) {
+void judge_by_address(Inspected& inspected, const Operator& task) {
   DeviceMemories& memories = device_memories();
   const MemoryRef device{task.task_key.device};
   bool is_finite = true;
   for (size_t index = 0; index < task.tensors.size(); ++index) {
-    const PlacedTensor& placed = task.tensors[index];
+    const Tensor& placed = task.tensors[index];
     Operand& operand = inspected.operands[index];
     const DType number = part_of(operand.tensor.dtype);
     operand.extent = Extent::packed(number, placed.address, packed_size(operand.tensor) / size_of(number));
@@ -76,7 +76,7 @@ void judge_by_address(Inspected& inspected, const Description& task) {
       memories.lineage.note_finite(device, operand.extent.range());
   }
   if (!is_finite) {
-    const OperatorTraits traits = traits_of(task.op.type);
+    const OperatorTraits traits = traits_of(task.type);
     inspected.circumstances = {.flow = traits.is_method ? Flow::computes : traits.flow,
                                .is_exchange = traits.error_growth == ErrorGrowth::collective};
   }
@@ -85,10 +85,10 @@ void judge_by_address(Inspected& inspected, const Description& task) {
 
 }  // namespace
 
-void note_unjudged_outputs(const TaskRef& launch, const Description& task, Id error) {
+void note_unjudged_outputs(const TaskRef& launch, const Operator& task, Id error) {
   Lineage& lineage = device_memories().lineage;
-  for (const PlacedTensor& placed : task.tensors) {
-    if (!is_written(placed.tensor.role)) continue;
+  for (const Tensor& placed : task.tensors) {
+    if (!is_written(placed.role)) continue;
     lineage.note_written({task.task_key.device}, span_of(placed).value_or(Range{}), launch,
                          error != 0 ? Source::overflow : Source::uninspected, error);
   }
@@ -98,10 +98,10 @@ void note_unfollowed_launch() {
   PerProcess<DeviceMemories>::get().has_new_gap.store(true, std::memory_order_relaxed);
 }
 
-Delivery::Delivery(TaskRef launch, Ref<Description> task, Wants wants)
+Delivery::Delivery(TaskRef launch, Ref<Operator> task, Wants wants)
     : launch_(std::move(launch)), task_(std::move(task)), wants_(wants), slots_(2 * task_->tensors.size()) {
   for (size_t index = 0; index < task_->tensors.size(); ++index) {
-    const Tensor& tensor = task_->tensors[index].tensor;
+    const Tensor& tensor = task_->tensors[index];
     if (tensor.role != Role::output)
       slot(index, KAUTOPSY_BEFORE).depth = depth_for(tensor, wants, wants.inputs);
     if (tensor.role == Role::output || tensor.role == Role::inout)
@@ -142,7 +142,7 @@ void Delivery::finish(Slot& slot, const Tensor& tensor) {
 
 void Delivery::add(const kautopsy_chunk& chunk) {
   require(chunk.tensor < task_->tensors.size(), "the task has no tensor with the chunk's index");
-  const Tensor& tensor = task_->tensors[chunk.tensor].tensor;
+  const Tensor& tensor = task_->tensors[chunk.tensor];
   const uint64_t size = packed_size(tensor);
   require(chunk.offset <= size && chunk.size <= size - chunk.offset, "the chunk goes past its tensor's end");
   Slot& target = slot(chunk.tensor, chunk.moment);
@@ -159,7 +159,7 @@ void Delivery::add(const kautopsy_chunk& chunk) {
 }
 
 std::shared_ptr<const Reading> Delivery::take(size_t tensor, uint32_t moment) {
-  const Tensor& described = task_->tensors[tensor].tensor;
+  const Tensor& described = task_->tensors[tensor];
   Slot& source = slot(tensor, moment);
   const std::lock_guard lock(source.mutex);
   source.is_closed = true;
@@ -187,7 +187,7 @@ void Delivery::close(Id error) {
 void Delivery::judge(Id error) {
   Inspected inspected{.launch = launch_, .wants = wants_};
   for (size_t index = 0; index < task_->tensors.size(); ++index) {
-    inspected.operands.push_back({.tensor = task_->tensors[index].tensor,
+    inspected.operands.push_back({.tensor = task_->tensors[index],
                                   .before = take(index, KAUTOPSY_BEFORE),
                                   .after = take(index, KAUTOPSY_AFTER)});
   }

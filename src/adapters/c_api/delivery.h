@@ -5,21 +5,21 @@
 
 #include <mutex>
 
-#include "model/description.h"
+#include "model/operator.h"
 #include "probe/readouts.h"
 #include "probe/task.h"
 
 namespace kautopsy::probe::api {
 
 // For a launch that was not judged. `error` is the incident of its overflow, or 0.
-void note_unjudged_outputs(const TaskRef& launch, const Description& task, Id error);
+void note_unjudged_outputs(const TaskRef& launch, const Operator& task, Id error);
 
 // A launch has ended without that or a judgement, so any memory may have been written.
 void note_unfollowed_launch();
 
 class Delivery {
  public:
-  Delivery(TaskRef launch, Ref<Description> task, Wants wants);
+  Delivery(TaskRef launch, Ref<Operator> task, Wants wants);
 
   // KAUTOPSY_BEFORE, KAUTOPSY_AFTER, both or neither.
   uint32_t wanted() const;
@@ -49,7 +49,7 @@ class Delivery {
   std::shared_ptr<const Reading> take(size_t tensor, uint32_t moment);
 
   const TaskRef launch_;
-  const Ref<Description> task_;
+  const Ref<Operator> task_;
   const Wants wants_;
   std::vector<Slot> slots_;
   std::mutex closing_;

@@ -5,7 +5,7 @@
 
 #include <span>
 
-#include "model/description.h"
+#include "model/operator.h"
 #include "probe/task.h"
 
 namespace kautopsy::probe::api {

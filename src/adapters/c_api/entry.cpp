@@ -61,7 +61,7 @@ KnownTask known_task(const kautopsy_key* given) {
   return std::move(*known);
 }
 
-void fill_block(Description& task) {
+void fill_block(Operator& task) {
   if (!task.block || !task.block->bytes.empty()) return;
   if (task.block->is_on_host || dumps_at_faults()) {
     task.block = reread(task.task_key.device, *task.block);
@@ -79,11 +79,11 @@ void add_binary_for(const void* code, size_t size, uint64_t* binary) {
 }
 
 void record_task(const kautopsy_task* given) {
-  Description task = description_from(given);
+  Operator task = description_from(given);
   if (task.binary != 0) require_binary(task.binary);
   fill_block(task);
   const std::string line =
-      is_verbose() ? fmt::format("recorded {} as {}, {}", task.op.title(), key_text(task.task_key),
+      is_verbose() ? fmt::format("recorded {} as {}, {}", task.title(), key_text(task.task_key),
                                  task.model != 0 ? fmt::format("in model {}", task.model) : "one-off")
                    : "";
   task_table().add(std::move(task));
@@ -93,7 +93,7 @@ void record_task(const kautopsy_task* given) {
 void update_task(const kautopsy_key* key, const kautopsy_update* given) {
   const auto update = own_copy(given, offsetof(kautopsy_update, arguments), "kautopsy_update");
   KnownTask known = known_task(key);
-  Description& task = known.description;
+  Operator& task = known.description;
   require(update.address_count == 0 ||
               (update.address_count == task.tensors.size() && update.addresses != nullptr),
           "an update needs an address for each of the task's tensors, or none");
@@ -129,7 +129,7 @@ void unload_model(uint64_t model) {
 }
 
 void find_task(const kautopsy_key* key, char* name, size_t size) {
-  name[known_task(key).description.op.title().copy(name, size - 1)] = '\0';
+  name[known_task(key).description.title().copy(name, size - 1)] = '\0';
 }
 
 template <bool TellsAccesses>

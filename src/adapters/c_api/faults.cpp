@@ -12,7 +12,7 @@
 #include "probe/probe.h"
 #include "probe/process.h"
 #include "probe/threads.h"
-#include "store/description_schema.h"
+#include "store/operator_schema.h"
 
 namespace kautopsy::probe::api {
 namespace {
@@ -109,7 +109,7 @@ void write_incident(IncidentDraft& draft, const ReportedFault& fault, const std:
 }
 
 void read_evidence(const Launch& launch, ReportedFault& fault) {
-  const Description& task = *launch.description;
+  const Operator& task = *launch.description;
   const bool dumps = current_watch().fault_dumps;
   const std::string no_dumps = "fault dumps are off";
   if (task.block) {
@@ -122,11 +122,11 @@ void read_evidence(const Launch& launch, ReportedFault& fault) {
   record_fault(fault);
   Inspection inspection{*launch.task, {}};
   fault.tensors = task.tensors;
-  for (PlacedTensor& placed : fault.tensors) {
-    if (placed.word && fault.block) placed.address = fault.block->word(*placed.word).value_or(placed.address);
-    placed.tensor.after =
-        dumps ? save_from_device(task.task_key.device, placed) : Contents{.problem = no_dumps};
-    inspection.tensors.push_back(placed.tensor);
+  for (Tensor& tensor : fault.tensors) {
+    if (tensor.address_word && fault.block)
+      tensor.address = fault.block->word(*tensor.address_word).value_or(tensor.address);
+    tensor.after = dumps ? save_from_device(task.task_key.device, tensor) : Contents{.problem = no_dumps};
+    inspection.tensors.push_back(tensor);
   }
   record_fault(fault);
   const auto is_saved = [](const Tensor& tensor) { return tensor.after && tensor.after->is_saved; };

@@ -11,7 +11,7 @@
 #include "probe/probe.h"
 #include "probe/process.h"
 #include "probe/threads.h"
-#include "store/description_schema.h"
+#include "store/operator_schema.h"
 
 namespace kautopsy::probe::api {
 namespace {
@@ -22,8 +22,8 @@ constexpr size_t ended_launches_kept = 32;
 
 // Roughly what it takes in memory.
 uint64_t weight_of(const Launch& launch) {
-  const Description& task = *launch.description;
-  return sizeof(LiveTask) + sizeof(Description) + (task.tensors.size() * sizeof(PlacedTensor)) +
+  const Operator& task = *launch.description;
+  return sizeof(LiveTask) + sizeof(Operator) + (task.tensors.size() * sizeof(Tensor)) +
          store::codec::size_bound(task);
 }
 
@@ -48,13 +48,13 @@ Launch unnumbered_launch(KnownTask known) {
   known.description.id = next_id();
   name_tensors(known.description.tensors);
   // Not make_shared: the journal's weak pointer would keep all of its memory until it ages out.
-  const Ref<Description> description(new Defined<Description>(std::move(known.description)));
+  const Ref<Operator> description(new Defined<Operator>(std::move(known.description)));
   const TaskRef task = new_task();
   task->id = next_id();
-  task->name = description->op.title();
+  task->name = description->title();
   task->on_stream = stream_of(description->task_key);
   task->stream = task->refer_to(task->on_stream);
-  task->described = task->refer_to(description);
+  task->operator_id = task->refer_to(description);
   return {.task = task, .description = description, .serial = known.serial};
 }
 

@@ -12,7 +12,7 @@ namespace kautopsy::probe::api {
 
 struct Launch {
   TaskRef task;
-  Ref<Description> description;
+  Ref<Operator> description;
   Id serial = 0;
   std::shared_ptr<Delivery> delivery;  // if it was chosen
   Id overflow = 0;                     // the incident

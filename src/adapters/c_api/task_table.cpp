@@ -8,7 +8,7 @@
 #include "c_api/arguments.h"
 #include "probe/probe.h"
 #include "probe/process.h"
-#include "store/description_schema.h"
+#include "store/operator_schema.h"
 
 namespace kautopsy::probe::api {
 namespace {
@@ -40,7 +40,7 @@ size_t TaskTable::KeyHash::operator()(const TaskKey& key) const noexcept {
   return hash + key.task;
 }
 
-TaskTable::Stored TaskTable::encoded(Description task) {
+TaskTable::Stored TaskTable::encoded(Operator task) {
   const uint64_t model = std::exchange(task.model, 0);
   task.task_key = {};
   const std::string bytes = store::encode(task);
@@ -77,7 +77,7 @@ void TaskTable::set_bytes(Stored& stored, Stored from) {
   stored.size = from.size;
 }
 
-void TaskTable::add(Description task) {
+void TaskTable::add(Operator task) {
   const TaskKey key = task.task_key;
   Stored fresh = encoded(std::move(task));
   const uint64_t model = fresh.model;
@@ -115,7 +115,7 @@ std::optional<KnownTask> TaskTable::find(const TaskKey& key) {
   const auto entry = winner(key);
   if (entry == tasks_.end()) return std::nullopt;
   const Stored& stored = entry->second;
-  KnownTask task{store::decode<Description>({stored.bytes.get(), stored.size}).value_or(Description{}),
+  KnownTask task{store::decode<Operator>({stored.bytes.get(), stored.size}).value_or(Operator{}),
                  stored.serial};
   task.description.task_key = entry->first;
   task.description.model = stored.model;

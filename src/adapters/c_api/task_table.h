@@ -8,13 +8,13 @@
 #include <span>
 #include <unordered_map>
 
-#include "model/description.h"
+#include "model/operator.h"
 #include "probe/threads.h"
 
 namespace kautopsy::probe::api {
 
 struct KnownTask {
-  Description description;
+  Operator description;
   Id serial = 0;  // stays when its key or its addresses change
 };
 
@@ -22,7 +22,7 @@ struct KnownTask {
 // that has ended, and otherwise the last to take the key wins. A sub-task's key also finds the whole task.
 class TaskTable {
  public:
-  void add(Description task);
+  void add(Operator task);
   std::optional<KnownTask> find(const TaskKey& key);
   // Refuses a task that is no longer there.
   void replace(KnownTask task);
@@ -45,7 +45,7 @@ class TaskTable {
   };
   using Map = std::unordered_multimap<TaskKey, Stored, KeyHash>;
 
-  static Stored encoded(Description task);
+  static Stored encoded(Operator task);
   Map::iterator held_by(uint64_t model, const TaskKey& key);
   Map::iterator winner(const TaskKey& key);
   void set_bytes(Stored& stored, Stored from);

@@ -33,9 +33,8 @@ Rows rows_of(const Tensor& tensor) {
   return {axis, elements * size_of(tensor.dtype)};
 }
 
-uint64_t address_of_row(const PlacedTensor& placed, const Rows& rows, uint64_t row) {
-  const Tensor& tensor = placed.tensor;
-  uint64_t address = placed.address;
+uint64_t address_of_row(const Tensor& tensor, const Rows& rows, uint64_t row) {
+  uint64_t address = tensor.address;
   for (size_t axis = rows.outer_rank; axis-- > 0; row /= tensor.shape[axis])
     address += (row % tensor.shape[axis]) * tensor.strides[axis] * size_of(tensor.dtype);
   return address;
@@ -46,13 +45,13 @@ class Gatherer {
  public:
   Gatherer(uint32_t device, DType dtype) : device_(device), dtype_(dtype) {}
 
-  Contents gather(const PlacedTensor& placed, Range span) {
-    const uint64_t size = packed_size(placed.tensor);
-    const Rows rows = rows_of(placed.tensor);
+  Contents gather(const Tensor& tensor, Range span) {
+    const uint64_t size = packed_size(tensor);
+    const Rows rows = rows_of(tensor);
     if (rows.outer_rank > 0 && span.end - span.begin <= max_fetched_span) fetch(span);
     for (uint64_t done = 0; done < size && problem_.empty();) {
       const uint64_t length = std::min(rows.size - (done % rows.size), read_piece_size);
-      add(address_of_row(placed, rows, done / rows.size) + (done % rows.size), length);
+      add(address_of_row(tensor, rows, done / rows.size) + (done % rows.size), length);
       done += length;
     }
     if (!problem_.empty() && !reading_ && pending_.empty()) return {.problem = problem_};
@@ -103,13 +102,12 @@ class Gatherer {
 
 }  // namespace
 
-std::optional<Range> span_of(const PlacedTensor& placed) {
-  const Tensor& tensor = placed.tensor;
-  if (std::ranges::count(tensor.shape, 0) > 0) return Range{placed.address, placed.address};
+std::optional<Range> span_of(const Tensor& tensor) {
+  if (std::ranges::count(tensor.shape, 0) > 0) return Range{tensor.address, tensor.address};
   const auto element = static_cast<int64_t>(size_of(tensor.dtype));
   int64_t size = element;
-  Range span{placed.address, 0};
-  bool overflows = __builtin_add_overflow(placed.address, element, &span.end);
+  Range span{tensor.address, 0};
+  bool overflows = __builtin_add_overflow(tensor.address, element, &span.end);
   for (size_t axis = tensor.shape.size(); axis-- > 0 && !overflows;) {
     int64_t reach = size;
     if (!tensor.strides.empty()) overflows = __builtin_mul_overflow(tensor.strides[axis], element, &reach);
@@ -129,13 +127,13 @@ uint64_t packed_size(const Tensor& tensor) {
 
 bool is_packed(const Tensor& tensor) { return rows_of(tensor).outer_rank == 0; }
 
-void name_tensors(std::vector<PlacedTensor>& tensors) {
+void name_tensors(std::vector<Tensor>& tensors) {
   constexpr std::array role_names{"inout", "input", "output", "workspace", "parameter"};
   std::array<size_t, role_names.size()> counts{};
   std::set<std::string_view> names;
-  for (PlacedTensor& placed : tensors) {
-    std::string& name = placed.tensor.name;
-    const auto role = static_cast<size_t>(placed.tensor.role);
+  for (Tensor& tensor : tensors) {
+    std::string& name = tensor.name;
+    const auto role = static_cast<size_t>(tensor.role);
     const size_t number = counts.at(role)++;
     if (name.empty()) name = role_names.at(role) + std::to_string(number);
     // x * x names one tensor twice.
@@ -144,10 +142,10 @@ void name_tensors(std::vector<PlacedTensor>& tensors) {
   }
 }
 
-Contents save_from_device(uint32_t device, const PlacedTensor& placed) {
-  const std::optional<Range> span = span_of(placed);
+Contents save_from_device(uint32_t device, const Tensor& tensor) {
+  const std::optional<Range> span = span_of(tensor);
   if (!span) return {.problem = "it would lie outside the address space"};
-  return Gatherer(device, placed.tensor.dtype).gather(placed, *span);
+  return Gatherer(device, tensor.dtype).gather(tensor, *span);
 }
 
 }  // namespace kautopsy::probe::api

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <span>
 
+#include "model/type_names.h"
 #include "opencl/handle_table.h"
 #include "opencl/memory.h"
 #include "opencl/misuse.h"
@@ -284,6 +285,12 @@ Kernel describe_kernel(cl_kernel kernel) {
 std::string known_kernel_name(cl_kernel kernel) {
   const auto state = Kernels::get().find(kernel);
   return state ? state->known->definition->name : "";
+}
+
+std::string known_parameter_name(cl_kernel kernel, cl_uint index) {
+  std::string name;
+  set_binding(kernel, index, [&](const Binding&, const Parameter& parameter) { name = parameter.name; });
+  return name.empty() ? std::to_string(index) : name;
 }
 
 void set_pointer_argument(cl_kernel kernel, cl_uint index, const void* pointer, PointerSetter setter) {

@@ -12,6 +12,8 @@ Kernel describe_kernel(cl_kernel kernel);
 
 // Empty if the program does not hold the kernel.
 std::string known_kernel_name(cl_kernel kernel);
+// Its index, if it has no name.
+std::string known_parameter_name(cl_kernel kernel, cl_uint index);
 
 using PointerSetter = cl_int(CL_API_CALL*)(cl_kernel, cl_uint, const void*);
 

@@ -22,6 +22,16 @@ cl_icd_dispatch outer;
 cl_icd_dispatch hooked;
 
 template <class... Arguments>
+std::string parameter_among(Arguments... /*arguments*/) {
+  return "";
+}
+
+template <class... Rest>
+std::string parameter_among(cl_kernel kernel, cl_uint index, Rest... /*rest*/) {
+  return known_parameter_name(kernel, index);
+}
+
+template <class... Arguments>
 [[gnu::cold, gnu::noinline]] void note_failure(std::string_view call, cl_int code, Arguments... arguments) {
   guarded([&] {
     probe::FailedCall failure{.call = call, .code = code};
@@ -29,6 +39,7 @@ template <class... Arguments>
       if constexpr (std::is_same_v<decltype(argument), cl_kernel>) failure.op = known_kernel_name(argument);
     };
     (name_kernel(arguments), ...);
+    if (call.starts_with("clSetKernelArg")) failure.parameter = parameter_among(arguments...);
     if (may_follow_fault(code)) probe::poll();
     probe::note(runtime(), failure);
   });

@@ -4,25 +4,10 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
-#include <tuple>
 #include <utility>
 
 namespace kautopsy::opencl {
 namespace {
-
-constexpr auto element_types =
-    std::to_array<std::pair<std::string_view, DType>>({{"char", DType::int8},
-                                                       {"uchar", DType::uint8},
-                                                       {"short", DType::int16},
-                                                       {"ushort", DType::uint16},
-                                                       {"int", DType::int32},
-                                                       {"uint", DType::uint32},
-                                                       {"long", DType::int64},
-                                                       {"ulong", DType::uint64},
-                                                       {"half", DType::float16},
-                                                       {"float", DType::float32},
-                                                       {"double", DType::float64}});
 
 constexpr auto addressing_modes = std::to_array<std::pair<cl_addressing_mode, std::string_view>>(
     {{CL_ADDRESS_NONE, "none"},
@@ -32,21 +17,6 @@ constexpr auto addressing_modes = std::to_array<std::pair<cl_addressing_mode, st
      {CL_ADDRESS_MIRRORED_REPEAT, "mirrored-repeat"}});
 
 }  // namespace
-
-void decode_type_name(Parameter& parameter) {
-  std::string name = parameter.type.substr(0, parameter.type.find('*'));
-  if (name.starts_with("unsigned ")) name.replace(0, std::string_view("unsigned ").size(), "u");
-  name.erase(name.find_last_not_of(' ') + 1);
-  const size_t digits = std::min(name.find_first_of("0123456789"), name.size());
-  uint32_t lanes = 1;
-  const auto parsed = std::from_chars(name.data() + digits, name.data() + name.size(), lanes);
-  const bool is_vector_width = lanes == 2 || lanes == 3 || lanes == 4 || lanes == 8 || lanes == 16;
-  if (digits < name.size() && (*parsed.ptr != '\0' || !is_vector_width)) return;
-  for (const auto& [known, dtype] : element_types) {
-    if (known == std::string_view(name).substr(0, digits))
-      std::tie(parameter.dtype, parameter.lanes) = std::pair(dtype, lanes);
-  }
-}
 
 std::string to_text(const SamplerState& sampler) {
   std::string_view addressing = "unknown";

@@ -12,9 +12,6 @@ namespace kautopsy::opencl {
 
 constexpr std::string_view api_name = "opencl";
 
-// Sets the element type and lanes from a built-in type's name, such as "uint4*".
-void decode_type_name(Parameter& parameter);
-
 struct SamplerState {
   cl_bool normalized = CL_FALSE;
   cl_addressing_mode addressing = CL_ADDRESS_NONE;

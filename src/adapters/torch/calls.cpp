@@ -176,8 +176,8 @@ const KnownCall& Calls::find(const abi::Call& call, const Context& context) {
 }
 
 KnownCall Calls::make(const abi::Call& call, const Context& context) {
-  auto made = std::make_shared<probe::Defined<Call>>(
-      Call{.id = probe::next_id(), .overload = call.facts->overload, .phase = context.phase});
+  auto made = std::make_shared<probe::Defined<Operator>>(
+      Operator{.id = probe::next_id(), .overload = call.facts->overload, .phase = context.phase});
   KnownCall known{.stream = stream_on(device_of(call)), .call = made, .device = device_of(call)};
   known.needs = {known.stream, made};
   if (call.site != nullptr) known.stack = made->refer_to(call.site->stack);

@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "probe/task.h"
-#include "store/call_schema.h"
+#include "store/operator_schema.h"
 #include "torch/scopes.h"
 
 namespace kautopsy::pytorch {
@@ -29,7 +29,7 @@ class Growth {
 
 struct KnownCall {
   probe::StreamRef stream;
-  probe::Ref<Call> call;
+  probe::Ref<Operator> call;
   std::array<store::DefinitionRef, 2> needs;  // those two
   std::shared_ptr<Growth> growth;
   std::vector<uint32_t> listed;  // for each of the call's tensors, its index in the abi::Call
@@ -40,7 +40,7 @@ struct KnownCall {
 // Whether it is a result that only shows an argument's memory again.
 bool is_view(const abi::Call& call, const abi::Tensor& tensor);
 
-// Sets the task's values, in the order of the Call's parameters.
+// Sets the task's values, in the order of the Operator's parameters.
 void set_arguments(const abi::Call& call, Task& task);
 
 class Calls {

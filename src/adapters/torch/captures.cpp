@@ -116,8 +116,8 @@ void write_folder(const probe::LiveTask& launch, const SavedCall& saved, Capture
   const auto source = std::make_shared<store::Blob>(saved.source);
   const auto program = defined(Program{.units = {{.blob = source->hash}}});
   program->blobs.push_back(source);
-  const auto kernel = defined(
-      Kernel{.name = launch.name, .parameters = launch.needed<Defined<Call>>(launch.call)->parameters});
+  const auto kernel = defined(Kernel{
+      .name = launch.name, .parameters = launch.needed<Defined<Operator>>(launch.operator_id)->parameters});
   kernel->program = kernel->refer_to(program);
   const auto task = std::make_shared<Defined<Task>>(static_cast<const Task&>(launch));
   task->needs = launch.needs;

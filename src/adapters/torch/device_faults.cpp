@@ -81,6 +81,7 @@ void report_device_failures(const Witness& witness) {
     const size_t line_end = failure->text.find('\n');
     draft.error_name = "error: " + failure->text.substr(0, line_end);
     draft.error_code = failure->code;
+    draft.kernels_option = failure->kernels_option;
     if (line_end != std::string::npos) draft.log = failure->text;
     if (const probe::ThreadState& thread = probe::this_thread(); !thread.belongs_to_probe)
       draft.thread = thread.id;

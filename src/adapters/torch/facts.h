@@ -1,7 +1,7 @@
 // What an operator's schema and name say of it.
 #pragma once
 
-#include "model/operators.h"
+#include "model/operator_traits.h"
 #include "torch/bridge/abi.h"
 
 namespace kautopsy::pytorch {

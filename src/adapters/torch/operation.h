@@ -7,7 +7,7 @@
 
 namespace kautopsy::pytorch {
 
-// One of the Call's tensors.
+// One of the Operator's tensors.
 struct Side {
   Readout before;
   Readout after;
@@ -21,7 +21,7 @@ struct Side {
 // Nothing in it keeps a tensor alive.
 struct Operation {
   probe::TaskRef launch;
-  probe::Ref<Call> call;
+  probe::Ref<Operator> call;
   const Facts* facts = nullptr;
   const Site* site = nullptr;  // of the forward operator, if this is a backward one
   probe::Wants wants;

@@ -170,7 +170,7 @@ void Recorder::describe(const abi::Call& call) {
   launch.known = &calls_.find(call, context_);
   launch.task.stream = launch.known->stream->id;
   launch.task.stack = launch.known->stack;
-  launch.task.call = launch.known->call->id;
+  launch.task.operator_id = launch.known->call->id;
   set_arguments(call, launch.task);
 }
 

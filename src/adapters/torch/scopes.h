@@ -1,7 +1,7 @@
 // What a thread is in the middle of: an optimizer's step, or the backward pass of some forward operator.
 #pragma once
 
-#include "model/call.h"
+#include "model/operator.h"
 #include "torch/facts.h"
 #include "torch/sites.h"
 

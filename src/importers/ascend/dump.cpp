@@ -7,8 +7,8 @@
 #include "importers/formats/tensor_files.h"
 #include "importers/formats/words.h"
 #include "importers/readers.h"
-#include "model/operators.h"
-#include "store/description_schema.h"
+#include "model/operator_traits.h"
+#include "store/operator_schema.h"
 
 namespace kautopsy::importers {
 namespace {
@@ -51,9 +51,11 @@ class AscendReader {
     Launch launch{.task = {.name = execution.name, .step = folder.step},
                   .type = execution.type,
                   .overflows = std::move(listed.overflows)};
-    Description description{.op = {execution.type},
-                            .task_key = {folder.device, execution.stream.value_or(0), execution.task,
-                                         execution.context, execution.thread}};
+    launch.level = OperatorLevel::device;
+    Operator description{.level = OperatorLevel::device,
+                         .type = execution.type,
+                         .task_key = {folder.device, execution.stream.value_or(0), execution.task,
+                                      execution.context, execution.thread}};
     if (listed.binary.empty() || !add_binary(folder.path / listed.binary, launch, description)) {
       add_other_tensors(listed, launch);
       if (launch.tensors.empty() && launch.overflows.empty()) return;
@@ -66,26 +68,26 @@ class AscendReader {
       launch.task.time_ns =
           (execution.timestamp - std::min(*start_time_, execution.timestamp)) * nanoseconds_in_tick;
     }
-    description.op.name = launch.task.name;
+    description.name = launch.task.name;
     for (const Tensor& tensor : launch.tensors)
       description.tensors.push_back(
-          {{tensor.name, tensor.role, tensor.dtype, tensor.shape, {}, tensor.layout}});
+          {tensor.name, tensor.role, tensor.dtype, tensor.shape, {}, tensor.layout});
     store::DefinitionRef& stream = streams_[{folder.device, description.task_key.stream}];
     if (!stream)
       stream = writer_.define_stream(fmt::format("device {}", folder.device), description.task_key.stream);
     launch.needs = {stream, writer_.define(std::move(description))};
     launch.task.stream = stream->key();
-    launch.task.described = launch.needs.back()->key();
+    launch.task.operator_id = launch.needs.back()->key();
     writer_.add(launch);
   }
 
  private:
-  bool add_binary(const Path& path, Launch& launch, Description& description) {
+  bool add_binary(const Path& path, Launch& launch, Operator& description) {
     try {
       const MappedFile mapped(path);
       const AscendFile file = parse_ascend_file(mapped.bytes());
       if (!file.op_name.empty()) launch.task.name = file.op_name;
-      description.op.originals = file.originals;
+      description.originals = file.originals;
       if (launch.type == opdebug_type) description.text = records_text(file);
       for (size_t index = 0; index < file.inputs.size(); ++index)
         add_binary_tensor(path, file.inputs[index], {Role::input, index}, launch);

@@ -5,8 +5,8 @@
 #include "importers/msprobe/values.h"
 #include "importers/readers.h"
 #include "model/imported.h"
-#include "model/operators.h"
-#include "store/call_schema.h"
+#include "model/operator_traits.h"
+#include "store/operator_schema.h"
 
 namespace kautopsy::importers {
 namespace {
@@ -121,7 +121,7 @@ class MsprobeReader {
     if (name.kind == "Distributed" && !exchange_family(name.type).empty())
       launch.peers = peers_of(entry, name.type);
 
-    Call call{.phase = launch.phase};
+    Operator call{.phase = launch.phase};
     add_values(entry, name, EntryValues(writer_, folder, launch, call.parameters), launch);
     // The device's flag stays set, so only the first entry of a step that has it can be the cause.
     if (entry["is_nan"].text() == "true" && std::exchange(flagged_folder_, &folder) != &folder)
@@ -130,7 +130,7 @@ class MsprobeReader {
     if (!stream_) stream_ = writer_.define_stream("an unknown framework", 0);
     launch.needs = {stream_, shared_call(std::move(call), launch)};
     launch.task.stream = stream_->key();
-    launch.task.call = launch.needs.back()->key();
+    launch.task.operator_id = launch.needs.back()->key();
     if (context.stack) launch.task.stack = launch.needs.emplace_back(context.stack)->key();
     writer_.add(launch);
   }
@@ -156,7 +156,7 @@ class MsprobeReader {
   }
 
   // Most entries have the names and shapes of an earlier one.
-  store::DefinitionRef shared_call(Call call, const Launch& launch) {
+  store::DefinitionRef shared_call(Operator call, const Launch& launch) {
     call.tensors.reserve(launch.tensors.size());
     for (const Tensor& tensor : launch.tensors)
       call.tensors.push_back({tensor.name, tensor.role, tensor.dtype, tensor.shape});

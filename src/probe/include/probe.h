@@ -12,8 +12,7 @@
 #include <string_view>
 #include <vector>
 
-#include "model/call.h"
-#include "model/description.h"
+#include "model/operator.h"
 #include "probe/memory.h"
 #include "probe/process.h"
 #include "probe/runtime.h"
@@ -104,6 +103,7 @@ struct FailedCall {
   std::string op;
   std::optional<std::string> build_log;
   Ref<Program> program;
+  std::string parameter;  // of `op`, if the call was about one
 };
 void note(const Runtime& runtime, const FailedCall& failure);
 

@@ -13,8 +13,8 @@ constexpr size_t max_unchecked = 1000;
 
 // By contents, since a stack gets a new id after a library has been unloaded.
 std::string key_of(const FailedCall& failure, const Ref<Stack>& stack) {
-  std::string key =
-      fmt::format("{} {} {} {}", failure.call, failure.code, failure.op, failure.build_log.value_or(""));
+  std::string key = fmt::format("{} {} {} {} {}", failure.call, failure.code, failure.op, failure.parameter,
+                                failure.build_log.value_or(""));
   if (stack) {
     for (const Frame& frame : stack->frames)
       key += fmt::format(" {} {} {} {}", frame.module, frame.offset, frame.file, frame.line);
@@ -47,6 +47,7 @@ void Notes::failed(const Runtime& runtime, const FailedCall& failure, const Ref<
   draft.stack = draft.refer_to(stack);
   draft.call = failure.call;
   draft.op = failure.op;
+  draft.parameter = failure.parameter;
   draft.error_code = failure.code;
   draft.error_name = runtime.error_name(failure.code);
   draft.log = failure.build_log.value_or("");

@@ -4,8 +4,7 @@
 #include "probe/record/recorder.h"
 #include "probe/switches.h"
 #include "probe/threads.h"
-#include "store/call_schema.h"
-#include "store/description_schema.h"
+#include "store/operator_schema.h"
 
 namespace kautopsy::probe {
 

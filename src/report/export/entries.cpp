@@ -15,7 +15,7 @@ namespace {
 constexpr size_t max_part_size = 48;
 constexpr size_t max_remembered_names = 10'000;
 
-// Dots are kept for between the parts.
+// A part has no dots, since those separate the parts.
 std::string name_part(std::string_view text) {
   std::string part(text.substr(text.size() - std::min(text.size(), max_part_size)));
   const auto is_unsafe = [](unsigned char c) { return c >= 0x80 || (std::isalnum(c) == 0 && c != '-'); };
@@ -61,7 +61,7 @@ std::string nearest_clause(const std::string& wanted, const std::set<std::string
 }  // namespace
 
 bool is_selected(Selector& selector, const analysis::TaskView& launch) {
-  auto other_names = launch.description ? other_names_of(*launch.description) : std::vector<std::string>();
+  std::vector<std::string> other_names = other_names_of(*launch.operation);
   if (const auto& module = launch.origin->module) other_names.push_back(*module);
   return selector.judge({.op = launch.op,
                          .other_names = other_names,

@@ -56,11 +56,11 @@ uint64_t number_field(const Json& object, const char* key) {
 
 // In a message, braces are placeholders and [text](target) is a link.
 std::string literal(std::string_view text) {
-  const bool looks_linked = text.find("](") != std::string_view::npos;
+  const bool resembles_link = text.find("](") != std::string_view::npos;
   std::string escaped;
   for (const char c : printable(text)) {
     if (c == '{' || c == '}') escaped += c;
-    if (looks_linked && (c == '[' || c == ']' || c == '\\')) escaped += '\\';
+    if (resembles_link && (c == '[' || c == ']' || c == '\\')) escaped += '\\';
     escaped += c;
   }
   return escaped;

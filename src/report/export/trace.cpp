@@ -4,7 +4,7 @@
 
 #include "report/export/entries.h"
 #include "report/json/json_parts.h"
-#include "report/text/call_text.h"
+#include "report/text/launch_text.h"
 #include "report/text/number_text.h"
 #include "report/text/phrases.h"
 #include "report/text/text.h"
@@ -32,8 +32,8 @@ std::vector<std::string> scopes_of(const TaskView& launch) {
     }
   };
   add_prefixes(launch.task.range, '/');
-  if (launch.call) scopes.emplace_back(name_of(launch.call->phase));
-  add_prefixes(module_of(launch).value_or(""), '.');
+  if (const auto phase = launch.phase()) scopes.emplace_back(name_of(*phase));
+  add_prefixes(launch.module().value_or(""), '.');
   return scopes;
 }
 
@@ -45,8 +45,8 @@ Json trace_arguments(const TaskView& view) {
   if (view.task.launch) json["launch"] = *view.task.launch;
   if (view.task.step) json["step"] = *view.task.step;
   add("status", std::string(name_of(view.progress)));
-  add("module", module_of(view).value_or(""));
-  add("line", own_line_text(*(view.forward ? view.forward : view.origin)));
+  add("module", view.module().value_or(""));
+  add("line", own_line_text(view.site()));
   add("arguments", arguments_in_brief(view));
   add("global size", fmt::format("{}", fmt::join(view.task.global_size, " x ")));
   add("local size", fmt::format("{}", fmt::join(view.task.local_size, " x ")));
@@ -54,8 +54,7 @@ Json trace_arguments(const TaskView& view) {
        std::span(view.tensors).first(std::min(view.tensors.size(), max_traced_tensors))) {
     const auto& contents = tensor.after ? tensor.after : tensor.before;
     add("tensor " + tensor.name,
-        fmt::format("{}[{}]{}", kautopsy::name_of(tensor.dtype), fmt::join(tensor.shape, ", "),
-                    contents ? ": " + contents_text(tensor.dtype, *contents) : ""));
+        typed_shape_text(tensor) + (contents ? ": " + contents_text(tensor.dtype, *contents) : ""));
   }
   return json;
 }
@@ -75,11 +74,11 @@ class TraceWriter {
     event('M', pid_, 0, "process_name", {{"name", process_title(process)}});
   }
 
-  // One that is not chosen only ends the one before it.
+  // A launch that is not chosen gets no slice, but ends that of the launch before it.
   void add_launch(const TaskView& launch, bool is_chosen) {
-    Track& track =
-        track_named(stream_name(launch) + (launch.call ? fmt::format(", thread {}", launch.task.thread) : ""),
-                    " (each slice lasts until the next launch)");
+    Track& track = track_named(
+        stream_name(launch) + (launch.is_framework() ? fmt::format(", thread {}", launch.task.thread) : ""),
+        " (each slice lasts until the next launch)");
     const uint64_t time = track.last_ns = std::max(time_of(launch.task), track.last_ns + 1);
     std::vector<std::string> scopes = is_chosen ? scopes_of(launch) : std::vector<std::string>();
     const auto shared =
@@ -223,7 +222,7 @@ TraceOutcome write_trace(const analysis::Autopsy& autopsy, analysis::Symbols& sy
       writer.add_other(task);
     };
     analysis::walk_journal(recording, symbols, {.on_task = add_launch});
-    // A selection is of launches.
+    // A selection chooses among launches, and so leaves out the transfers.
     if (selection == Selection())
       analysis::walk_journal(recording, symbols, {.launches = false, .on_task = add_other});
     writer.end_process(*summary.process);

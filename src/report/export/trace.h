@@ -15,7 +15,7 @@ struct TraceOutcome {
   std::set<std::string> damage;
 };
 
-// It streams, but for 24 bytes a task. `progress` counts launches.
+// It streams, and keeps only 24 bytes for each task. `progress` counts launches.
 TraceOutcome write_trace(const analysis::Autopsy& autopsy, analysis::Symbols& symbols,
                          const Selection& selection, ProgressLine& progress,
                          const std::function<void(std::string_view)>& write);

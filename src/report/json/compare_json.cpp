@@ -1,9 +1,9 @@
 #include <cmath>
 
 #include "report/json/json_stream.h"
-#include "report/text/call_text.h"
 #include "report/text/compare_data.h"
 #include "report/text/compare_text.h"
+#include "report/text/phrases.h"
 
 namespace kautopsy::report {
 namespace {

@@ -4,9 +4,10 @@
 
 #include <array>
 
+#include "analysis/collectives.h"
 #include "report/json/json_stream.h"
 #include "report/text/phrases.h"
-#include "report/text/values.h"
+#include "report/text/reported_fault_text.h"
 #include "report/text/verdict.h"
 #include "report/text/watched.h"
 
@@ -14,98 +15,6 @@ namespace kautopsy::report {
 namespace {
 
 using namespace analysis;
-
-Json unless_zero(uint64_t value) { return value != 0 ? Json(value) : Json(); }
-
-// A string, since many readers keep only 53 bits of a number.
-Json address_json(uint64_t address) { return fmt::format("{:#x}", address); }
-
-Json own_line_json(const CallSite& origin) {
-  return origin.own_line ? location_json(*origin.own_line) : Json();
-}
-
-void add_origin(Json& json, const CallSite& origin) {
-  json["locations"] = origin.own_line ? Json::array({location_json(*origin.own_line)}) : Json::array();
-  json["origin"]["module"] = nullptr;
-  json["origin"]["stack"] = list_of(origin.stack, location_json);
-}
-
-void add_process(Json& json, const Process& process) {
-  json["rank"] = or_null(process.rank);
-  json["process"] = unless_zero(process.pid);
-  json["host"] = or_null(process.host);
-}
-
-Json number_json(const Number& number) {
-  return std::visit(
-      []<class T>(T value) -> Json {
-        if constexpr (std::is_floating_point_v<T>) return real_json(value);
-        return value;
-      },
-      number);
-}
-
-Json pointer_json(const PointerView& view) {
-  const Pointer& pointer = view.pointer;
-  const Json tensor{
-      {"name", pointer.tensor}, {"offset", pointer.tensor_offset}, {"size", pointer.tensor_size}};
-  return {{"at", pointer.at},
-          {"memory", memory_json(*view.memory)},
-          {"offset", pointer.offset},
-          {"tensor", pointer.tensor.empty() ? Json() : tensor}};
-}
-
-Json graph_json(const TaskView& view) {
-  const auto& place = view.task.graph;
-  if (!place) return nullptr;
-  return {{"graph", place->graph},
-          {"node", or_null(place->node)},
-          {"replay", place->replay},
-          {"replayed_at", own_line_json(*(view.replayed ? view.replayed : view.origin))}};
-}
-
-Json argument_json(const ArgumentView& view) {
-  constexpr std::array kinds{"unknown", "value", "memory", "null", "scratch", "sampler", "address", "text"};
-  const Argument& argument = view.argument;
-  const auto kind = static_cast<size_t>(argument.kind);
-  const bool is_value = argument.kind == ArgumentKind::value;
-  const Json lanes =
-      list_of(is_value ? decode_value(view.parameter, argument.bytes) : std::vector<Number>(), number_json);
-  Json value = lanes.empty() ? Json() : lanes;
-  if (lanes.size() == 1) value = lanes.front();
-  if (argument.kind == ArgumentKind::sampler || argument.kind == ArgumentKind::text) value = argument.bytes;
-  if (argument.kind == ArgumentKind::address) value = address_json(argument.offset);
-  Json json;
-  json["name"] = view.parameter.name;
-  json["type"] = or_null(view.parameter.type);
-  json["space"] = or_null(view.parameter.space);
-  json["kind"] = kinds.at(kind < kinds.size() ? kind : 0);
-  json["value"] = std::move(value);
-  json["bytes"] = is_value ? Json(hex_bytes(argument.bytes)) : Json();
-  json["memory"] = view.memory ? memory_json(*view.memory) : Json();
-  json["offset"] = view.memory ? Json(argument.offset) : Json();
-  json["size"] = unless_zero(argument.size);
-  json["pointers"] = list_of(view.pointers, pointer_json);
-  return json;
-}
-
-// All that is known without inspection.
-Tensor declared_tensor(const ArgumentView& view) {
-  const Parameter& parameter = view.parameter;
-  const Allocation& allocation = view.memory->allocation;
-  const uint64_t bytes = allocation.size - std::min(allocation.size, view.argument.offset);
-  // A vector of three takes the room of four.
-  const uint64_t stride = parameter.lanes == 3 ? 4 : parameter.lanes;
-  const uint64_t element_size = size_of(parameter.dtype) * stride;
-  Tensor tensor{.name = parameter.name, .dtype = parameter.dtype};
-  if (element_size != 0) {
-    tensor.shape = {bytes / element_size, parameter.lanes};
-    tensor.strides = {static_cast<int64_t>(stride), 1};
-    tensor.shape.resize(parameter.lanes == 1 ? 1 : 2);
-    tensor.strides.resize(tensor.shape.size());
-  }
-  return tensor;
-}
 
 Json bearing_json(const Bearing& bearing) {
   return {{"argument", or_null(bearing.argument)},
@@ -115,11 +24,56 @@ Json bearing_json(const Bearing& bearing) {
           {"text", bearing_text(bearing)}};
 }
 
+Json stray_json(const Stray& stray) {
+  return {{"rank", or_null(stray.process->rank)},
+          {"process", stray.process->pid},
+          {"op", stray.instead ? Json(stray.instead->op) : Json()},
+          {"ended", stray.has_ended},
+          {"location", own_line_json(stray.place)}};
+}
+
+void add_mismatch(Json& json, const Finding& finding) {
+  json["collective"] = nullptr;
+  if (!finding.mismatch) return;
+  const CollectiveMismatch& mismatch = *finding.mismatch;
+  Json& collective = json["collective"] = collective_json(mismatch.expected.task.collective);
+  collective.erase("member");
+  collective["waiting"] =
+      list_of(mismatch.waiting, [](const auto& process) { return or_null(process->rank); });
+  collective["missing"] = list_of(mismatch.strays, stray_json);
+  collective["unknown"] = mismatch.unknown;
+  collective["location"] = own_line_json(mismatch.expected.origin);
+  json["op"] = mismatch.expected.op;
+  json["step"] = or_null(mismatch.expected.task.step);
+  if (mismatch.blames_one()) return;
+  for (const char* field : {"rank", "process", "host"}) json[field] = nullptr;
+}
+
+void add_report(Json& json, const Finding& finding) {
+  json["report"] = nullptr;
+  if (!finding.report) return;
+  const ReportedFault& fault = *finding.report;
+  const std::optional<Block> before = finding.culprit ? finding.culprit->operation->block : std::nullopt;
+  json["report"] = {{"key", key_json(fault.key)},
+                    {"thread", finding.incident.thread},
+                    {"block_before", block_json(before)},
+                    {"block_after", block_json(fault.block)},
+                    {"changed_words", changed_words(before.value_or(Block{}), fault.block.value_or(Block{}))},
+                    {"binary", or_null(finding.binary.string())},
+                    {"binary_problem", or_null(fault.binary_problem)}};
+  json["error"] = or_null(fault.message);
+  json["error_code"] = fault.code;
+  json["stream"] = fault.key.stream;
+  json["tensors"] = list_of(fault.tensors, [](const Tensor& found) { return placed_json(found, found); });
+  // The operator is certain even where its launch is not.
+  if (finding.culprit) json["op"] = finding.culprit->op;
+}
+
 Json program_json(const ProgramView& view) {
-  constexpr std::array forms{"source", "binary", "intermediate", "built-in"};
+  constexpr std::array formats{"source", "binary", "intermediate", "built-in"};
   Json units = Json::array();
   for (const Unit& unit : view.program.units) {
-    units.push_back({{"form", forms.at(std::min(static_cast<size_t>(unit.form), forms.size() - 1))},
+    units.push_back({{"form", formats.at(std::min(static_cast<size_t>(unit.form), formats.size() - 1))},
                      {"source", or_null(view.sources.at(units.size()))},
                      {"options", unit.options},
                      {"headers", list_of(unit.headers, [](const Header& header) { return header.path; })}});
@@ -191,6 +145,23 @@ Json location_json(const Location& location) {
   return json;
 }
 
+Json own_line_json(const CallSiteRef& origin) {
+  const auto line = origin ? origin->own_line : std::nullopt;
+  return line ? location_json(*line) : Json();
+}
+
+void add_origin(Json& json, const CallSite& origin) {
+  json["locations"] = origin.own_line ? Json::array({location_json(*origin.own_line)}) : Json::array();
+  json["origin"]["module"] = nullptr;
+  json["origin"]["stack"] = list_of(origin.stack, location_json);
+}
+
+void add_process(Json& json, const Process& process) {
+  json["rank"] = or_null(process.rank);
+  json["process"] = unless_zero(process.pid);
+  json["host"] = or_null(process.host);
+}
+
 Json memory_json(const AllocationView& memory) {
   Json json;
   json["kind"] = name_of(memory.allocation.kind);
@@ -200,46 +171,7 @@ Json memory_json(const AllocationView& memory) {
   json["parent"] = or_null(memory.parent_number);
   json["offset"] = memory.allocation.offset;
   json["extent"] = memory.allocation.image ? Json(memory.allocation.image->extent) : Json::array();
-  json["allocated_at"] = own_line_json(*memory.origin);
-  return json;
-}
-
-Json task_json(const TaskView& view) {
-  const Task& task = view.task;
-  Json json;
-  json["launch"] = or_null(task.launch);
-  json["op"] = view.op;
-  json["task"] = task.id;
-  json["status"] = name_of(view.progress);
-  add_process(json, *view.process);
-  json["step"] = or_null(task.step);
-  json["range"] = or_null(task.range);
-  json["parent"] = or_null(task.parent);
-  json["symbol"] = or_null(view.symbol);
-  json["graph"] = graph_json(view);
-  json["checked"] = task.checked_by != 0;
-  json["tools"] = tool_names(task.checked_by);
-  json["has_lines"] = task.has_lines;
-  json["api"] = or_null(view.api);
-  json["device"] = or_null(view.device);
-  json["stream"] = or_null(view.stream);
-  json["thread"] = task.thread;
-  json["time_ns"] = task.time_ns;
-  json["program"] = unless_zero(view.program);
-  json["global_size"] = task.global_size;
-  json["local_size"] = task.local_size;
-  json["global_offset"] = task.global_offset;
-  json["scratch_size"] = task.scratch_size;
-  json["waits_for"] = task.waits_for;
-  json["arguments"] = list_of(view.arguments, argument_json);
-  Json& tensors = json["tensors"] = list_of(view.tensors, tensor_json);
-  for (const ArgumentView& argument : view.arguments) {
-    if (argument.memory && task.launch && view.tensors.empty())
-      tensors.push_back(tensor_json(declared_tensor(argument)));
-  }
-  add_description(json, view);
-  add_origin(json, *view.origin);
-  add_call(json, view);
+  json["allocated_at"] = own_line_json(memory.origin);
   return json;
 }
 
@@ -260,11 +192,10 @@ Json finding_json(const Finding& finding, const Autopsy& autopsy) {
   json["api"] = or_null(incident.api);
   for (const char* field : {"device", "stream", "parent", "step"}) json[field] = culprit.value(field, Json());
   // Where a kernel crashed is no place in the host.
-  const CallSite own_place = incident.cause == Cause::kernel_signal ? CallSite() : *finding.origin;
+  add_origin(json, incident.cause == Cause::kernel_signal ? CallSite() : *finding.origin);
   const bool is_unlaunched = finding.report && launch == nullptr;
-  add_origin(json, finding.culprit && !is_unlaunched ? *finding.culprit->origin : own_place);
   for (const char* field : {"phase", "backward"}) json[field] = culprit.value(field, Json());
-  if (finding.culprit && finding.culprit->call) {
+  if (finding.culprit && !is_unlaunched) {
     for (const char* field : {"locations", "origin"}) json[field] = culprit.at(field);
   }
   json["capture"] = or_null(finding.capture.string());

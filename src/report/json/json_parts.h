@@ -1,6 +1,8 @@
 // The pieces of JSON that several files write.
 #pragma once
 
+#include <fmt/core.h>
+
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
@@ -17,6 +19,10 @@ Json or_null(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
 }
 
+inline Json unless_zero(uint64_t value) { return value != 0 ? Json(value) : Json(); }
+// A string, since many readers keep only 53 bits of a number.
+inline Json address_json(uint64_t address) { return fmt::format("{:#x}", address); }
+
 template <class Range, class Convert>
 Json list_of(const Range& items, const Convert& convert) {
   Json list = Json::array();
@@ -25,20 +31,22 @@ Json list_of(const Range& items, const Convert& convert) {
 }
 
 Json location_json(const analysis::Location& location);
+Json own_line_json(const analysis::CallSiteRef& origin);
+void add_origin(Json& json, const analysis::CallSite& origin);
+void add_process(Json& json, const Process& process);
+Json key_json(const TaskKey& key);
+Json block_json(const std::optional<Block>& block);
+Json collective_json(const std::optional<Collective>& place);
+// The tensor, with the address that `place` has.
+Json placed_json(const Tensor& tensor, const Tensor& place);
 Json memory_json(const analysis::AllocationView& memory);
 Json task_json(const analysis::TaskView& view);
 Json finding_json(const analysis::Finding& finding, const analysis::Autopsy& autopsy);
 Json tensor_json(const Tensor& tensor);
-// Adds the fields of a finding about values that are not finite, or their empty forms.
+// Adds the fields of a finding about values that are not finite, which are empty for any other.
 void add_nonfinite(Json& json, const analysis::Finding& finding);
-// The same for what came through the C API. They replace some fields that are there.
-void add_description(Json& json, const analysis::TaskView& view);
-void add_report(Json& json, const analysis::Finding& finding);
 // The same for what a check found.
 void add_violation(Json& json, const analysis::Finding& finding);
 Json checks_json(const analysis::Autopsy& autopsy);
-// The same for a framework's operator, once the origin is there, and for collectives.
-void add_call(Json& json, const analysis::TaskView& view);
-void add_mismatch(Json& json, const analysis::Finding& finding);
 
 }  // namespace kautopsy::report

@@ -4,6 +4,7 @@
 #include "report/page/excerpts.h"
 #include "report/page/tensor_rows.h"
 #include "report/text/compare_text.h"
+#include "report/text/launch_text.h"
 #include "report/text/phrases.h"
 #include "report/text/text.h"
 
@@ -51,8 +52,8 @@ Json sources_of(const Divergence& divergence) {
   Json last_opening;
   for (const size_t side : {1, 0}) {
     const auto& launch = divergence.launches.at(side);
-    if (!launch || launch->program == 0 || divergence.tensors.empty()) continue;
-    Json opening = KernelSources(divergence.folders.at(side), launch->program).opening_of(launch->op);
+    if (!launch || divergence.tensors.empty()) continue;
+    Json opening = kernel_opening(*launch);
     if (opening.is_null()) continue;
     if (std::exchange(last_opening, opening) == opening) {
       sources.back().erase("label");

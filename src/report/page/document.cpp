@@ -7,7 +7,7 @@
 #include "embedded/page_licence.h"
 #include "embedded/page_script.h"
 #include "embedded/page_style.h"
-#include "report/text/call_text.h"
+#include "report/text/phrases.h"
 
 namespace kautopsy::report {
 namespace {
@@ -112,8 +112,7 @@ Facts chips_of(const analysis::TaskView& launch) {
   if (launch.task.launch) chips.emplace_back("launch", fmt::to_string(*launch.task.launch));
   if (launch.task.step) chips.emplace_back("step", fmt::to_string(*launch.task.step));
   if (const auto rank = launch.process->rank) chips.emplace_back("rank", fmt::to_string(*rank));
-  if (const auto module = module_of(launch); module && !module->empty())
-    chips.emplace_back("module", *module);
+  if (const auto& module = launch.module(); module && !module->empty()) chips.emplace_back("module", *module);
   if (!launch.device.empty()) chips.emplace_back("on", launch.device);
   return chips;
 }

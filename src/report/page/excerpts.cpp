@@ -11,23 +11,9 @@ namespace {
 constexpr uint64_t max_excerpted_size = 16 * mebibyte;
 constexpr size_t max_opening_lines = 12;
 
-using SourceLines = std::vector<std::string_view>;
-
-SourceLines lines_of(std::string_view text) {
-  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
-  SourceLines lines;
-  while (!text.empty()) {
-    lines.push_back(text.substr(0, text.find_first_of("\r\n")));
-    text.remove_prefix(lines.back().size());
-    text.remove_prefix(std::min<size_t>(text.starts_with("\r\n") ? 2 : 1, text.size()));
-  }
-  return lines;
-}
-
-std::string_view without_margins(std::string_view line) {
-  line = line.substr(0, line.find_last_not_of(" \t") + 1);
-  return line.substr(std::min(line.find_first_not_of(" \t"), line.size()));
-}
+using analysis::split_lines;
+using analysis::TextLines;
+using analysis::without_margins;
 
 std::vector<std::string> shown_lines(std::span<const std::string_view> lines) {
   constexpr size_t tab_width = 4;
@@ -44,7 +30,7 @@ std::vector<std::string> shown_lines(std::span<const std::string_view> lines) {
 }
 
 // `lines[at]` is the location's line, whatever its number.
-Json excerpt_json(analysis::Location location, const SourceLines& lines, size_t at, uint32_t radius) {
+Json excerpt_json(analysis::Location location, const TextLines& lines, size_t at, uint32_t radius) {
   // A directive changes the numbers.
   const auto is_in_step = [&](size_t index) { return !without_margins(lines[index]).starts_with("#line"); };
   size_t first = at;
@@ -62,12 +48,12 @@ Json excerpt_json(analysis::Location location, const SourceLines& lines, size_t 
 }
 
 Json quoted_excerpt(const analysis::Location& location, const std::string& text, std::string_view problem) {
-  Json json = excerpt_json(location, text.empty() ? SourceLines() : SourceLines{text}, 0, 0);
+  Json json = excerpt_json(location, text.empty() ? TextLines() : TextLines{text}, 0, 0);
   json["problem"] = problem;
   return json;
 }
 
-bool declares_kernel(const SourceLines& lines, size_t index, const std::string& kernel) {
+bool declares_kernel(const TextLines& lines, size_t index, const std::string& kernel) {
   const std::string_view line = lines[index];
   const size_t name = line.find("void " + kernel);
   if (name == std::string_view::npos || without_margins(line).ends_with(';')) return false;
@@ -82,7 +68,7 @@ Json host_excerpt(const analysis::Location& location, const Process& process,
     const std::string text = analysis::is_source_unchanged(location.file, process.start_ns)
                                  ? store::read_file(location.file, max_excerpted_size)
                                  : "";
-    const SourceLines lines = lines_of(text);
+    const TextLines lines = split_lines(text);
     if (location.line - 1 < lines.size()) return excerpt_json(location, lines, location.line - 1, radius);
   } catch (const std::system_error&) {
     return quoted_excerpt(location, "", "The file cannot be read.");
@@ -101,52 +87,21 @@ Json binary_excerpt(const analysis::Location& location) {
           {"problem", "No line is known for this place."}};
 }
 
-KernelSources::KernelSources(const analysis::Recording& recording, Id program) {
-  if (const auto* found = recording.catalog.find<Program>(program)) read(*found, recording.folder.findings());
+Json kernel_excerpt(const analysis::TaskView& launch, const analysis::Location& location,
+                    const std::string& text, uint32_t radius) {
+  const auto found = launch.source ? launch.source->find_line(location.line, text) : std::nullopt;
+  // Only the beginning of a long line would be shown, which is not the part that was quoted.
+  if (!found || without_margins(found->lines[found->index]) != text)
+    return quoted_excerpt(location, text, "The run does not have this line's text.");
+  return excerpt_json(location, found->lines, found->index, radius);
 }
 
-KernelSources::KernelSources(const store::ProcessFolder& folder, Id program) {
-  analysis::Recording(folder).for_each_inspection_segment([&](store::Segment& segment, const store::Path&) {
-    for (const Program& one : texts_.empty() ? segment.all<Program>() : std::vector<Program>()) {
-      if (one.id == program && texts_.empty()) read(one, folder.inspections());
-    }
-  });
-}
-
-void KernelSources::read(const Program& program, const store::Path& journal) {
-  const store::BlobFolder blobs(journal);
-  try {
-    for (const Unit& unit : program.units) {
-      if (unit.form != CodeFormat::source) continue;
-      texts_.push_back(blobs.read(unit.blob, max_excerpted_size));
-      for (const Header& header : unit.headers) texts_.push_back(blobs.read(header.blob, max_excerpted_size));
-    }
-  } catch (const InputError&) {
-    texts_.clear();  // With a part missing, the wrong line could look like the only one.
-  }
-}
-
-Json KernelSources::excerpt(const analysis::Location& location, const std::string& text,
-                            uint32_t radius) const {
-  std::vector<Json> at_its_number;
-  std::vector<Json> elsewhere;
-  for (const std::string& source : texts_) {
-    const SourceLines lines = lines_of(source);
-    for (size_t index = 0; index < lines.size() && !text.empty(); ++index) {
-      std::vector<Json>& found = index + 1 == location.line ? at_its_number : elsewhere;
-      if (found.size() < 2 && without_margins(lines[index]) == text)
-        found.push_back(excerpt_json(location, lines, index, radius));
-    }
-  }
-  if (at_its_number.size() == 1) return at_its_number.front();
-  if (at_its_number.empty() && elsewhere.size() == 1) return elsewhere.front();
-  return quoted_excerpt(location, text, "The run does not have this line's text.");
-}
-
-Json KernelSources::opening_of(const std::string& kernel) const {
+Json kernel_opening(const analysis::TaskView& launch) {
+  if (!launch.source) return nullptr;
+  const std::string& kernel = launch.op;
   std::vector<Json> found;
-  for (const std::string& source : texts_) {
-    const SourceLines lines = lines_of(source);
+  for (const std::string& source : launch.source->texts()) {
+    const TextLines lines = split_lines(source);
     for (size_t index = 0; index < lines.size(); ++index) {
       if (!declares_kernel(lines, index, kernel)) continue;
       size_t count = 0;

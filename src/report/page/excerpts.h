@@ -13,23 +13,10 @@ Json host_excerpt(const analysis::Location& location, const Process& process,
 // For a place that has no line.
 Json binary_excerpt(const analysis::Location& location);
 
-// The sources and headers of a launch's program, as far as the run has them.
-class KernelSources {
- public:
-  // Of a finding's launch.
-  KernelSources(const analysis::Recording& recording, Id program);
-  // Of a launch that was inspected.
-  KernelSources(const store::ProcessFolder& folder, Id program);
-
-  // `text` is the line as the finding quotes it.
-  Json excerpt(const analysis::Location& location, const std::string& text, uint32_t radius) const;
-  // How the kernel begins, with no line marked. Null unless it is plain where that is.
-  Json opening_of(const std::string& kernel) const;
-
- private:
-  void read(const Program& program, const store::Path& journal);
-
-  std::vector<std::string> texts_;
-};
+// `text` is the line as the finding quotes it.
+Json kernel_excerpt(const analysis::TaskView& launch, const analysis::Location& location,
+                    const std::string& text, uint32_t radius);
+// How the kernel begins, with no line marked. Null unless it is plain where that is.
+Json kernel_opening(const analysis::TaskView& launch);
 
 }  // namespace kautopsy::report

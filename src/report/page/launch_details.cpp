@@ -1,7 +1,7 @@
 #include "report/page/launch_details.h"
 
 #include "report/page/packing.h"
-#include "report/text/text.h"
+#include "report/text/launch_text.h"
 
 namespace kautopsy::report {
 

@@ -11,7 +11,7 @@ class LaunchDetails {
 
   explicit LaunchDetails(ProgressLine& progress) : painter_(progress, 256 * mebibyte) {}
 
-  // Returns one more than its number, or 0 if there is no more room. The important ones have more.
+  // Returns its number counted from 1, or 0 if the page is full. Some room is kept for important launches.
   int64_t add(const analysis::TaskView& launch, const store::ProcessFolder& folder, bool is_important);
   Json finish();
 

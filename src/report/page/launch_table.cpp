@@ -5,7 +5,7 @@
 
 #include "report/page/launch_details.h"
 #include "report/page/packing.h"
-#include "report/text/call_text.h"
+#include "report/text/launch_text.h"
 #include "report/text/phrases.h"
 
 namespace kautopsy::report {
@@ -64,7 +64,7 @@ void add_results(const TaskView& launch, Row& row) {
         (statistics.nan > 0 ? 1 : 0) | (statistics.posinf > 0 ? 2 : 0) | (statistics.neginf > 0 ? 4 : 0);
     row.is_alarming = row.is_alarming || statistics.nan > 0 || statistics.posinf > 0;
     // Indices and masks would only distract from the numbers, in a framework.
-    if (statistics.finite() == 0 || (launch.call && !is_floating(tensor.dtype))) continue;
+    if (statistics.finite() == 0 || (launch.is_framework() && !is_floating(tensor.dtype))) continue;
     row.largest = std::max(
         {row.largest, logarithm_code(std::abs(statistics.min)), logarithm_code(std::abs(statistics.max))});
     row.rms = std::max(row.rms,
@@ -151,17 +151,18 @@ class TableBuilder {
   Row row_of(const TaskView& launch) {
     const Task& task = launch.task;
     const Judgement judgement = request_.judge(launch);
+    const auto phase = launch.phase();
     Row row{.lane = lane_of(launch),
             .launch = static_cast<int64_t>(task.launch.value_or(0)),
             .time = static_cast<int64_t>((launch.process->start_ns - first_start_ns_ + task.time_ns) / 1000),
             .step = task.step ? static_cast<int64_t>(*task.step + 1) : 0,
-            .phase = launch.call ? (static_cast<int64_t>(launch.call->phase) % 3) + 1 : 0,
+            .phase = phase ? (static_cast<int64_t>(*phase) % 3) + 1 : 0,
             .state = static_cast<int64_t>(judgement.state),
             .error = logarithm_code(judgement.error),
             .tolerance = logarithm_code(judgement.tolerance),
             .op = launch.op,
-            .module = module_of(launch).value_or(launch.call ? "" : task.range),
-            .place = own_line_text(*(launch.forward ? launch.forward : launch.origin)),
+            .module = launch.module().value_or(phase ? "" : task.range),
+            .place = own_line_text(launch.site()),
             .is_alarming = request_.states[judgement.state].tone == "error"};
     add_results(launch, row);
     return row;

@@ -48,27 +48,17 @@ class VerdictWriter {
                     .text = text.erase(0, text.find('\n') + 1),
                     .next = next_steps(finding, autopsy_),
                     .row = focus.row};
-    const analysis::Recording* recording = recording_of(*finding.process);
-    add_sources(finding, json, recording, verdict);
-    if (recording != nullptr) add_tensors(finding, focus, recording->folder, verdict);
+    add_sources(finding, json, verdict);
+    const auto owner = std::ranges::find_if(autopsy_.processes, [&](const analysis::ProcessSummary& summary) {
+      return is_same_process(*summary.process, *finding.process);
+    });
+    if (owner != autopsy_.processes.end()) add_tensors(finding, focus, owner->folder, verdict);
     return verdict;
   }
 
  private:
-  const analysis::Recording* recording_of(const Process& process) {
-    for (const analysis::ProcessSummary& summary : autopsy_.processes) {
-      if (!is_same_process(*summary.process, process)) continue;
-      if (!recording_ || recording_->folder.path != summary.folder.path) recording_.emplace(summary.folder);
-      return &*recording_;
-    }
-    return nullptr;
-  }
-
-  static void add_sources(const Finding& finding, const Json& json, const analysis::Recording* recording,
-                          Verdict& verdict) {
+  static void add_sources(const Finding& finding, const Json& json, Verdict& verdict) {
     const analysis::TaskView* launch = finding.launch();
-    std::optional<KernelSources> kernel;
-    if (recording != nullptr) kernel.emplace(*recording, launch != nullptr ? launch->program : 0);
     std::vector<analysis::CallSiteRef> origins{finding.origin};
     if (launch != nullptr) origins.insert(origins.end(), {launch->origin, launch->forward});
     bool has_kernel_line = false;
@@ -87,14 +77,14 @@ class VerdictWriter {
       }
       const analysis::Location location{text_in("file"), place.at("line"), text_in("function")};
       const uint32_t radius = verdict.sources.empty() ? 4 : 2;
-      const bool is_in_kernel = kernel && place.contains("text");
+      const bool is_in_kernel = launch != nullptr && place.contains("text");
       has_kernel_line = has_kernel_line || is_in_kernel;
-      verdict.sources.push_back(is_in_kernel ? kernel->excerpt(location, text_in("text"), radius)
+      verdict.sources.push_back(is_in_kernel ? kernel_excerpt(*launch, location, text_in("text"), radius)
                                              : host_excerpt(location, *finding.process, origins, radius));
       verdict.sources.back()["label"] = label_of(text_in("role"));
     }
-    if (has_kernel_line || !kernel || launch == nullptr) return;
-    if (Json opening = kernel->opening_of(launch->op); !opening.is_null())
+    if (has_kernel_line || launch == nullptr) return;
+    if (Json opening = kernel_opening(*launch); !opening.is_null())
       verdict.sources.push_back(std::move(opening));
   }
 
@@ -130,7 +120,6 @@ class VerdictWriter {
 
   const Autopsy& autopsy_;
   TensorPainter painter_;
-  std::optional<analysis::Recording> recording_;
   size_t painted_errors_ = 0;
   size_t painted_others_ = 0;
 };

@@ -62,7 +62,7 @@ Json TensorPainter::picture(const Tensor& tensor, const Contents& contents, cons
   if (!elements || size == 0 || !contents.statistics) return nullptr;
   const auto key = std::tuple(contents.hash, tensor.dtype, tensor.shape);
   if (const auto known = known_.find(key); known != known_.end()) return known->second;
-  // A small one costs a file's opening, and its room in the page.
+  // Even a small tensor costs opening a file, and room in the page.
   const uint64_t cost = std::max<uint64_t>(size, 32 * kibibyte);
   if (cost > budget_) return nullptr;
   budget_ -= cost;

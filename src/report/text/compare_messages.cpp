@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "config/values.h"
-#include "report/text/call_text.h"
 #include "report/text/compare_text.h"
+#include "report/text/launch_text.h"
 #include "report/text/phrases.h"
 #include "report/text/values.h"
 
@@ -21,20 +21,6 @@ using analysis::Divergence;
 using analysis::Reason;
 
 constexpr analysis::Both<char> run_letters{'A', 'B'};
-
-std::string launch_at(const analysis::TaskView& launch) {
-  if (launch.call) return call_title(launch);
-  const std::string line = own_line_text(*launch.origin);
-  return task_title(launch) + (line.empty() ? "" : " at " + line);
-}
-
-std::string launch_in_place(const analysis::TaskView& launch) {
-  if (launch.call) return call_subject(launch);
-  std::vector<std::string> parts;
-  if (launch.task.step) parts.push_back(fmt::format("step {}", *launch.task.step));
-  if (const auto rank = launch.process->rank) parts.push_back(fmt::format("rank {}", *rank));
-  return fmt::format("{}{}{}", fmt::join(parts, ", "), parts.empty() ? "" : ": ", launch_at(launch));
-}
 
 const analysis::TensorComparison* row_named(const Divergence& divergence, bool is_output) {
   const analysis::TensorComparison* found = nullptr;
@@ -119,7 +105,7 @@ std::string operand_clause(const Divergence& divergence) {
 std::string source_clause(const Divergence& divergence) {
   if (divergence.related)
     return fmt::format("; {} got it from {}", run_letters.at(divergence.related_side),
-                       launch_at(*divergence.related));
+                       title_with_line(*divergence.related));
   return divergence.reason == Reason::input ? "; no recorded launch made it, unless as a part of its result"
                                             : "";
 }
@@ -153,7 +139,7 @@ std::string reason_clause(const Divergence& divergence, const Comparison& compar
     case Reason::operand: return fmt::format("has other operands: {}", operand_clause(divergence));
     case Reason::other_operator:
       return fmt::format(
-          "stands where A has {}, and {}", a ? launch_at(*a) : "another operator",
+          "stands where A has {}, and {}", a ? title_with_line(*a) : "another operator",
           row_named(divergence, false) != nullptr
               ? shown_at(divergence, comparison)
               : "the result " + differs_clause(row_named(divergence, true), comparison.is_exact));
@@ -170,7 +156,7 @@ std::string reason_clause(const Divergence& divergence, const Comparison& compar
     case Reason::seed:
       return fmt::format(
           "draws other random numbers, so the seeds or the generators differ{}",
-          divergence.related ? "; they are first used by " + launch_at(*divergence.related) : "");
+          divergence.related ? "; they are first used by " + title_with_line(*divergence.related) : "");
     case Reason::dtype: return fmt::format("works in {}, and {}", dtype_clause(divergence), output);
     case Reason::shape: return fmt::format("has tensors of other shapes, and {}", output);
     case Reason::received:
@@ -258,7 +244,7 @@ ArgumentTexts argument_texts(const Divergence& divergence, const analysis::Argum
 
 std::string divergence_message(const Divergence& divergence, const Comparison& comparison) {
   return fmt::format("{}{} {}", divergence.is_certain ? "" : "at or before ",
-                     launch_in_place(divergence.launch()), reason_clause(divergence, comparison));
+                     title_with_context(divergence.launch()), reason_clause(divergence, comparison));
 }
 
 std::string doubt_message(const Divergence& doubt, const Comparison& comparison) {
@@ -268,19 +254,19 @@ std::string doubt_message(const Divergence& doubt, const Comparison& comparison)
   if (pair.error <= pair.tolerance) why = "what was recorded cannot show whether that matters";
   if (doubt.reason == Reason::input) why = "rounding in launches that were not recorded could explain that";
   if (doubt.reason == Reason::computation && output != nullptr) {
-    if (output->error > 1000 * pair.tolerance && !doubt.launch().call)
+    if (output->error > 1000 * pair.tolerance && !doubt.launch().is_framework())
       why = "that may be garbage in a part that the kernel leaves alone";
     if (output->is_reordered && output->basis != Basis::elements) why = "or only the signs of zeros differ";
   }
   if (pair.basis == Basis::nothing ||
       (comparison.is_exact && pair.basis == Basis::statistics && pair.error == 0))
-    return launch_in_place(doubt.launch()) + " cannot be compared with what the runs have of its output";
-  return fmt::format("{} {}; {}", launch_in_place(doubt.launch()), reason_clause(doubt, comparison), why);
+    return title_with_context(doubt.launch()) + " cannot be compared with what the runs have of its output";
+  return fmt::format("{} {}; {}", title_with_context(doubt.launch()), reason_clause(doubt, comparison), why);
 }
 
 std::string remark_message(const analysis::Remark& remark) {
   const Divergence& first = remark.first;
-  const std::string place = launch_in_place(first.launch());
+  const std::string place = title_with_context(first.launch());
   if (remark.reason == Reason::dtype && !remark.is_made_up_for)
     return fmt::format("{} with {}, first {}", counted(remark.count, "launch", "launches"),
                        dtype_clause(first), place);

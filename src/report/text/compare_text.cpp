@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "report/text/call_text.h"
+#include "report/text/launch_text.h"
 #include "report/text/number_text.h"
 #include "report/text/phrases.h"
 #include "report/text/text.h"
@@ -47,7 +47,7 @@ void write_distance(Lines& out, const Tensor& tensor, const numeric::Distance& d
 void write_tensor_row(Lines& out, const analysis::TensorComparison& row, bool is_exact, bool is_detailed) {
   const auto& [a, b] = row.tensors;
   const Tensor shown = b.value_or(a.value_or(Tensor{}));
-  const auto form = [](const Tensor& tensor) {
+  const auto type_of = [](const Tensor& tensor) {
     return fmt::format("{}[{}]", kautopsy::name_of(tensor.dtype), fmt::join(tensor.shape, ", "));
   };
   std::string state = fmt::format("error {}{}", row.basis == analysis::Basis::statistics ? "at least " : "",
@@ -58,7 +58,7 @@ void write_tensor_row(Lines& out, const analysis::TensorComparison& row, bool is
   if (row.basis == analysis::Basis::nothing) state = "not compared";
   if (!a || !b) state = a ? "only in A" : "only in B";
   out.add("  {:<9} {}  {}{}  {}", row.is_output ? "output" : "input", shown.name,
-          a && form(*a) != form(shown) ? form(*a) + " and " : "", form(shown), state);
+          a && type_of(*a) != type_of(shown) ? type_of(*a) + " and " : "", type_of(shown), state);
   if (row.basis == analysis::Basis::hashes || !is_detailed) return;
   for (const size_t side : {0, 1}) {
     const auto& tensor = row.tensors.at(side);
@@ -75,8 +75,7 @@ void write_details(Lines& out, const analysis::Divergence& divergence,
   for (const size_t side : {1, 0}) {
     const auto& launch = divergence.launches.at(side);
     if (!launch) continue;
-    const analysis::CallSite& origin =
-        launch->forward && launch->forward->own_line ? *launch->forward : *launch->origin;
+    const analysis::CallSite& origin = launch->site();
     if (std::exchange(last_place, own_line_text(origin)) != own_line_text(origin))
       write_place(out, side == 0 ? "in A" : "in B", origin);
   }
@@ -193,14 +192,16 @@ void for_each_row(const analysis::Comparison& comparison,
 void write_comparison(Lines& out, const analysis::Comparison& comparison, bool with_launches) {
   using analysis::Divergence;
   if (with_launches) write_pairs(out, comparison);
-  out.add("kautopsy: {}", outcome_message(comparison));
+  constexpr std::array styles{Style::good, Style::good, Style::warning, Style::error};
+  out.add_styled({{Style::plain, "kautopsy: "},
+                  {styles.at(static_cast<size_t>(comparison.outcome())), outcome_message(comparison)}});
   std::span<const Divergence> doubts = comparison.doubts;
   if (!comparison.divergences.empty()) {
     const Divergence& first = comparison.divergences.front();
     write_details(out, first, comparison);
     write_few(out, "also diverges", std::span(comparison.divergences).subspan(1),
               [&](const Divergence& one) { return divergence_message(one, comparison); });
-    // Later ones say little.
+    // Doubts after the first divergence mostly follow from it.
     doubts = {doubts.begin(),
               std::ranges::find_if(doubts, [&](const Divergence& doubt) { return doubt.pair > first.pair; })};
   }

@@ -22,7 +22,7 @@ std::vector<std::string> next_commands(const analysis::Comparison& comparison);
 
 void write_comparison(Lines& out, const analysis::Comparison& comparison, bool with_launches);
 
-// Parts that the forms of output share.
+// Parts that the text, the JSON and the page share.
 std::string error_text(double error);
 std::vector<uint64_t> coordinates_of(const Tensor& tensor, uint64_t index);
 std::string element_text(const Tensor& tensor, uint64_t index);

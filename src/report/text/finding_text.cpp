@@ -1,81 +1,25 @@
 #include <algorithm>
+#include <array>
 #include <csignal>
+#include <set>
 
-#include "model/imported.h"
-#include "report/text/call_text.h"
-#include "report/text/described_text.h"
+#include "report/text/collective_text.h"
+#include "report/text/launch_text.h"
 #include "report/text/number_text.h"
 #include "report/text/phrases.h"
+#include "report/text/reported_fault_text.h"
 #include "report/text/text.h"
-#include "report/text/values.h"
 #include "report/text/verdict.h"
 #include "report/text/violation_text.h"
 
 namespace kautopsy::report {
 namespace {
 
-using analysis::ArgumentView;
 using analysis::Finding;
+using analysis::FindingGroup;
 using analysis::TaskView;
 
 constexpr size_t shown_frames = 12;
-
-std::string memory_text(const analysis::AllocationView& memory, uint64_t offset) {
-  const Allocation& allocation = memory.allocation;
-  std::string text = allocation_title(memory);
-  if (offset != 0) text += fmt::format(" + {}", offset);
-  if (memory.parent_number)
-    text += fmt::format(" at byte {} of buffer {}", allocation.offset, *memory.parent_number);
-  if (allocation.image) text += fmt::format(", {}", fmt::join(allocation.image->extent, " x "));
-  text += ", " + size_text(allocation.size);
-  return memory.origin->own_line ? text + ", allocated at " + own_line_text(*memory.origin) : text;
-}
-
-std::string pointer_text(const analysis::PointerView& view, bool in_brief) {
-  const Pointer& pointer = view.pointer;
-  if (pointer.tensor.empty())
-    return in_brief ? allocation_title(*view.memory) : memory_text(*view.memory, pointer.offset);
-  if (in_brief) return pointer.tensor;
-  return fmt::format("{}{}, {}, in {}", pointer.tensor,
-                     pointer.tensor_offset != 0 ? fmt::format(" + {}", pointer.tensor_offset) : "",
-                     size_text(pointer.tensor_size), allocation_title(*view.memory));
-}
-
-void write_inner_pointers(Lines& out, const ArgumentView& view) {
-  constexpr size_t most = 8;
-  for (const analysis::PointerView& one :
-       std::span(view.pointers).first(std::min(view.pointers.size(), most)))
-    out.add("      at byte {}: {}", one.pointer.at, pointer_text(one, false));
-  if (view.pointers.size() > most)
-    out.add("      and {}", counted(view.pointers.size() - most, "more pointer"));
-}
-
-std::string argument_text(const ArgumentView& view, bool in_brief) {
-  const Argument& argument = view.argument;
-  if (!view.pointers.empty()) {
-    if (argument.kind == ArgumentKind::memory) return pointer_text(view.pointers.front(), in_brief);
-    return fmt::format("{} with {}", size_text(argument.bytes.size()),
-                       counted(view.pointers.size(), "pointer"));
-  }
-  switch (argument.kind) {
-    case ArgumentKind::value: return value_text(view.parameter, argument.bytes);
-    case ArgumentKind::memory:
-      if (!view.memory) return "a buffer whose record is lost";
-      return in_brief ? allocation_title(*view.memory) : memory_text(*view.memory, argument.offset);
-    case ArgumentKind::null: return "null";
-    case ArgumentKind::scratch: return fmt::format("{} of scratch", size_text(argument.size));
-    case ArgumentKind::text:
-    case ArgumentKind::sampler: return argument.bytes;
-    case ArgumentKind::address:
-      return fmt::format("{:#x}{}", argument.offset, in_brief ? "" : ", in no known allocation");
-    default: return "unknown";
-  }
-}
-
-std::string type_text(const Parameter& parameter) {
-  const bool has_space = parameter.type.ends_with('*') && !parameter.space.empty();
-  return has_space ? parameter.space + " " + parameter.type : short_kernel_name(parameter.type);
-}
 
 void write_stack(Lines& out, std::string_view title, const analysis::CallSite& origin) {
   if (origin.stack.size() < 2) return;
@@ -131,106 +75,128 @@ void write_capture_line(Lines& out, const Finding& finding) {
 
 void write_numbers(Lines& out, const Finding& finding) {
   const auto& facts = finding.incident.nonfinite;
-  if (!facts || facts->tensors.empty()) return;
-  out.add("  numbers");
+  if (!facts) return;
+  if (!facts->tensors.empty()) out.add("  numbers");
   write_tensor_table(out, "    ", facts->tensors);
+  constexpr double notable_growth = 4;
+  const std::vector<Magnitude>& history = facts->history;
+  if (history.size() < 2 || history.back().largest <= notable_growth * history.front().largest) return;
+  const bool has_steps = history.back().step != 0;
+  out.add("  its largest result had grown");
+  for (const Magnitude& sample : history)
+    out.add("    {} {:<7} {:.4g}", has_steps ? "step" : "launch", has_steps ? sample.step : sample.launch,
+            sample.largest);
 }
 
-void write_note(Lines& out, const Finding& finding, const analysis::Autopsy& autopsy) {
-  std::string place = finding.origin->own_line ? " at " + own_line_text(*finding.origin) : "";
-  if (finding.incident.nonfinite && finding.culprit && !finding.culprit->call &&
-      finding.culprit->origin->own_line)
-    place = "; enqueued at " + own_line_text(*finding.culprit->origin);
-  out.add("kautopsy: note: {}{}{}", message_of(finding), place,
-          finding.count > 1 ? fmt::format(", {} times", finding.count) : "");
+void write_headline(Lines& out, Cause cause, const std::string& message) {
+  const Severity severity = severity_of(cause);
+  const bool is_note = severity == Severity::note;
+  constexpr std::array styles{Style::error, Style::warning, Style::note};
+  out.add_styled({{Style::plain, "kautopsy: "},
+                  {styles.at(static_cast<size_t>(severity)),
+                   is_note ? "note:" : fmt::format("{}: {}:", name_of(severity), kind_of(cause))},
+                  {Style::plain, " "},
+                  {is_note ? Style::plain : Style::strong, message}});
+}
+
+// "0-3, 7".
+std::string ranges_text(const std::set<uint32_t>& numbers) {
+  std::vector<std::string> parts;
+  for (auto first = numbers.begin(); first != numbers.end();) {
+    auto last = first;
+    while (std::next(last) != numbers.end() && *std::next(last) == *last + 1) ++last;
+    parts.push_back(first == last ? std::to_string(*first) : fmt::format("{}-{}", *first, *last));
+    first = std::next(last);
+  }
+  return joined(std::move(parts));
+}
+
+void write_processes(Lines& out, const FindingGroup& group, bool shows_first) {
+  std::set<const Process*> processes;
+  std::set<uint32_t> ranks;
+  std::set<uint32_t> pids;
+  for (const Finding* finding : group) {
+    const Process& process = *finding->process;
+    processes.insert(&process);
+    (process.rank ? ranks : pids).insert(process.rank.value_or(process.pid));
+  }
+  if (processes.size() < 2) return;
+  const Process& first = *group.front()->process;
+  const std::string shown = first.rank ? labelled("rank ", first.rank) : process_title(first);
+  out.add_field(
+      ranks.empty() ? "processes" : "ranks",
+      fmt::format("{}: {} processes have this{}",
+                  joined({ranges_text(ranks), labelled(ranks.empty() ? "" : "process ", ranges_text(pids))}),
+                  processes.size(), shows_first ? ", and the details are those of " + shown : ""));
+}
+
+// Many failed calls or wasted allocations are one line, and then a line for each place.
+void write_tally(Lines& out, const FindingGroup& group) {
+  constexpr size_t most = 8;
+  const Finding& first = *group.front();
+  std::vector<std::pair<std::string, uint64_t>> places;
+  uint64_t total = 0;
+  for (const Finding* finding : group) {
+    const auto memory = finding->violation ? finding->violation->memory : nullptr;
+    std::string place = at_text(memory ? memory->origin : finding->origin);
+    if (memory)
+      place += (finding->count > 1 ? ", the first of " : ", of ") + size_text(memory->allocation.size);
+    auto known = std::ranges::find(places, place, &std::pair<std::string, uint64_t>::first);
+    if (known == places.end()) known = places.insert(known, {std::move(place), 0});
+    known->second += finding->count;
+    total += finding->count;
+  }
+  const Cause cause = first.incident.cause;
+  const bool is_one_line = places.size() == 1 && !is_waste(cause);
+  write_headline(
+      out, cause,
+      is_waste(cause)
+          ? fmt::format("{} allocations were never {}", total, cause == Cause::leak ? "released" : "used")
+          : fmt::format("{}{}, {} times", message_of(first), is_one_line ? places.front().first : "", total));
+  write_processes(out, group, false);
+  if (is_one_line) return;
+  std::ranges::stable_sort(places, std::greater(), &std::pair<std::string, uint64_t>::second);
+  for (const auto& [place, count] : std::span(places).first(std::min(places.size(), most)))
+    out.add("  {:>6} {}{}", count, is_waste(cause) ? "allocated" : "called", place);
+  if (places.size() > most)
+    out.add("  `kautopsy show --json` has the other {}", counted(places.size() - most, "place"));
+}
+
+void write_note(Lines& out, const FindingGroup& group, const analysis::Autopsy& autopsy) {
+  const Finding& finding = *group.front();
+  std::string place = at_text(finding.origin);
+  if (const auto& launch = finding.culprit; launch && finding.incident.nonfinite && !launch->is_framework())
+    place = labelled("; enqueued at ", own_line_text(*launch->origin));
+  write_headline(
+      out, finding.incident.cause,
+      message_of(finding) + place + (finding.count > 1 ? fmt::format(", {} times", finding.count) : ""));
+  write_processes(out, group, true);
   out.add_block("    ", finding.incident.log);
   write_ancestors(out, finding);
   if (!finding.evidence.capture_problem.empty()) write_capture_line(out, finding);
   for (const NextStep& step : next_steps(finding, autopsy))
-    out.add("  to {}:  {}", step.purpose, step.command);
+    out.add_styled({{Style::plain, "  to " + step.purpose + ":  "}, {Style::command, step.command}});
 }
 
 }  // namespace
 
-void write_place(Lines& out, std::string_view label, const analysis::CallSite& origin) {
-  if (!origin.own_line) return;
-  out.add("  {:<9} {}", label, location_text(*origin.own_line));
-  if (!origin.source_text.empty()) out.add("  {:>9} | {}", origin.own_line->line, origin.source_text);
-}
-
-std::string process_title(const Process& process) {
-  if (is_imported(process) && process.pid == 0)
-    return process.rank ? fmt::format("rank {}", *process.rank) : "the dump";
-  return fmt::format("process {}{}", process.pid,
-                     process.rank ? fmt::format(", rank {} on {}", *process.rank, process.host) : "");
-}
-
-std::string arguments_in_brief(const TaskView& task) {
-  std::vector<std::string> parts;
-  for (const ArgumentView& argument : task.arguments) {
-    const bool is_absent_side =
-        task.task.kind == TaskKind::transfer && argument.argument.kind == ArgumentKind::null;
-    if (!is_absent_side)
-      parts.push_back(fmt::format("{}={}", argument.parameter.name, argument_text(argument, true)));
-  }
-  return fmt::format("{}", fmt::join(parts, ", "));
-}
-
-void write_task_table(Lines& out, std::span<const TaskView> tasks) {
-  constexpr size_t widest = 48;
-  size_t width = 0;
-  for (const TaskView& task : tasks) width = std::max(width, std::min(task_title(task).size(), widest));
-  for (const TaskView& task : tasks) {
-    out.add("    {:<{}}  {:<8}  {}{}", task_title(task), width, name_of(task.progress),
-            task.stream ? fmt::format("{} {}  ", stream_word(task), *task.stream) : "",
-            own_line_text(*task.origin));
-  }
-}
-
-void write_launch_details(Lines& out, const TaskView& launch) {
-  if (launch.call) {
-    write_call(out, launch);
-    return;
-  }
-  if (launch.description) {
-    write_described_launch(out, launch);
-    return;
-  }
-  const Task& task = launch.task;
-  if (!launch.symbol.empty() && short_kernel_name(launch.op) != launch.op)
-    out.add("  kernel    {}", launch.op);
-  write_place(out, launch.replayed ? "captured" : "enqueued", *launch.origin);
-  if (launch.replayed) write_place(out, "replayed", *launch.replayed);
-  if (task.graph) out.add("  graph     {}, in its replay {}", task.graph->graph, task.graph->replay);
-  if (task.launch && !(task.graph && task.global_size.empty())) out.add("  sizes     {}", sizes_text(launch));
-  const std::string process =
-      launch.process->pid != 0 ? fmt::format("; {}, thread {}", process_title(*launch.process), task.thread)
-                               : "";
-  out.add("  where     {} on {}{}", stream_name(launch), launch.device, process);
-  if (launch.arguments.empty()) return;
-  out.add("  arguments");
-  constexpr size_t widest = 32;
-  size_t name_width = 0;
-  size_t type_width = 0;
-  for (const ArgumentView& argument : launch.arguments) {
-    name_width = std::max(name_width, std::min(argument.parameter.name.size(), widest));
-    type_width = std::max(type_width, std::min(type_text(argument.parameter).size(), widest));
-  }
-  for (const ArgumentView& argument : launch.arguments) {
-    out.add("    {:<{}}  {:<{}}  {}", argument.parameter.name, name_width, type_text(argument.parameter),
-            type_width, argument_text(argument, false));
-    if (argument.argument.kind == ArgumentKind::value) write_inner_pointers(out, argument);
-  }
-}
-
 void write_finding(Lines& out, const Finding& finding, const analysis::Autopsy& autopsy) {
+  write_findings(out, {&finding}, autopsy);
+}
+
+void write_findings(Lines& out, const FindingGroup& group, const analysis::Autopsy& autopsy) {
+  const Finding& finding = *group.front();
   const Incident& incident = finding.incident;
-  if (analysis::severity_of(incident.cause) == analysis::Severity::note) {
-    write_note(out, finding, autopsy);
+  if (group.size() > 1 && analysis::is_tallied(incident.cause)) {
+    write_tally(out, group);
     return;
   }
-  out.add("kautopsy: {}: {}: {}", name_of(analysis::severity_of(incident.cause)),
-          analysis::kind_of(incident.cause), message_of(finding));
+  if (severity_of(incident.cause) == Severity::note) {
+    write_note(out, group, autopsy);
+    return;
+  }
+  write_headline(out, incident.cause, message_of(finding));
+  write_processes(out, group, true);
   if (finding.count > 1 && finding.report) out.add("  repeats   it was reported {} times", finding.count);
   if (finding.count > 1 && !finding.report && !finding.violation)
     out.add("  repeats   {} did this in all", counted(finding.count, "launch", "launches"));
@@ -243,19 +209,16 @@ void write_finding(Lines& out, const Finding& finding, const analysis::Autopsy& 
     write_report(out, finding);
   } else if (finding.mismatch) {
     write_mismatch(out, *finding.mismatch);
-  } else if (finding.culprit && finding.culprit->call) {
-    write_call(out, *finding.culprit);
+  } else if (const auto& culprit = finding.culprit) {
+    write_launch_details(out, *culprit);
     write_numbers(out, finding);
-    write_history(out, finding);
-    if (incident.signal != 0) write_stack(out, "crashed in", *finding.origin);
-    write_stack(out, "called from",
-                *(finding.culprit->forward ? finding.culprit->forward : finding.culprit->origin));
-  } else if (finding.culprit) {
-    write_launch_details(out, *finding.culprit);
-    write_numbers(out, finding);
-    write_stack(out, "enqueued from", *finding.culprit->origin);
+    // A kernel's own thread has only the driver's frames.
+    if (incident.signal != 0 && culprit->is_framework()) write_stack(out, "crashed in", *finding.origin);
+    write_stack(out, fmt::format("{} from", launch_verb(*culprit)), culprit->site());
   } else if (finding.violation) {
     write_stack(out, "called from", *finding.origin);
+    if (const auto& memory = finding.violation->memory; memory && is_waste(incident.cause))
+      write_stack(out, "allocated from", *memory->origin);
   } else {
     if (incident.cause != Cause::kernel_signal)
       write_place(out, incident.signal != 0 ? "crashed" : "reported", *finding.origin);
@@ -279,7 +242,7 @@ void write_finding(Lines& out, const Finding& finding, const analysis::Autopsy& 
   write_capture_line(out, finding);
   for (const NextStep& step : next_steps(finding, autopsy)) {
     out.add("  to {}:", step.purpose);
-    out.add("    {}", step.command);
+    out.add_styled({{Style::plain, "    "}, {Style::command, step.command}});
   }
 }
 

@@ -11,44 +11,42 @@
 
 namespace kautopsy::report {
 
+enum class Style : uint8_t { plain, strong, error, warning, note, good, command };
+
 // The one way by which text reaches the terminal, so that all of it is escaped.
 class Lines {
  public:
+  // It has colours if the stream is a terminal, unless NO_COLOR is set.
   // Without a stream, it only collects text().
-  explicit Lines(std::FILE* stream) : stream_(stream) {}
+  explicit Lines(std::FILE* stream);
   Lines(const Lines&) = delete;
   Lines& operator=(const Lines&) = delete;
   ~Lines() { flush(); }
 
   template <class... Arguments>
   void add(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
-    pending_ += printable(fmt::format(format, std::forward<Arguments>(arguments)...));
-    pending_.erase(pending_.find_last_not_of(' ') + 1);
-    pending_ += '\n';
-    if (pending_.size() > 64 * kibibyte) flush();
+    add_styled({{Style::plain, fmt::format(format, std::forward<Arguments>(arguments)...)}});
+  }
+
+  // One line. Only the caller chooses the styles, and nothing in the text can.
+  void add_styled(std::initializer_list<std::pair<Style, std::string_view>> parts);
+
+  // A labelled line below a finding's first. It is left out if it has no text.
+  void add_field(std::string_view label, std::string_view text) {
+    if (!text.empty()) add("  {:<9} {}", label, text);
   }
 
   // Text that has line breaks of its own.
-  void add_block(std::string_view indent, std::string_view text) {
-    for (size_t start = 0; start < text.size();) {
-      const size_t end = std::min(text.find('\n', start), text.size());
-      add("{}{}", indent, text.substr(start, end - start));
-      start = end + 1;
-    }
-  }
+  void add_block(std::string_view indent, std::string_view text);
 
   // In one piece, so that the reports of several ranks do not mix. A closed stream is not our failure.
-  void flush() {
-    if (stream_ == nullptr) return;
-    static_cast<void>(std::fwrite(pending_.data(), 1, pending_.size(), stream_));
-    static_cast<void>(std::fflush(stream_));
-    pending_.clear();
-  }
+  void flush();
 
   const std::string& text() const { return pending_; }
 
  private:
   std::FILE* stream_;
+  bool has_colours_;
   std::string pending_;
 };
 

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "model/imported.h"
-#include "report/text/call_text.h"
+#include "report/text/launch_text.h"
 #include "report/text/phrases.h"
 
 namespace kautopsy::report {
@@ -62,13 +62,32 @@ std::string entry_text(const analysis::AncestorView& view) {
   }
 }
 
+std::string call_entry_text(Source source, const analysis::TaskView& launch) {
+  const std::string who = title_with_line(launch);
+  switch (source) {
+    case Source::upload: return "which came from outside, and entered through " + who;
+    case Source::uninspected:
+      return "which came while operators were not inspected, and was first seen by " + who;
+    case Source::unwritten: return "in memory that no operator had written since " + who;
+    case Source::poison: return "the poison of memory that was left unwritten by " + who;
+    case Source::received: return "received through " + who;
+    case Source::unknown:
+      return fmt::format("which {}{} had saved for its backward pass", launch.operation->forward_op,
+                         at_text(launch.forward));
+    case Source::constant: return "filled in by " + who;
+    case Source::scalar: return "passed as an argument to " + who;
+    default:
+      return "made by " + who + (launch.task.step ? fmt::format(" in step {}", *launch.task.step) : "");
+  }
+}
+
 // An infinity that an operator has made is the likeliest reason.
 std::string forebear_text(const analysis::Finding& finding) {
   for (const analysis::AncestorView& view : finding.ancestors) {
     const Source source = view.ancestor.source;
-    if (view.task && view.task->call && view.ancestor.value != Special::nan && source != Source::scalar &&
-        source != Source::unknown)
-      return fmt::format(", from the {} of {}", name_of(view.ancestor.value), call_title(*view.task));
+    if (view.task && view.task->is_framework() && view.ancestor.value != Special::nan &&
+        source != Source::scalar && source != Source::unknown)
+      return fmt::format(", from the {} of {}", name_of(view.ancestor.value), title_with_line(*view.task));
   }
   return "";
 }
@@ -153,7 +172,7 @@ std::string nonfinite_message(const analysis::Finding& finding, const std::strin
 
 std::string ancestor_text(const analysis::AncestorView& view) {
   const Ancestor& ancestor = view.ancestor;
-  const bool is_call = view.task && view.task->call;
+  const bool is_call = view.task && view.task->is_framework();
   std::string entry = is_call ? call_entry_text(ancestor.source, *view.task) : entry_text(view);
   if (view.task && is_imported(*view.task->process) && ancestor.source == Source::uninspected)
     entry = "which nothing in the dump had made before " + view.task->op;
@@ -170,20 +189,17 @@ std::string ancestor_text(const analysis::AncestorView& view) {
 
 void write_tensor_table(Lines& out, std::string_view indent, std::span<const Tensor> tensors) {
   constexpr size_t widest = 32;
-  const auto type_of = [](const Tensor& tensor) {
-    return fmt::format("{}[{}]", kautopsy::name_of(tensor.dtype), fmt::join(tensor.shape, ", "));
-  };
   size_t name_width = 0;
   size_t type_width = 0;
   for (const Tensor& tensor : tensors) {
     if (!tensor.before && !tensor.after) continue;
     name_width = std::max(name_width, std::min(tensor.name.size(), widest));
-    type_width = std::max(type_width, std::min(type_of(tensor).size(), widest));
+    type_width = std::max(type_width, std::min(typed_shape_text(tensor).size(), widest));
   }
   for (const Tensor& tensor : tensors) {
     const auto add = [&](std::string_view moment, const Contents& contents) {
-      out.add("{}{:<{}}  {:<3}  {:<{}}  {}", indent, tensor.name, name_width, moment, type_of(tensor),
-              type_width, contents_text(tensor.dtype, contents));
+      out.add("{}{:<{}}  {:<3}  {:<{}}  {}", indent, tensor.name, name_width, moment,
+              typed_shape_text(tensor), type_width, contents_text(tensor.dtype, contents));
     };
     if (tensor.before && tensor.role != Role::output) add("in", *tensor.before);
     if (tensor.after) add("out", *tensor.after);
@@ -202,8 +218,8 @@ void write_consequences(Lines& out, const analysis::Finding& finding) {
   if (finding.consequence_count == 0) return;
   out.add("  it spread through");
   for (const auto& [consequence, launch] : finding.consequences) {
-    out.add("    {}: {} in {}", launch.call ? call_subject(launch) : task_title(launch),
-            amount_text(consequence.count, consequence.value), consequence.tensor);
+    out.add("    {}: {} in {}", subject_of(launch), amount_text(consequence.count, consequence.value),
+            consequence.tensor);
   }
   if (finding.consequence_count > finding.consequences.size())
     out.add("    and {}",

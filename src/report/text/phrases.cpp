@@ -15,6 +15,19 @@ std::string counted(uint64_t count, std::string_view singular, std::string_view 
   return plural.empty() ? fmt::format("{} {}s", count, singular) : fmt::format("{} {}", count, plural);
 }
 
+std::string joined(std::vector<std::string> parts, std::string_view separator) {
+  std::erase(parts, "");
+  return fmt::format("{}", fmt::join(parts, separator));
+}
+
+std::string labelled(std::string_view label, const std::string& text) {
+  return text.empty() ? "" : std::string(label) + text;
+}
+
+std::string labelled(std::string_view label, std::optional<uint64_t> number) {
+  return number ? fmt::format("{}{}", label, *number) : "";
+}
+
 std::string size_text(uint64_t bytes) {
   if (bytes < mebibyte) return counted(bytes, "byte");
   constexpr std::array units{"MiB", "GiB", "TiB", "PiB", "EiB"};
@@ -59,6 +72,11 @@ std::string_view name_of(AllocationKind kind) {
   }
 }
 
+std::string_view name_of(Phase phase) {
+  constexpr std::array names{"forward", "backward", "optimizer"};
+  return names.at(static_cast<size_t>(phase) % names.size());
+}
+
 std::string path_text(const std::filesystem::path& path) {
   std::error_code ignored;
   static const std::string here = std::filesystem::current_path(ignored).string() + "/";
@@ -68,10 +86,24 @@ std::string path_text(const std::filesystem::path& path) {
   return is_below ? text.substr(here.size()) : text;
 }
 
+std::string code_path_text(const std::string& path) {
+  for (const std::string_view folder : {"/site-packages/", "/dist-packages/"}) {
+    if (const size_t start = path.rfind(folder); start != std::string::npos) return path.substr(start + 1);
+  }
+  return path_text(path);
+}
+
+std::string through_text(const analysis::CallSite& origin) {
+  const auto& own = origin.own_line;
+  if (!own || !own->file.empty() || origin.stack.empty()) return "";
+  const std::string& binary = origin.stack.front().binary;
+  return binary == own->binary ? "" : labelled(", through ", binary.substr(binary.rfind('/') + 1));
+}
+
 std::string location_text(const analysis::Location& location) {
-  std::string place = fmt::format("{}:{}", path_text(location.file), location.line);
+  std::string place = fmt::format("{}:{}", code_path_text(location.file), location.line);
   if (location.file.empty()) {
-    place = fmt::format("{}{:#x}", location.binary.empty() ? "" : path_text(location.binary) + "+",
+    place = fmt::format("{}{:#x}", location.binary.empty() ? "" : code_path_text(location.binary) + "+",
                         location.offset.value_or(0));
   }
   constexpr size_t longest_name = 100;
@@ -84,53 +116,26 @@ std::string own_line_text(const analysis::CallSite& origin) {
   if (!origin.own_line) return "";
   analysis::Location place = *origin.own_line;
   if (!place.file.empty()) place.function.clear();
-  return location_text(place);
+  return location_text(place) + through_text(origin);
+}
+
+std::string at_text(const analysis::CallSiteRef& origin) {
+  return origin ? labelled(" at ", own_line_text(*origin)) : "";
 }
 
 std::string allocation_title(const analysis::AllocationView& memory) {
   return fmt::format("{} {}", name_of(memory.allocation.kind), memory.allocation.number);
 }
 
-std::string short_kernel_name(const std::string& name) {
-  constexpr size_t longest = 60;
-  const size_t bracket = name.find('<');
-  return name.size() > longest && bracket != std::string::npos ? name.substr(0, bracket) + "<...>" : name;
+std::string process_title(const Process& process) {
+  if (is_imported(process) && process.pid == 0)
+    return process.rank ? fmt::format("rank {}", *process.rank) : "the dump";
+  return fmt::format("process {}{}", process.pid,
+                     process.rank ? fmt::format(", rank {} on {}", *process.rank, process.host) : "");
 }
 
-std::string_view stream_word(const analysis::TaskView& task) {
-  return task.description || task.is_cuda() ? "stream" : "queue";
-}
-
-std::string sizes_text(const analysis::TaskView& launch) {
-  const Task& task = launch.task;
-  if (launch.is_cuda()) {
-    std::vector<uint64_t> grid = task.global_size;
-    for (size_t axis = 0; axis < std::min(grid.size(), task.local_size.size()); ++axis)
-      grid[axis] /= std::max<uint64_t>(task.local_size[axis], 1);
-    return fmt::format("grid {}, block {}{}", fmt::join(grid, " x "), fmt::join(task.local_size, " x "),
-                       task.scratch_size != 0 ? ", " + size_text(task.scratch_size) + " shared" : "");
-  }
-  std::string sizes = fmt::format("global {}, local ", fmt::join(task.global_size, " x "));
-  sizes +=
-      task.local_size.empty() ? "left to the driver" : fmt::format("{}", fmt::join(task.local_size, " x "));
-  if (std::ranges::any_of(task.global_offset, [](uint64_t offset) { return offset != 0; }))
-    sizes += fmt::format(", offset {}", fmt::join(task.global_offset, ", "));
-  return sizes;
-}
-
-std::string task_title(const analysis::TaskView& task) {
-  std::string op = task.symbol.empty() ? task.op : short_kernel_name(task.op);
-  if (!task.task.parent.empty()) op += " in " + task.task.parent;
-  if (const auto& place = task.task.graph; place && place->node)
-    op += fmt::format(", node {} of graph {}", *place->node, place->graph);
-  return task.task.launch ? fmt::format("launch {} ({})", *task.task.launch, op) : op;
-}
-
-std::string stream_name(const analysis::TaskView& launch) {
-  if (launch.call) return launch.device.empty() ? launch.api : launch.device;
-  if (!launch.description) return fmt::format("{} {}", stream_word(launch), launch.stream.value_or(0));
-  const TaskKey& key = launch.description->task_key;
-  return fmt::format("{}stream {}", key.device != 0 ? fmt::format("device {} ", key.device) : "", key.stream);
+std::string typed_shape_text(const Tensor& tensor) {
+  return fmt::format("{}[{}]", kautopsy::name_of(tensor.dtype), fmt::join(tensor.shape, ", "));
 }
 
 std::string shell_word(std::string_view word) {

@@ -8,9 +8,9 @@
 namespace kautopsy::report {
 namespace {
 
-std::string whole_text_of(const analysis::Finding& finding, const analysis::Autopsy& autopsy) {
+std::string whole_text_of(const analysis::FindingGroup& group, const analysis::Autopsy& autopsy) {
   Lines lines(nullptr);
-  write_finding(lines, finding, autopsy);
+  write_findings(lines, group, autopsy);
   return lines.text();
 }
 
@@ -19,7 +19,7 @@ std::string whole_text_of(const analysis::Finding& finding, const analysis::Auto
 PrintedFinding::PrintedFinding(const analysis::Finding& finding, const analysis::Autopsy& autopsy)
     : process_(finding.process),
       incident_(finding.incident.id),
-      text_("\n" + whole_text_of(finding, autopsy)) {}
+      text_("\n" + whole_text_of({&finding}, autopsy)) {}
 
 bool PrintedFinding::is(const analysis::Finding& finding) const {
   const Process& other = *finding.process;
@@ -27,9 +27,9 @@ bool PrintedFinding::is(const analysis::Finding& finding) const {
          other.start_ns == process_->start_ns;
 }
 
-void PrintedFinding::write_news(Lines& out, const analysis::Finding& finding,
+void PrintedFinding::write_news(Lines& out, const analysis::FindingGroup& group,
                                 const analysis::Autopsy& autopsy) const {
-  std::istringstream lines(whole_text_of(finding, autopsy));
+  std::istringstream lines(whole_text_of(group, autopsy));
   bool has_title = false;
   std::string heading;  // of the rows that follow, which say nothing without it
   for (std::string line; std::getline(lines, line);) {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "analysis/autopsy.h"
+#include "analysis/finding_groups.h"
 #include "report/text/lines.h"
 
 namespace kautopsy::report {
@@ -13,8 +14,8 @@ class PrintedFinding {
   PrintedFinding(const analysis::Finding& finding, const analysis::Autopsy& autopsy);
 
   bool is(const analysis::Finding& finding) const;
-  // Only the lines that the finding has gained since, such as its repeats.
-  void write_news(Lines& out, const analysis::Finding& finding, const analysis::Autopsy& autopsy) const;
+  // Only the lines that the finding has gained since, such as its repeats and other ranks. It is the first.
+  void write_news(Lines& out, const analysis::FindingGroup& group, const analysis::Autopsy& autopsy) const;
 
  private:
   std::shared_ptr<const Process> process_;

@@ -3,8 +3,7 @@
 #include <algorithm>
 
 #include "model/imported.h"
-#include "report/text/call_text.h"
-#include "report/text/described_text.h"
+#include "report/text/launch_text.h"
 #include "report/text/number_text.h"
 #include "report/text/phrases.h"
 #include "report/text/violation_text.h"
@@ -33,17 +32,21 @@ void write_overview(Lines& out, const Autopsy& autopsy) {
   }
 }
 
-void write_findings(Lines& out, const Autopsy& autopsy, Detail detail, const PrintedFinding* printed) {
+void write_all_findings(Lines& out, const Autopsy& autopsy, Detail detail, const PrintedFinding* printed) {
   size_t notes = 0;
-  for (const analysis::Finding& finding : autopsy.findings) {
-    const Cause cause = finding.incident.cause;
+  for (analysis::FindingGroup& group : analysis::group_findings(autopsy.findings)) {
+    const Cause cause = group.front()->incident.cause;
     const bool is_unasked_note =
         analysis::severity_of(cause) == Severity::note && cause != Cause::requested_capture;
     if (is_unasked_note && ++notes > notes_in_brief && detail == Detail::brief) continue;
-    if (printed != nullptr && printed->is(finding)) {
-      printed->write_news(out, finding, autopsy);
+    const auto known = std::ranges::find_if(group, [printed](const analysis::Finding* finding) {
+      return printed != nullptr && printed->is(*finding);
+    });
+    if (known == group.end()) {
+      write_findings(out, group, autopsy);
     } else {
-      write_finding(out, finding, autopsy);
+      std::iter_swap(group.begin(), known);
+      printed->write_news(out, group, autopsy);
     }
   }
   if (notes > notes_in_brief && detail == Detail::brief)
@@ -92,14 +95,16 @@ std::string verdict_without_errors(const Autopsy& autopsy) {
 
 void write_unchecked(Lines& out, std::span<const Unchecked> entries) {
   for (const Unchecked& entry : entries)
-    out.add("kautopsy: unchecked: {}{}", entry.op.empty() ? "" : entry.op + ": ", entry.reason);
+    out.add_styled({{Style::plain, "kautopsy: "},
+                    {Style::warning, "unchecked:"},
+                    {Style::plain, " " + joined({entry.op, entry.reason}, ": ")}});
 }
 
 }  // namespace
 
 void write_autopsy(Lines& out, const Autopsy& autopsy, Detail detail, const PrintedFinding* printed) {
   if (detail == Detail::full) write_overview(out, autopsy);
-  write_findings(out, autopsy, detail, printed);
+  write_all_findings(out, autopsy, detail, printed);
   for (const ProcessSummary& summary : autopsy.processes) {
     const Supervision* supervision = autopsy.supervision_of(*summary.process);
     const bool was_just_shown =
@@ -114,7 +119,9 @@ void write_autopsy(Lines& out, const Autopsy& autopsy, Detail detail, const Prin
   }
   write_suppressions(out, autopsy, detail == Detail::full);
   write_unchecked(out, autopsy.unchecked);
-  out.add("kautopsy: {}; the run is in {}", summary_of(autopsy), path_text(autopsy.folder));
+  out.add_styled({{Style::plain, "kautopsy: "},
+                  {Style::strong, summary_of(autopsy)},
+                  {Style::plain, "; the run is in " + path_text(autopsy.folder)}});
 }
 
 std::string summary_of(const Autopsy& autopsy) {
@@ -159,18 +166,7 @@ void write_in_flight(Lines& out, const ProcessSummary& summary) {
 
 void write_launches(Lines& out, const Autopsy& autopsy, analysis::Symbols& symbols) {
   const auto write_launch = [&out](const analysis::TaskView& launch) {
-    const auto& place = launch.origin->own_line;
-    if (launch.call) {
-      write_call_line(out, launch);
-    } else if (launch.description) {
-      write_described_line(out, launch);
-    } else {
-      out.add("  {:>6}  {}({})  global {}  {}  {}{}  {}", launch.task.launch.value_or(0), launch.op,
-              arguments_in_brief(launch), fmt::join(launch.task.global_size, "x"), stream_name(launch),
-              name_of(launch.progress),
-              launch.task.checked_by != 0 ? ", " + tools_text(launch.task.checked_by) : "",
-              place ? location_text(*place) : "");
-    }
+    write_launch_line(out, launch);
     write_tensor_table(out, "            ", launch.tensors);
   };
   for (const ProcessSummary& summary : autopsy.processes) {

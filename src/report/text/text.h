@@ -2,6 +2,7 @@
 
 #include "analysis/autopsy.h"
 #include "analysis/capture_view.h"
+#include "analysis/finding_groups.h"
 #include "report/text/lines.h"
 #include "report/text/printed_finding.h"
 
@@ -15,16 +16,12 @@ enum class Detail : uint8_t {
 void write_autopsy(Lines& out, const analysis::Autopsy& autopsy, Detail detail,
                    const PrintedFinding* printed = nullptr);
 void write_finding(Lines& out, const analysis::Finding& finding, const analysis::Autopsy& autopsy);
+// The first in full, and where the others were found.
+void write_findings(Lines& out, const analysis::FindingGroup& group, const analysis::Autopsy& autopsy);
 void write_in_flight(Lines& out, const analysis::ProcessSummary& summary);
 void write_launches(Lines& out, const analysis::Autopsy& autopsy, analysis::Symbols& symbols);
 void write_capture(Lines& out, const analysis::CaptureView& capture);
 
-// Parts that those share.
-void write_place(Lines& out, std::string_view label, const analysis::CallSite& origin);
-void write_launch_details(Lines& out, const analysis::TaskView& launch);
-void write_task_table(Lines& out, std::span<const analysis::TaskView> tasks);
-std::string arguments_in_brief(const analysis::TaskView& task);
-std::string process_title(const Process& process);
 // "3 launches, 1 error".
 std::string summary_of(const analysis::Autopsy& autopsy);
 std::string outcome_text(const Supervision& supervision);

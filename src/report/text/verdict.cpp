@@ -6,10 +6,11 @@
 
 #include "model/imported.h"
 #include "model/kinds.h"
-#include "report/text/call_text.h"
-#include "report/text/described_text.h"
+#include "report/text/collective_text.h"
+#include "report/text/launch_text.h"
 #include "report/text/number_text.h"
 #include "report/text/phrases.h"
+#include "report/text/reported_fault_text.h"
 #include "report/text/violation_text.h"
 
 namespace kautopsy::report {
@@ -33,9 +34,9 @@ std::string device_error_text(const Incident& incident) {
              : fmt::format("{} ({})", incident.error_name, incident.error_code);
 }
 
-// Triton and extensions launch kernels between a framework's operators, and only --cuda sees those.
+// Extensions launch kernels between a framework's operators, where the framework does not see them.
 bool may_be_between_operators(const Incident& incident) {
-  return incident.api == "torch" && incident.culprit == 0 &&
+  return runtime_named(incident.api).is_framework && incident.culprit == 0 &&
          (incident.cause == Cause::later_call || incident.cause == Cause::timeout);
 }
 
@@ -43,12 +44,11 @@ std::string subject(const Finding& finding) {
   if (const uint64_t count = finding.incident.suspect_count; may_be_between_operators(finding.incident)) {
     constexpr std::string_view other = "a kernel that no operator launched";
     if (count == 0) return std::string(other);
-    if (count == 1 && !finding.suspects.empty() && finding.suspects.front().call)
-      return fmt::format("{}, or {},", call_subject(finding.suspects.front()), other);
+    if (count == 1 && !finding.suspects.empty() && finding.suspects.front().is_framework())
+      return fmt::format("{}, or {},", subject_of(finding.suspects.front()), other);
     return fmt::format("one of {}, or {},", counted(count, "suspect"), other);
   }
-  if (finding.culprit && finding.culprit->call) return call_subject(*finding.culprit);
-  if (finding.culprit) return task_title(*finding.culprit);
+  if (finding.culprit) return subject_of(*finding.culprit);
   if (finding.incident.culprit != 0) return "a launch whose record is lost";
   if (finding.incident.suspect_count > 0)
     return fmt::format("one of {}", counted(finding.incident.suspect_count, "suspect"));
@@ -58,7 +58,7 @@ std::string subject(const Finding& finding) {
 }
 
 std::string rerun_with(const Finding& finding, const analysis::Autopsy& autopsy, std::string_view flags,
-                       std::string_view verb = "run") {
+                       std::string_view verb) {
   const Supervision* supervision = autopsy.supervision_of(*finding.process);
   if (autopsy.tools != 0) verb = "check";
   if (supervision == nullptr)
@@ -67,29 +67,16 @@ std::string rerun_with(const Finding& finding, const analysis::Autopsy& autopsy,
   return fmt::format("kautopsy {} {}{} -- {}", verb, options, flags, shell_words(supervision->command));
 }
 
-std::vector<NextStep> steps_for_cuda(const Finding& finding, const analysis::Autopsy& autopsy) {
-  if (finding.incident.suspect_count > 0 && !finding.process->synchronous)
-    return {{"settle which one it is", rerun_with(finding, autopsy, "--sync")}};
-  const analysis::TaskView* launch = finding.launch();
-  if (!finding.capture.empty())
-    return {{"run this launch alone", "kautopsy replay " + shell_word(path_text(finding.capture))}};
-  const bool is_fault = analysis::kind_of(finding.incident.cause) == "fault";
-  if (launch == nullptr || (!is_fault && !analysis::is_hang(finding.incident.cause))) return {};
-  const auto& graph = launch->task.graph;
-  if (graph && !graph->node && !finding.process->synchronous)
-    return {{"find the node", rerun_with(finding, autopsy, "--sync")}};
-  if (launch->symbol.empty()) return {};
-  std::vector<NextStep> steps;
-  if (is_fault) {
-    steps.push_back({"find the line, in a build with -lineinfo",
-                     fmt::format("compute-sanitizer --kernel-name {} {}", shell_word("kne=" + launch->symbol),
-                                 shell_words(finding.process->command))});
-  }
-  if (!graph && finding.evidence.capture_problem.empty()) {
-    steps.push_back(
-        {"capture it with its original inputs",
-         rerun_with(finding, autopsy, fmt::format("--capture {}", launch->task.launch.value_or(0)))});
-  }
+std::vector<NextStep> replay_steps(const Finding& finding, bool is_replay) {
+  if (finding.capture.empty()) return {};
+  const auto replay_with = [&](std::string_view flags) {
+    return fmt::format("kautopsy replay {}{}", flags, shell_word(path_text(finding.capture)));
+  };
+  std::vector<NextStep> steps{{"run this launch alone", replay_with(finding.violation ? "--check " : "")}};
+  if (is_replay || !finding.incident.nonfinite) return steps;
+  if (finding.runtime().has_twins) steps.push_back({"find the line", replay_with("--check ")});
+  if (finding.runtime().has_reference)
+    steps.push_back({"compare it with float64", replay_with("--reference ")});
   return steps;
 }
 
@@ -101,6 +88,16 @@ std::string_view own_doubt(const Finding& finding) {
   return std::ranges::any_of(finding.suspects, is_checked)
              ? "; a suspect ran under checks, so the fault may be kautopsy's own"
              : "";
+}
+
+bool would_capture_help(const Finding& finding, const analysis::TaskView& launch) {
+  const Cause cause = finding.incident.cause;
+  const Evidence& evidence = finding.evidence;
+  const bool has_tried = finding.runtime().captures == Captures::on_request &&
+                         (!finding.capture.empty() || !evidence.capture_problem.empty());
+  return severity_of(cause) == Severity::error && cause != Cause::open_gate && !launch.task.graph &&
+         !has_tried && !evidence.capture_has_original_inputs &&
+         (!finding.violation || shows_in_replay(finding.violation->facts));
 }
 
 }  // namespace
@@ -142,8 +139,8 @@ std::string message_of(const Finding& finding) {
                          subject(finding), timeout, finding.gate ? finding.gate->op : "signal from the host");
     case Cause::failed_call:
     case Cause::failed_build:
-      return fmt::format("{}{} failed with {}", incident.call,
-                         incident.op.empty() ? "" : " on " + incident.op, device_error_text(incident));
+      return fmt::format("{}{}{} failed with {}", incident.call, labelled(" on ", incident.op),
+                         labelled(" for parameter ", incident.parameter), device_error_text(incident));
     case Cause::nonfinite_error:
     case Cause::nonfinite_warning:
     case Cause::nonfinite_note: return nonfinite_message(finding, subject(finding));
@@ -165,44 +162,37 @@ std::string bearing_text(const analysis::Bearing& bearing) {
 }
 
 std::vector<NextStep> next_steps(const Finding& finding, const analysis::Autopsy& autopsy) {
-  std::vector<NextStep> steps;
-  if (is_imported(*finding.process)) return steps;
-  if (finding.incident.api == "cuda") return steps_for_cuda(finding, autopsy);
+  const RuntimeTraits& runtime = finding.runtime();
+  if (is_imported(*finding.process) || runtime.captures == Captures::never) return {};
   const Supervision* supervision = autopsy.supervision_of(*finding.process);
-  if (!finding.capture.empty()) {
-    steps.push_back(
-        {"run this launch alone", fmt::format("kautopsy replay {}{}", finding.violation ? "--check " : "",
-                                              shell_word(path_text(finding.capture)))});
-  }
-  if (supervision != nullptr && supervision->replay) return steps;
-  const bool is_call = finding.culprit && finding.culprit->call;
-  if (!is_call && !finding.capture.empty() && finding.incident.nonfinite)
-    steps.push_back({"find the line", "kautopsy replay --check " + shell_word(path_text(finding.capture))});
-  if (is_call && !finding.capture.empty() && finding.incident.nonfinite)
-    steps.push_back(
-        {"compare it with float64", "kautopsy replay --reference " + shell_word(path_text(finding.capture))});
-  if (is_call && finding.evidence.capture_problem.ends_with("cannot run alone")) return steps;
-  // The C API has no captures, and leaves waiting to the runtime.
-  if (finding.report || (finding.culprit && finding.culprit->description)) return steps;
+  const bool is_replay = supervision != nullptr && supervision->replay;
+  std::vector<NextStep> steps = replay_steps(finding, is_replay);
+  if (is_replay || finding.evidence.capture_problem.ends_with("cannot run alone")) return steps;
+  const auto rerun = [&](std::string purpose, std::string_view flags, std::string_view verb = "run") {
+    steps.push_back({std::move(purpose), rerun_with(finding, autopsy, flags, verb)});
+  };
+  const Incident& incident = finding.incident;
   const analysis::TaskView* launch = finding.launch();
-  const bool can_capture = analysis::severity_of(finding.incident.cause) == analysis::Severity::error &&
-                           finding.incident.cause != Cause::open_gate &&
-                           (!finding.violation || shows_in_replay(finding.violation->facts));
-  if (launch != nullptr && can_capture && !finding.evidence.capture_has_original_inputs) {
-    steps.push_back(
-        {"capture it with its original inputs",
-         rerun_with(finding, autopsy, fmt::format("--capture {}", launch->task.launch.value_or(0)))});
+  const bool has_faulted = launch != nullptr && kind_of(incident.cause) == "fault";
+  if (has_faulted && !runtime.line_finder.empty() && !launch->symbol.empty() && finding.capture.empty()) {
+    steps.push_back({fmt::format("find the line, in {}", runtime.line_finder_needs),
+                     fmt::format("{} {} {}", runtime.line_finder,
+                                 shell_word(std::string(runtime.line_finder_prefix) + launch->symbol),
+                                 shell_words(finding.process->command))});
   }
-  if (finding.incident.suspect_count > 0 && !finding.process->synchronous)
-    steps.push_back({"settle which one it is", rerun_with(finding, autopsy, "--sync")});
-  if (finding.incident.api == "torch" &&
-      finding.incident.error_name.find("CUDA_ERROR") != std::string::npos &&
-      (supervision == nullptr || std::ranges::count(supervision->options, "--cuda") == 0))
-    steps.push_back({"name the kernel", rerun_with(finding, autopsy, "--cuda")});
-  if (launch != nullptr && analysis::kind_of(finding.incident.cause) == "fault" && autopsy.tools == 0 &&
-      !launch->call)
-    steps.push_back(
-        {"find the line", rerun_with(finding, autopsy, "--only " + shell_word(launch->op), "check")});
+  if (launch != nullptr && would_capture_help(finding, *launch))
+    rerun("capture it with its original inputs",
+          fmt::format("--capture {}", launch->task.launch.value_or(0)));
+  if (!finding.process->synchronous) {
+    const bool is_whole_graph = launch != nullptr && launch->task.graph && !launch->task.graph->node;
+    if (incident.suspect_count > 0) rerun("settle which one it is", "--sync");
+    if (is_whole_graph && severity_of(incident.cause) == Severity::error) rerun("find the node", "--sync");
+  }
+  if (!incident.kernels_option.empty() &&
+      (supervision == nullptr || std::ranges::count(supervision->options, incident.kernels_option) == 0))
+    rerun("name the kernel", incident.kernels_option);
+  if (has_faulted && runtime.has_twins && autopsy.tools == 0)
+    rerun("find the line", "--only " + shell_word(launch->op), "check");
   return steps;
 }
 

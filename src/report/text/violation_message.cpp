@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include "report/text/launch_text.h"
 #include "report/text/phrases.h"
 #include "report/text/violation_text.h"
 

@@ -1,8 +1,9 @@
 #include "report/text/violation_text.h"
 
+#include "analysis/embedded_source.h"
 #include "model/kinds.h"
+#include "report/text/launch_text.h"
 #include "report/text/phrases.h"
-#include "report/text/text.h"
 
 namespace kautopsy::report {
 namespace {
@@ -11,10 +12,13 @@ std::string id_text(const std::vector<uint64_t>& id) {
   return id.size() == 1 ? std::to_string(id.front()) : fmt::format("({})", fmt::join(id, ", "));
 }
 
-void write_lines(Lines& out, std::string_view label, const std::vector<SourceLine>& lines) {
+void write_lines(Lines& out, std::string_view label, const std::vector<SourceLine>& lines,
+                 const std::optional<analysis::TaskView>& launch) {
   for (const SourceLine& line : lines) {
-    out.add("  {:<9} {}", &line == lines.data() ? label : "called at",
-            location_text({.file = line.file, .line = line.line, .function = line.function}));
+    const auto host = launch ? analysis::place_in_host(line, *launch) : std::nullopt;
+    out.add("  {:<9} {}{}", &line == lines.data() ? label : "called at",
+            location_text({.file = line.file, .line = line.line, .function = line.function}),
+            host ? " (" + location_text(*host) + ")" : "");
     if (!line.text.empty()) out.add("  {:>9} | {}", line.line, line.text);
   }
 }
@@ -27,7 +31,7 @@ std::string who_text(const BadAccess& access) {
 }
 
 void write_access(Lines& out, const BadAccess& access, const analysis::Finding& finding) {
-  write_lines(out, "at", access.lines);
+  write_lines(out, "at", access.lines, finding.culprit);
   if (access.code_offset) out.add("  at        {}+{:#x}", kernel_of(finding), *access.code_offset);
   if (access.group.empty() && access.hits == 0) return;
   const bool is_access = access.reads || access.writes;
@@ -38,21 +42,23 @@ void write_access(Lines& out, const BadAccess& access, const analysis::Finding& 
           : "");
 }
 
-void write_other_side(Lines& out, Cause cause, const analysis::ViolationView& view) {
+void write_other_side(Lines& out, const analysis::Finding& finding) {
+  const analysis::ViolationView& view = *finding.violation;
+  const Cause cause = finding.incident.cause;
   const BadAccess other = view.facts.other.value_or(BadAccess{});
   if (violation_kind(cause) == "uninitialized") {
-    write_lines(out, "read at", other.lines);
+    write_lines(out, "read at", other.lines, finding.culprit);
     if (view.other_task) write_place(out, "last set", *view.other_task->origin);
   } else if (cause == Cause::barrier_divergence) {
     out.add("  absent    {}, which {}", who_text(other),
             other.operation.empty() ? "had returned" : "was elsewhere");
-    write_lines(out, "it was at", other.lines);
+    write_lines(out, "it was at", other.lines, finding.culprit);
   } else if (violation_kind(cause) == "nonfinite") {
-    write_lines(out, "stored at", other.lines);
+    write_lines(out, "stored at", other.lines, finding.culprit);
   } else if (cause == Cause::undefined_arithmetic) {
-    write_lines(out, "used at", other.lines);
+    write_lines(out, "used at", other.lines, finding.culprit);
   } else {
-    write_lines(out, "other at", other.lines);
+    write_lines(out, "other at", other.lines, view.other_task ? view.other_task : finding.culprit);
     if (!other.group.empty()) out.add("  by        {}", who_text(other));
     if (view.other_task) write_place(out, "other", *view.other_task->origin);
   }
@@ -62,8 +68,8 @@ void write_other_side(Lines& out, Cause cause, const analysis::ViolationView& vi
 
 std::string kernel_of(const analysis::Finding& finding) {
   if (!finding.culprit) return "";
-  const auto& description = finding.culprit->description;
-  return description && !description->kernel.empty() ? description->kernel : finding.culprit->op;
+  const std::string& kernel = finding.culprit->operation->kernel;
+  return kernel.empty() ? finding.culprit->op : kernel;
 }
 
 void write_violation(Lines& out, const analysis::Finding& finding) {
@@ -71,7 +77,7 @@ void write_violation(Lines& out, const analysis::Finding& finding) {
   const analysis::ViolationView& view = *finding.violation;
   const Cause cause = finding.incident.cause;
   if (view.facts.access) write_access(out, *view.facts.access, finding);
-  if (view.facts.other || view.other_task) write_other_side(out, cause, view);
+  if (view.facts.other || view.other_task) write_other_side(out, finding);
   if (const std::string remedy = remedy_text(cause, view.facts); !remedy.empty())
     out.add("  to fix    {}", remedy);
   if (view.memory) write_place(out, "allocated", *view.memory->origin);

@@ -120,7 +120,7 @@ class CudaDriver : public PortableDriver {
 
  private:
   static std::optional<Failure> failure_of(Status status) {
-    return is_sticky(status) ? std::optional(Failure{text_of(status), status}) : std::nullopt;
+    return is_sticky(status) ? std::optional(Failure{text_of(status), status, true, "--cuda"}) : std::nullopt;
   }
 
   bool prepare() {

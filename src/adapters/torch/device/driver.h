@@ -14,7 +14,8 @@ namespace kautopsy::pytorch {
 struct Failure {
   std::string text;
   int32_t code = 0;
-  bool is_fault = true;  // else the backend only lacks the call
+  bool is_fault = true;             // else the backend only lacks the call
+  std::string_view kernels_option;  // that records this backend's kernels, if there is one
 };
 
 struct Scan {

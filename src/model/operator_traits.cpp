@@ -1,4 +1,4 @@
-#include "model/operators.h"
+#include "model/operator_traits.h"
 
 #include <algorithm>
 #include <array>

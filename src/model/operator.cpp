@@ -1,4 +1,4 @@
-#include "model/description.h"
+#include "model/operator.h"
 
 #include <fmt/core.h>
 
@@ -19,10 +19,10 @@ std::optional<uint64_t> Block::word(size_t index) const {
   return value;
 }
 
-std::vector<std::string> other_names_of(const Description& task) {
-  std::vector<std::string> names = task.op.originals;
-  for (const std::string* name : {&task.op.type, &task.kernel}) {
-    if (!name->empty() && *name != task.op.title()) names.push_back(*name);
+std::vector<std::string> other_names_of(const Operator& op) {
+  std::vector<std::string> names = op.originals;
+  for (const std::string* name : {&op.type, &op.kernel}) {
+    if (!name->empty() && *name != op.title()) names.push_back(*name);
   }
   return names;
 }
