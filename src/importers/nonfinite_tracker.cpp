@@ -326,7 +326,7 @@ DumpFinding* NonfiniteTracker::add_finding(Entry& present, Cause cause, Special 
   const Launch& launch = present.launch;
   const bool is_note = cause == Cause::nonfinite_note;
   // An operator of a graph has no module, but the same name in every step.
-  std::string place = launch.task.described != 0
+  std::string place = launch.level == OperatorLevel::device
                           ? launch.task.name
                           : fmt::format("{} {}", launch.module.value_or(""), launch.task.stack);
   if (is_note) place.clear();

@@ -4,8 +4,8 @@
 #include <mutex>
 #include <system_error>
 
-#include "probe/companion.h"
 #include "base/environment.h"
+#include "probe/companion.h"
 #include "probe/programs.h"
 #include "probe/record/recorder.h"
 #include "store/blobs.h"

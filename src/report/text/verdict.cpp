@@ -84,7 +84,7 @@ std::string_view own_doubt(const Finding& finding) {
   if (finding.culprit)
     return finding.culprit->task.checked_by != 0 ? "; it ran under checks, so the fault may be kautopsy's own"
                                                  : "";
-  const auto is_checked = [](const TaskView& suspect) { return suspect.task.checked_by != 0; };
+  const auto is_checked = [](const analysis::TaskView& suspect) { return suspect.task.checked_by != 0; };
   return std::ranges::any_of(finding.suspects, is_checked)
              ? "; a suspect ran under checks, so the fault may be kautopsy's own"
              : "";
