@@ -27,7 +27,8 @@ def pytest_addoption(parser):
 
 
 def pytest_generate_tests(metafunc):
-    has_chosen = any("tool" in mark.args[0] for mark in metafunc.definition.iter_markers("parametrize"))
+    chosen = [mark.args[0] for mark in metafunc.definition.iter_markers("parametrize")]
+    has_chosen = any("tool" in ([names] if isinstance(names, str) else names) for names in chosen)
     if "tool" in metafunc.fixturenames and not has_chosen:
         marked = metafunc.definition.get_closest_marker
         everywhere = marked("driver_matters") or (

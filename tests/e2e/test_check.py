@@ -226,7 +226,10 @@ def test_twins_are_shared_between_processes_within_the_caches_limit(tool):
     command = [tool.command, "check", "--", tool.scenarios, "one_launch"]
     racing = [tool.start(*command) for _ in range(3)]
     assert all(f"1 checked by {ALL}, no fault found;" in one.communicate()[1] for one in racing)
-    ((name, size),) = cached_answers(tool).items()
+    # The twin, and the outcomes of its trials in the driver's compiler.
+    answers = cached_answers(tool)
+    name = max(answers, key=answers.get)
+    assert len(answers) == 3
     entry = tool.scratch / "cache/kautopsy/answers" / name
     inode = entry.stat().st_ino
     tool.check_scenario("one_launch", flags="--instrument-limit 1ms").assert_clean()
@@ -237,7 +240,7 @@ def test_twins_are_shared_between_processes_within_the_caches_limit(tool):
     entry.write_bytes(b"x" * 2**20)
     stale = entry.rename(entry.with_name("0" * 32))
     tool.check_scenario("one_launch", flags="--cache-limit 1M").assert_clean()
-    assert (cached_answers(tool), stale.exists()) == ({name: size}, False)
+    assert (cached_answers(tool), stale.exists()) == (answers, False)
 
 
 @pytest.mark.once
