@@ -184,6 +184,15 @@ kernel void all_store_the_same_halves(global half* out, int n) {
   vstore_half3_rtz((float3)(n, 0.3f, 0.7f), 0, out);  // warning: race
 }
 
+kernel void all_raise_one_flag(global int* a) {
+  local int found;
+  if (L == 0) found = 0;
+  LOCAL;
+  if (L % 2 == 1) found = 1;  // warning: race
+  LOCAL;
+  a[L] = found;
+}
+
 kernel void groups_add_by_exchange(global int* a) {
   int seen;
   do {

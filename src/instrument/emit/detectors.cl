@@ -6,9 +6,9 @@
 // For the slow paths that only the kernel calls, and that every large one has. Before release 7, PoCL inlines a kernel
 // into two launchers, and so compiles it three times. LLVM does not inline what calls such a function.
 #if defined(KAUTOPSY_POCL_CPU) && KAUTOPSY_DRIVER_RELEASE < 7
-#define KAUTOPSY_SLOW_ENTRY KAUTOPSY_SLOW __attribute__((returns_twice))
+#define KAUTOPSY_ENTRY __attribute__((returns_twice))
 #else
-#define KAUTOPSY_SLOW_ENTRY KAUTOPSY_SLOW
+#define KAUTOPSY_ENTRY
 #endif
 
 // The last group may be smaller than the others.

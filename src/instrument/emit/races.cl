@@ -51,7 +51,7 @@ KAUTOPSY_QUICK ulong kautopsy_tick(KAUTOPSY_SLOT_PARAMETERS, ulong time, bool is
   return time;
 }
 
-KAUTOPSY_SLOW_ENTRY void kautopsy_leave_footprint(__global uchar* report, ulong at, long offset, ulong size, ulong grain, ulong touch) {
+KAUTOPSY_SLOW KAUTOPSY_ENTRY void kautopsy_leave_footprint(__global uchar* report, ulong at, long offset, ulong size, ulong grain, ulong touch) {
   KAUTOPSY_STAY_APART();
   const ulong first = at + (offset >> (63 - clz(grain)));
   for (ulong bit = first; bit < first + size / grain; ++bit) {
@@ -75,7 +75,7 @@ KAUTOPSY_SLOW_ENTRY void kautopsy_leave_footprint(__global uchar* report, ulong 
   ((SPACE ulong*)base)[((offset >> KAUTOPSY_LOG(grain)) + (index)) * KAUTOPSY_COUNT_OF(kinds) + KAUTOPSY_COUNT_OF(kinds & ((kind) - 1))]
 #define KAUTOPSY_EACH_GRAIN for (long index = 0; index < (long)(size >> KAUTOPSY_LOG(grain)); ++index)
 
-#define KAUTOPSY_CELL_FUNCTIONS(NAME, SPACE, DATA)                                                                               \
+#define KAUTOPSY_CELL_FUNCTIONS(NAME, SPACE, DATA, SLOW)                                                                         \
   KAUTOPSY_QUICK bool kautopsy_has_rival_##NAME(KAUTOPSY_CELL_PARAMETERS(SPACE)) {                                               \
     bool found = false;                                                                                                          \
     KAUTOPSY_EACH_GRAIN {                                                                                                        \
@@ -122,14 +122,14 @@ KAUTOPSY_SLOW_ENTRY void kautopsy_leave_footprint(__global uchar* report, ulong 
   }                                                                                                                              \
                                                                                                                                  \
   /* One lane's value may have prevailed and another's cell. This gives the cell to one whose value did. */                      \
-  KAUTOPSY_SLOW void kautopsy_reclaim_##NAME(KAUTOPSY_CELL_PARAMETERS(SPACE), DATA uchar* data, __private uchar* value) {        \
+  SLOW void kautopsy_reclaim_##NAME(KAUTOPSY_CELL_PARAMETERS(SPACE), DATA uchar* data, __private uchar* value) {                 \
     KAUTOPSY_STAY_APART();                                                                                                       \
     KAUTOPSY_EACH_GRAIN {                                                                                                        \
       if (kautopsy_holds_##NAME(data + offset, value, index, grain)) KAUTOPSY_CELL(volatile SPACE, index, KAUTOPSY_WRITE) = me;  \
     }                                                                                                                            \
   }                                                                                                                              \
                                                                                                                                  \
-  KAUTOPSY_SLOW_ENTRY void kautopsy_judge_##NAME(KAUTOPSY_SLOT_PARAMETERS, KAUTOPSY_CELL_PARAMETERS(SPACE), ulong object,        \
+  SLOW KAUTOPSY_ENTRY void kautopsy_judge_##NAME(KAUTOPSY_SLOT_PARAMETERS, KAUTOPSY_CELL_PARAMETERS(SPACE), ulong object,        \
                                                  DATA uchar* data, __private uchar* value, bool acquires, bool has_written,      \
                                                  uint lane, uint lanes) {                                                        \
     KAUTOPSY_STAY_APART();                                                                                                       \
@@ -161,7 +161,7 @@ KAUTOPSY_SLOW_ENTRY void kautopsy_leave_footprint(__global uchar* report, ulong 
     }                                                                                                                            \
   }
 
-KAUTOPSY_CELL_FUNCTIONS(local, KAUTOPSY_ARENA, __local)
-KAUTOPSY_CELL_FUNCTIONS(global, __global, __global)
+KAUTOPSY_CELL_FUNCTIONS(local, KAUTOPSY_ARENA, __local, KAUTOPSY_SLOW_ON_LOCAL)
+KAUTOPSY_CELL_FUNCTIONS(global, __global, __global, KAUTOPSY_SLOW)
 
 #endif

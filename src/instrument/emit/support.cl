@@ -17,7 +17,10 @@ enum { KAUTOPSY_BAN_ON_WRITES = 1, KAUTOPSY_BAN_ON_READS };
 #define KAUTOPSY_STATIC
 #endif
 
-#define KAUTOPSY_SLOW KAUTOPSY_STATIC __attribute__((noinline, cold))
+// A function that takes a pointer to local memory must not be static. LLVM could then put a kernel's local variable in
+// the parameter's place, and PoCL 3 gives each group its own variable only in the kernel's body.
+#define KAUTOPSY_SLOW_ON_LOCAL __attribute__((noinline, cold))
+#define KAUTOPSY_SLOW KAUTOPSY_STATIC KAUTOPSY_SLOW_ON_LOCAL
 
 // Begins a slow path. PoCL 7 ignores `noinline`, and then takes over ten times as long on a large twin. LLVM does not
 // inline a function whose frame has an unknown size.

@@ -45,7 +45,7 @@ KAUTOPSY_QUICK bool kautopsy_is_unanimous(KAUTOPSY_SLOT_PARAMETERS, volatile KAU
 }
 
 // A group goes on from different barriers, but ends rather than make a call that some of it misses.
-KAUTOPSY_SLOW uint kautopsy_count_votes(KAUTOPSY_SLOT_PARAMETERS, volatile KAUTOPSY_ARENA uint* ballots, uint members) {
+KAUTOPSY_SLOW_ON_LOCAL uint kautopsy_count_votes(KAUTOPSY_SLOT_PARAMETERS, volatile KAUTOPSY_ARENA uint* ballots, uint members) {
   KAUTOPSY_STAY_APART();
   uint first = members;
   uint meetings = 0;
