@@ -151,6 +151,26 @@ bool has_failed(const Autopsy& autopsy) {
          (autopsy.supervisions.empty() && autopsy.count(Severity::error) > 0);
 }
 
+bool may_have_made_infinity(const Finding& error) {
+  const auto& facts = error.incident.nonfinite;
+  if (!facts || facts->value != Special::nan || facts->source == Source::overflow) return true;
+  return std::ranges::any_of(facts->tensors, [](const Tensor& tensor) {
+    const Statistics statistics = tensor.after.value_or(Contents{}).statistics.value_or(Statistics{});
+    return statistics.posinf + statistics.neginf > 0;
+  });
+}
+
+// The finding may be about what an operator has computed from the delivery.
+bool has_received_nan(const Nonfinite& facts) {
+  bool has_delivery = false;
+  for (const Ancestor& ancestor : facts.ancestors) {
+    if (ancestor.source != Source::received) continue;
+    if (ancestor.value == Special::nan) return true;
+    has_delivery = true;
+  }
+  return !has_delivery && facts.value == Special::nan;
+}
+
 }  // namespace
 
 void explain_collectives(const store::RunDirectory& run, Symbols& symbols, Autopsy& autopsy) {
@@ -185,13 +205,18 @@ void explain_collectives(const store::RunDirectory& run, Symbols& symbols, Autop
 }
 
 void credit_senders(Autopsy& autopsy) {
-  const auto is_made = [](const Finding& finding) {
-    return finding.incident.cause == Cause::nonfinite_error;
-  };
-  if (std::ranges::none_of(autopsy.findings, is_made)) return;
+  bool has_error = false;
+  bool has_infinite_error = false;
+  for (const Finding& finding : autopsy.findings) {
+    if (finding.incident.cause != Cause::nonfinite_error) continue;
+    has_error = true;
+    has_infinite_error = has_infinite_error || may_have_made_infinity(finding);
+  }
   for (Finding& finding : autopsy.findings) {
     const auto& facts = finding.incident.nonfinite;
-    if (facts && facts->source == Source::received)
+    // An infinity can turn into a NaN on its way, but a NaN into nothing else.
+    if (facts && facts->source == Source::received &&
+        (has_received_nan(*facts) ? has_error : has_infinite_error))
       finding.incident.cause = nonfinite::judge_received(nonfinite::Sender::accused);
   }
 }

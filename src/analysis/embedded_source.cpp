@@ -19,13 +19,13 @@ constexpr size_t max_anchors = 1000;
 constexpr size_t max_files_beside = 200;
 constexpr uint64_t max_searched_size = 2 * mebibyte;
 
-// A text without what a string literal adds or changes: quotes, escapes and white space.
+// A text without what a string literal or a format adds or changes: quotes, escapes and white space.
 struct BareText {
   explicit BareText(std::string_view text) {
     for (size_t at = 0; at < text.size(); ++at) {
       const char c = text[at];
       const bool is_escaped_space = at > 0 && text[at - 1] == '\\' && (c == 'n' || c == 'r' || c == 't');
-      if (is_escaped_space || c == '\\' || c == '"' || c == '\'' ||
+      if (is_escaped_space || std::string_view("\\\"'{}%").find(c) != std::string_view::npos ||
           std::isspace(static_cast<unsigned char>(c)) != 0)
         continue;
       characters += c;
@@ -39,17 +39,24 @@ struct BareText {
   std::vector<uint32_t> offsets;  // of each, in the text
 };
 
+// A line that a format has filled in differs from the host's, but what leads up to it may not.
+enum class Anchor : uint8_t { at_column, before_line };
+
 // Keeps the place where the host's text and the kernel's agree furthest around one position in the kernel.
 class Search {
  public:
-  Search(const ProgramSource::Line& found, const SourceLine& line)
+  Search(const ProgramSource::Line& found, const SourceLine& line, Anchor anchor)
       : kernel_(found.source), heading_(line.function + "(") {
     const std::string_view text = found.lines[found.index];
     const size_t start = text.data() - found.source.data();
     const size_t end = kernel_.index_at(start + text.size());
     position_ = kernel_.index_at(start + std::max<uint32_t>(line.column, 1) - 1);
-    if (position_ >= end) position_ = kernel_.index_at(start);
-    anchor_ = kernel_.characters.substr(position_, std::min(anchor_size, end - position_));
+    if (position_ >= end || anchor == Anchor::before_line) position_ = kernel_.index_at(start);
+    if (position_ >= end) return;
+    if (anchor == Anchor::before_line) position_in_anchor_ = std::min(anchor_size, position_);
+    anchor_ = kernel_.characters.substr(
+        position_ - position_in_anchor_,
+        anchor == Anchor::before_line ? position_in_anchor_ + 1 : std::min(anchor_size, end - position_));
   }
 
   void add_file(const std::string& path, uint64_t run_start_ns) {
@@ -69,15 +76,16 @@ class Search {
  private:
   void add_text(const std::string& path, std::string_view text) {
     const BareText host(text);
-    size_t at = host.characters.find(anchor_);
-    for (size_t count = 0; at != std::string::npos && count < max_anchors; ++count) {
+    size_t found = host.characters.find(anchor_);
+    for (size_t count = 0; found != std::string::npos && count < max_anchors; ++count) {
+      const size_t at = found + position_in_anchor_;
       const size_t size = agreement_at(host.characters, at);
       is_tie_ = size == best_size_ || (is_tie_ && size < best_size_);
       if (size > best_size_) {
         best_size_ = size;
         best_ = {path, static_cast<uint32_t>(split_lines(text.substr(0, host.offsets[at] + 1)).size())};
       }
-      at = host.characters.find(anchor_, at + 1);
+      found = host.characters.find(anchor_, found + 1);
     }
   }
 
@@ -100,6 +108,7 @@ class Search {
   std::string heading_;
   size_t position_ = 0;
   std::string anchor_;
+  size_t position_in_anchor_ = 0;
   std::set<std::string> seen_;
   Location best_;
   size_t best_size_ = 0;
@@ -121,17 +130,24 @@ std::vector<std::string> sources_beside(const store::Path& file) {
 
 }  // namespace
 
-std::optional<Location> place_in_host(const SourceLine& line, const TaskView& launch) {
+std::optional<PlaceInHost> place_in_host(const SourceLine& line, const TaskView& launch) {
   if (!line.file.starts_with("<source") || !launch.source) return std::nullopt;
   const auto found = launch.source->find_line(line.line, line.text);
   if (!found) return std::nullopt;
-  Search search(*found, line);
   const uint64_t start_ns = launch.process->start_ns;
-  for (const Location& frame : launch.origin->stack) search.add_file(frame.file, start_ns);
-  if (const auto& own = launch.origin->own_line; own && own->line != 0 && !search.has_match()) {
-    for (const std::string& file : sources_beside(own->file)) search.add_file(file, start_ns);
+  for (const Anchor anchor : {Anchor::at_column, Anchor::before_line}) {
+    Search search(*found, line, anchor);
+    for (const Location& frame : launch.origin->stack) search.add_file(frame.file, start_ns);
+    if (!search.has_match()) continue;
+    const std::optional<Location> place = search.result();
+    return place ? std::optional(PlaceInHost{*place, true}) : std::nullopt;
   }
-  return search.result();
+  const auto& own = launch.origin->own_line;
+  if (!own || own->line == 0) return std::nullopt;
+  Search search(*found, line, Anchor::at_column);
+  for (const std::string& file : sources_beside(own->file)) search.add_file(file, start_ns);
+  const std::optional<Location> place = search.result();
+  return place ? std::optional(PlaceInHost{*place, false}) : std::nullopt;
 }
 
 }  // namespace kautopsy::analysis

@@ -9,8 +9,13 @@ namespace {
 
 std::string site_key(const CallSite& site) {
   const Location line = site.own_line.value_or(Location{});
-  return fmt::format("{} {} {} {} {}\n", line.file, line.line, line.binary,
-                     line.line != 0 ? 0 : line.offset.value_or(0), site.module.value_or(""));
+  std::string key = fmt::format("{} {} {} {} {}\n", line.file, line.line, line.binary,
+                                line.line != 0 ? 0 : line.offset.value_or(0), site.module.value_or(""));
+  // One helper function may serve different bugs.
+  for (const Location& frame : site.stack) {
+    if (frame.line != 0) key += fmt::format("{} {}\n", frame.file, frame.line);
+  }
+  return key;
 }
 
 std::string task_key(const TaskView& task) {
@@ -32,6 +37,10 @@ std::string bug_key(const Finding& finding) {
   if (const auto& facts = incident.nonfinite)
     key += fmt::format("{} {} {}\n", static_cast<int>(facts->value), static_cast<int>(facts->source),
                        facts->tensor);
+  for (const auto& [ancestor, task, memory] : finding.ancestors) {
+    key += fmt::format("{} {} {} {}\n", ancestor.tensor, static_cast<int>(ancestor.value),
+                       static_cast<int>(ancestor.source), task ? task_key(*task) : "");
+  }
   if (const auto& violation = finding.violation) {
     key += fmt::format("{} {}\n", violation->facts.object.name,
                        violation->facts.access.value_or(BadAccess{}).code_offset.value_or(0));

@@ -124,7 +124,7 @@ class Export {
     for (const std::string& problem : walk_.damage) say("{}", problem);
     if (walk_.has_gaps) say("not everything in this run was inspected; `kautopsy show` says what and why");
     if (walk_.inspected_launches == 0) {
-      throw InputError(fmt::format("{} has no inspected launch; record with `kautopsy run {}`",
+      throw InputError(fmt::format("{} has no launch whose numbers were kept; record with `kautopsy run {}`",
                                    opened_.shown_path().string(), recording_flag));
     }
     for (const std::string& sentence : walk_.unmatched()) say("{}", sentence);

@@ -249,7 +249,10 @@ void NonfiniteTracker::judge(Entry& present) {
       .flow = present.traits.flow,
       .is_exchange = launch.peers.has_value(),
       .lacks_inputs = launch.lacks_inputs || present.has_unseen_input,
-      .has_signalled = !launch.overflows.empty()};
+      .has_signalled = !launch.overflows.empty(),
+      .is_in_optimizer = launch.phase == Phase::optimizer};
+  const bool was_finite = launch.type.ends_with('_') && !circumstances.lacks_inputs &&
+                          !launch.tensors.empty() && nonfinite_in(launch.tensors.front()) == 0;
   for (const Special value : specials) {
     const std::optional<size_t> output = present.output[value];
     if (!output) continue;
@@ -264,7 +267,7 @@ void NonfiniteTracker::judge(Entry& present) {
            origin.error != nullptr ? nonfinite::Standing::accused : nonfinite::Standing::innocent,
            !tensor && origin.source == Source::scalar, is_in_place});
     }
-    carry_out(present, value, nonfinite::judge({value, inputs, circumstances}));
+    carry_out(present, value, nonfinite::judge({value, inputs, circumstances, std::nullopt, was_finite}));
   }
   if (present.error == nullptr && circumstances.has_signalled) {
     present.error =

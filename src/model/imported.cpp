@@ -35,6 +35,8 @@ std::optional<EntryName> parse_entry_name(std::string_view name) {
   if (direction != "forward" && direction != "backward" && !entry.has_parameter_gradients)
     return std::nullopt;
   entry.phase = direction == "forward" ? Phase::forward : Phase::backward;
+  // As in Aten.div.Tensor, whose last part is the overload.
+  if (entry.kind == "Aten" && name.find('.') != std::string_view::npos) take_last_part(name);
   entry.type = take_last_part(name);
   if (entry.is_module) entry.module = name;
   return entry.type.empty() ? std::nullopt : std::optional(entry);

@@ -37,6 +37,10 @@ bool only_moves(const Case& evidence) {
   return evidence.launch.flow != Flow::computes && evidence.launch.flow != Flow::opaque;
 }
 
+bool spoils_a_weight(const Case& evidence) {
+  return evidence.launch.is_in_optimizer && evidence.was_finite && !evidence.launch.is_exchange;
+}
+
 Source how_it_was_made(const Case& evidence) {
   if (same_input(evidence)) return Source::spread;
   return evidence.launch.lacks_inputs ? Source::uninspected : Source::computed;
@@ -119,8 +123,7 @@ Ruling passed_on(const Case& evidence) {
 
 Ruling follows_an_expected_overflow(const Case& evidence) {
   // A step that should have been skipped spoils the weights.
-  if (evidence.launch.is_in_optimizer && evidence.was_finite && !evidence.launch.is_exchange)
-    return std::nullopt;
+  if (spoils_a_weight(evidence)) return std::nullopt;
   return inherited(evidence, input_where(evidence, [](const Input& input) {
                      return input.standing == Standing::excused;
                    }));
@@ -143,6 +146,15 @@ Ruling garbage_in_place(const Case& evidence) {
     return input.is_in_place && is_garbage(input.source) && input.source != Source::poison;
   };
   return inherited(evidence, input_where(evidence, is_it), Cause::nonfinite_note);
+}
+
+// A weight is no mask. What another process has sent is that one's fault.
+Ruling infinity_in_a_weight(const Case& evidence) {
+  const auto is_received = [](const Input& input) { return input.source == Source::received; };
+  if (evidence.value == Special::nan || evidence.launch.flow != Flow::computes ||
+      !spoils_a_weight(evidence) || input_where(evidence, is_received))
+    return std::nullopt;
+  return error_of(evidence);
 }
 
 Ruling inherited_infinity(const Case& evidence) {
@@ -207,6 +219,7 @@ constexpr std::array rules{
     follows_an_expected_overflow,
     delivered_by_exchange,
     garbage_in_place,
+    infinity_in_a_weight,
     inherited_infinity,
     negative_infinity,
     follows_a_delivery,

@@ -238,6 +238,16 @@ def test_the_first_nan_is_one_error_and_masks_and_fresh_memory_are_none(cli):
     cli.imported(write_msprobe(cli.cwd / "before", before)).assert_clean()
 
 
+def test_an_aten_entry_is_judged_by_its_operator_and_not_its_overload(cli):
+    entries = {
+        "Aten.full.default.0.forward": entry([], [[-INF]]),
+        "Aten.neg.default.0.forward": entry([[-INF]], [[INF]]),
+        "Aten.div.Tensor.0.forward": entry([[0, 1], [0, 1]], [[NAN, 1]]),
+    }
+    run = cli.imported(write_msprobe(cli.cwd / "dump", entries))
+    assert run.error["op"] == "Aten.div.Tensor.0.forward"
+
+
 def test_a_backward_entry_has_the_line_and_module_of_its_forward_call(cli):
     forward, backward = "Torch.sqrt.3.forward", "Torch.sqrt.3.backward"
     data = {

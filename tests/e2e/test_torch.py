@@ -309,6 +309,22 @@ def test_the_rank_where_a_nan_began_is_blamed(torch):
     ]
 
 
+def test_a_nan_on_one_rank_does_not_explain_an_infinity_from_a_sum(torch):
+    script = torch.cwd / "two_bugs.py"
+    script.write_text("""import torch, torch.distributed as dist
+dist.init_process_group("gloo")
+torch.tensor(-1.0 if dist.get_rank() == 1 else 1.0).sqrt()
+large = torch.full((4,), 3e38)
+dist.all_reduce(large)
+large - large
+""")
+    run = torch.run(*torchrun(torch), script, flags="--nonfinite", launches=False)
+    assert (run.error["rank"], run.error["op"]) == (1, "aten::sqrt")
+    assert [one["severity"] for one in run.report["findings"] if one["source"] == "received"] == [
+        "warning"
+    ] * 4
+
+
 def test_the_rank_that_is_missing_from_a_collective_is_found(torch):
     run = torch.run(
         *torchrun(torch), PROGRAMS / "scenes.py", "ranks", "absent", flags="--timeout 4", launches=False

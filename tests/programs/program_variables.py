@@ -1,4 +1,4 @@
-"""Three kernels share the variables of their program. The argument is the index that one of them writes at."""
+"""Three kernels share the variables of their program. One of them writes at the index that is given."""
 
 import sys
 

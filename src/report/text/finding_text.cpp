@@ -111,6 +111,21 @@ std::string ranges_text(const std::set<uint32_t>& numbers) {
   return joined(std::move(parts));
 }
 
+std::string short_title(const Process& process) {
+  return process.rank ? labelled("rank ", process.rank) : process_title(process);
+}
+
+// Ranks need not run in step, so the finding that came first may not be the earliest in training.
+void write_earliest_step(Lines& out, const FindingGroup& group) {
+  const auto step_of = [](const Finding* finding) {
+    return finding->culprit ? finding->culprit->task.step.value_or(UINT64_MAX) : UINT64_MAX;
+  };
+  const Finding* earliest = std::ranges::min(group, {}, step_of);
+  if (step_of(earliest) < step_of(group.front()))
+    out.add_field("earliest",
+                  fmt::format("step {}, on {}", step_of(earliest), short_title(*earliest->process)));
+}
+
 void write_processes(Lines& out, const FindingGroup& group, bool shows_first) {
   std::set<const Process*> processes;
   std::set<uint32_t> ranks;
@@ -121,13 +136,13 @@ void write_processes(Lines& out, const FindingGroup& group, bool shows_first) {
     (process.rank ? ranks : pids).insert(process.rank.value_or(process.pid));
   }
   if (processes.size() < 2) return;
-  const Process& first = *group.front()->process;
-  const std::string shown = first.rank ? labelled("rank ", first.rank) : process_title(first);
+  const std::string shown = short_title(*group.front()->process);
   out.add_field(
       ranks.empty() ? "processes" : "ranks",
       fmt::format("{}: {} processes have this{}",
                   joined({ranges_text(ranks), labelled(ranks.empty() ? "" : "process ", ranges_text(pids))}),
                   processes.size(), shows_first ? ", and the details are those of " + shown : ""));
+  if (shows_first) write_earliest_step(out, group);
 }
 
 // Many failed calls or wasted allocations are one line, and then a line for each place.
@@ -157,7 +172,7 @@ void write_tally(Lines& out, const FindingGroup& group) {
   if (is_one_line) return;
   std::ranges::stable_sort(places, std::greater(), &std::pair<std::string, uint64_t>::second);
   for (const auto& [place, count] : std::span(places).first(std::min(places.size(), most)))
-    out.add("  {:>6} {}{}", count, is_waste(cause) ? "allocated" : "called", place);
+    out.add("    {}{}", counted(count, is_waste(cause) ? "allocation" : "call"), place);
   if (places.size() > most)
     out.add("  `kautopsy show --json` has the other {}", counted(places.size() - most, "place"));
 }

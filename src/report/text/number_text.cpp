@@ -85,9 +85,13 @@ std::string call_entry_text(Source source, const analysis::TaskView& launch) {
 std::string forebear_text(const analysis::Finding& finding) {
   for (const analysis::AncestorView& view : finding.ancestors) {
     const Source source = view.ancestor.source;
-    if (view.task && view.task->is_framework() && view.ancestor.value != Special::nan &&
-        source != Source::scalar && source != Source::unknown)
-      return fmt::format(", from the {} of {}", name_of(view.ancestor.value), title_with_line(*view.task));
+    if (!view.task || !view.task->is_framework() || view.ancestor.value == Special::nan ||
+        source == Source::scalar || source == Source::unknown)
+      continue;
+    // That task has only been the first to see it.
+    if (source == Source::uninspected)
+      return fmt::format(", from the {} that {} held", name_of(view.ancestor.value), view.ancestor.tensor);
+    return fmt::format(", from the {} of {}", name_of(view.ancestor.value), title_with_line(*view.task));
   }
   return "";
 }
@@ -147,7 +151,11 @@ std::string nonfinite_message(const analysis::Finding& finding, const std::strin
   const std::string what = fmt::format("{} {}", name_of(facts.value), extent_text(facts));
   if (facts.was_in_input) return fmt::format("{} was given {}", subject, what);
   switch (facts.source) {
-    case Source::constant: return fmt::format("{} stored {}; its source has that constant", subject, what);
+    case Source::constant: {
+      const bool has_source = !finding.culprit || finding.culprit->is_kernel();
+      return fmt::format("{} stored {}; {}", subject, what,
+                         has_source ? "its source has that constant" : "it fills in that constant");
+    }
     case Source::scalar: return fmt::format("{} stored {}; an argument has that value", subject, what);
     case Source::reinterpreted:
       return fmt::format("{} stored {}; it writes the bits of another type there", subject, what);
@@ -198,8 +206,10 @@ void write_tensor_table(Lines& out, std::string_view indent, std::span<const Ten
   }
   for (const Tensor& tensor : tensors) {
     const auto add = [&](std::string_view moment, const Contents& contents) {
+      std::string text = contents_text(tensor.dtype, contents);
+      if (text.empty() && contents.statistics && contents.statistics->count > 0) text = "finite";
       out.add("{}{:<{}}  {:<3}  {:<{}}  {}", indent, tensor.name, name_width, moment,
-              typed_shape_text(tensor), type_width, contents_text(tensor.dtype, contents));
+              typed_shape_text(tensor), type_width, text);
     };
     if (tensor.before && tensor.role != Role::output) add("in", *tensor.before);
     if (tensor.after) add("out", *tensor.after);
@@ -222,8 +232,7 @@ void write_consequences(Lines& out, const analysis::Finding& finding) {
             consequence.tensor);
   }
   if (finding.consequence_count > finding.consequences.size())
-    out.add("    and {}",
-            counted(finding.consequence_count - finding.consequences.size(), "more launch", "more launches"));
+    out.add("    {} launches in all", finding.consequence_count);
 }
 
 }  // namespace kautopsy::report

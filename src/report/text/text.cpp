@@ -62,7 +62,7 @@ bool has_error(const Autopsy& autopsy, const ProcessSummary& summary) {
 
 std::string_view trouble_of(CaptureReason reason) {
   if (reason == CaptureReason::violation) return "bad access";
-  if (reason == CaptureReason::nonfinite) return "non-finite result";
+  if (reason == CaptureReason::nonfinite) return "error about a non-finite result";
   return reason == CaptureReason::fault ? "fault" : "hang";
 }
 

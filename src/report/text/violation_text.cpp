@@ -18,7 +18,9 @@ void write_lines(Lines& out, std::string_view label, const std::vector<SourceLin
     const auto host = launch ? analysis::place_in_host(line, *launch) : std::nullopt;
     out.add("  {:<9} {}{}", &line == lines.data() ? label : "called at",
             location_text({.file = line.file, .line = line.line, .function = line.function}),
-            host ? " (" + location_text(*host) + ")" : "");
+            host ? fmt::format(" ({}{})", host->is_on_stack ? "" : "the same text is at ",
+                               location_text(host->location))
+                 : "");
     if (!line.text.empty()) out.add("  {:>9} | {}", line.line, line.text);
   }
 }
