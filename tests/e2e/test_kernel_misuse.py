@@ -64,7 +64,31 @@ def test_a_copy_needs_equal_arguments_and_a_wait(tool):
     assert "with a source that differs" in finding_in(run, "own_source")["message"]
     assert "with a stride that differs" in finding_in(run, "own_stride")["message"]
     assert finding_in(run, "never_waits")["circumstance"] == "unawaited-copy"
-    assert f"double_buffers {'4 ' * 8}0" in run.out
+    assert f"double_buffers {'4 ' * 8}0" in run.out and f"source_is_short {'3 ' * 8}0" in run.out
+    assert finding_in(run, "copies_on_without_waiting")["circumstance"] == "pending-copy"
+
+
+@pytest.mark.all_drivers
+@pytest.mark.once
+def test_literals_of_long_long_are_checked_where_64_bits_give_the_same(tool):
+    (tool.cwd / "wide.cl").write_text("""
+kernel void narrow(global ulong* a, int n) {
+  const int i = get_global_id(0);
+  ulong state = i - 3;
+  for (int round = 0; round < n / 16; ++round)
+    state = state * 6364136223846793005ULL + (round % 2 ? 11400714819323198485 : 1LL - n);
+  a[i] = state ^ 1ULL << 10 * i ^ (state & 0xffffULL) >> i ^ state % 1000ULL ^ (state < 1ULL << 63);
+  a[8 + i] = (float)(state / 3ULL) > 3e18f;
+  a[25 + i] |= 1ULL;
+}
+kernel void wide(global ulong* a, int n) { a[get_global_id(0)] = (ulong)-n * 0x9E3779B97F4A7C15ULL >> 7; }
+""")
+    run = tool.check(*RUNNER, "wide.cl", flags="--no-proofs")
+    assert (run.error["kind"], run.error["locations"][0]["line"]) == ("out-of-bounds", 9)
+    assert ["write L or UL" in one["reason"] for one in run.report["unchecked"]] == [True]
+    source = tool.cwd / "wide.cl"
+    source.write_text(source.read_text().replace("25 + i", "min(25 + i, 31)"))
+    assert run.out == tool.execute(*RUNNER, source).stdout
 
 
 # The system's PoCL has no such variables.

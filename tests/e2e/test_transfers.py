@@ -2,6 +2,7 @@
 
 import pytest
 from harness import PYTHON, ROOT
+from test_tools import START
 
 pytestmark = [pytest.mark.foreign, pytest.mark.all_drivers, pytest.mark.once]
 
@@ -32,6 +33,18 @@ def test_host_memory_that_changes_under_an_upload_is_a_race(tool):
     (race,) = races["bad_refilled"]
     assert (race["circumstance"], race["locations"][0]["function"]) == ("pending-upload", "copy")
     assert "changed before the program had waited" in race["message"]
+
+
+def test_one_helper_that_reads_back_for_two_kernels_gives_two_warnings(tool):
+    script = f"""{START}
+source = "".join(f"kernel void k{{n}}(global int* a) {{{{ a[{{n}}] = 1; }}}}" for n in range(2))
+for kernel in cl.Program(context, source).build().all_kernels():
+    fresh = cl.Buffer(context, cl.mem_flags.READ_WRITE, 8)
+    kernel(queue, (1,), None, fresh)
+    cl.enqueue_copy(queue, np.empty(2, np.int32), fresh)
+"""
+    findings = tool.check(PYTHON, "-c", script).report["findings"]
+    assert sorted(one["other_access"]["op"] for one in findings) == ["k0", "k1"]
 
 
 def test_undefined_bytes_that_reach_the_host_are_one_warning_for_each_buffer(tool):

@@ -53,3 +53,34 @@ kernel void double_buffers(global int* a, global int* b, local int* l) {
   }
   wait_group_events(1, halves);
 }
+
+kernel void copies_on_without_waiting(global int* a, global int* b, local int* l) {
+  event_t two[2];
+  two[0] = async_work_group_copy(l, b, 8, 0);  // race
+  two[1] = async_work_group_copy(a, l, 8, 0);  // race
+  wait_group_events(2, two);
+}
+
+kernel void refills_while_it_is_copied_out(global int* a, global int* b, local int* l) {
+  l[L] = L;
+  barrier(CLK_LOCAL_MEM_FENCE);
+  event_t both = async_work_group_copy(a, l, 8, 0);  // race
+  async_work_group_copy(l + 7, b, 1, both);          // race
+  wait_group_events(1, &both);
+}
+
+kernel void copies_out_twice(global int* a, global int* b, local int* l) {
+  l[L] = L;
+  barrier(CLK_LOCAL_MEM_FENCE);
+  event_t both = async_work_group_copy(a, l, 8, 0);
+  async_work_group_copy(a + 8, l, 8, both);
+  wait_group_events(1, &both);
+  both = async_work_group_copy(l, b, 8, 0);
+  wait_group_events(1, &both);
+}
+
+kernel void source_is_short(global int* a, global int* c, local int* l) {
+  event_t copied = async_work_group_copy(l, c + 1, 8, 0);  // out-of-bounds
+  wait_group_events(1, &copied);
+  a[L] = l[L] + 3;
+}

@@ -184,6 +184,10 @@ kernel void all_store_the_same_halves(global half* out, int n) {
   vstore_half3_rtz((float3)(n, 0.3f, 0.7f), 0, out);  // warning: race
 }
 
+kernel void a_minimum_is_no_ticket(global int* a, global int* b) {
+  if (atomic_min(b, -1 - (int)L) != 0) a[L] = b[0];  // race
+}
+
 kernel void all_raise_one_flag(global int* a) {
   local int found;
   if (L == 0) found = 0;

@@ -310,6 +310,10 @@ void Marks::visit(llvm::Instruction& instruction) {
     };
     if (is_async_copy(instruction)) {
       for_own_elements(all, copy);
+      if (is_marked(all.back().place)) {
+        for_own_zeroed_elements(
+            all, [&](Builder& at, const Whereabouts& to) { follow_copy(at, nullptr, {}, all.back(), to); });
+      }
     } else if (is_copy(instruction)) {
       copy(builder, all.front().place, all.back().place);
     } else {

@@ -7,6 +7,7 @@
 #include "instrument/checks/building.h"
 #include "instrument/checks/choices.h"
 #include "instrument/checks/searches.h"
+#include "instrument/checks/traffic.h"
 #include "instrument/ir/builtins.h"
 
 namespace kautopsy::instrument {
@@ -109,10 +110,7 @@ class Checker {
   void obey(const Guard& guard) {
     llvm::Instruction& access = *guard.site->instruction;
     if (builtin_name(access).starts_with("async_")) {
-      // The whole group must still make the call, and wait for its event.
-      llvm::Value* count = access.getOperand(2);
-      access.setOperand(2, Builder(&access).CreateSelect(guard.is_good, count,
-                                                         llvm::Constant::getNullValue(count->getType())));
+      guard_async_copy(access, guard.is_good, guard.may_write);
       return;
     }
     llvm::BasicBlock* skipped = skip_unless(guard.is_good, *guard.site->first, *origins_->end_of(&access));

@@ -165,7 +165,10 @@ Instructions releases(const llvm::Function& kernel, uint64_t flag) {
   });
   // So is the ticket itself, which the last to come resets.
   for (const llvm::Instruction& instruction : llvm::instructions(kernel)) {
-    if (is_atomic_write(instruction) && is_tested_for_equality(instruction)) found.insert(&instruction);
+    const llvm::StringRef name = builtin_name(instruction);
+    const bool keeps_extreme = name.contains("_min") || name.contains("_max");
+    if (is_atomic_write(instruction) && !keeps_extreme && is_tested_for_equality(instruction))
+      found.insert(&instruction);
   }
   return found;
 }

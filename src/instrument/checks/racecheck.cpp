@@ -415,17 +415,27 @@ class RaceChecker {
     });
     llvm::Instruction* call = copy.front().instruction;
     Builder builder(call);
+    const auto has_gaps = [&](const MemoryAccess& side) {
+      return builtin_name(*call).contains("strided") && !is_local(side.place.objects.front());
+    };
+    const auto whole_size = [&](const MemoryAccess& side) {
+      return builder.CreateMul(builder.CreateZExt(call->getOperand(2), builder.getInt64Ty()), side.size);
+    };
+    for (const MemoryAccess& side : copy) {
+      if (!is_checked(side) || has_gaps(side)) continue;
+      ToolContext::for_each_object(
+          builder, side.place, [&](uint32_t object) { return is_shared(object); },
+          [&](uint32_t object) {
+            look_at_pending_copies(builder, {&side, object, side.place.offset, whole_size(side)});
+          });
+    }
     for (const PendingSide& side : pending_) {
       const MemoryAccess& memory_access = *side.memory_access;
-      const bool has_gaps =
-          builtin_name(*call).contains("strided") && !is_local(memory_access.place.objects.front());
-      if (memory_access.instruction != call || has_gaps) continue;
+      if (memory_access.instruction != call || has_gaps(memory_access)) continue;
       builder.CreateStore(events_->event_of(*call), side.event);
       builder.CreateStore(memory_access.place.object, side.object);
       builder.CreateStore(memory_access.place.offset, side.begin);
-      builder.CreateStore(builder.CreateMul(builder.CreateZExt(call->getOperand(2), builder.getInt64Ty()),
-                                            memory_access.size),
-                          side.size);
+      builder.CreateStore(whole_size(memory_access), side.size);
     }
   }
 

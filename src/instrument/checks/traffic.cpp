@@ -101,6 +101,40 @@ MemoryAccess memory_access_of(const Site& site, PointerSources& origins) {
   return memory_access;
 }
 
+void for_own_indices(Builder& builder, llvm::CallBase& call, llvm::Value* elements,
+                     llvm::function_ref<void(llvm::Value*, llvm::Value*)> body) {
+  const auto number = [&](llvm::StringRef name) {
+    return call_builtin(builder, name, builder.getInt64Ty(), {});
+  };
+  const auto wide = [&](unsigned index) {
+    return builder.CreateZExt(call.getArgOperand(index), builder.getInt64Ty());
+  };
+  const auto in_side = [&](unsigned pointer, llvm::Value* index) {
+    const unsigned space = call.getArgOperand(pointer)->getType()->getPointerAddressSpace();
+    const bool has_gaps = space == spir::global_space && builtin_name(call).contains("strided");
+    return has_gaps ? builder.CreateMul(index, wide(3)) : index;
+  };
+  llvm::Value* rank = number("KAUTOPSY_RANK");
+  llvm::Value* count = builder.CreateZExt(elements, builder.getInt64Ty());
+  // PoCL 3.1 crashes in a loop that starts at the work-item's rank and ends at 1, so all go round together.
+  count_up(builder, builder.getInt64(0), count, number("KAUTOPSY_MEMBERS"), [&](llvm::Value* first) {
+    llvm::Value* index = builder.CreateAdd(first, rank);
+    only_if(builder, builder.CreateICmpULT(index, count), [&] {
+      llvm::Value* source = in_side(1, index);
+      body(source, in_side(0, index));
+    });
+  });
+}
+
+constexpr const char* guard_key = "kautopsy.guard";
+
+// The count of a copy whose target is good and whose source is not, and otherwise 0. Null without a guard.
+llvm::Value* zeroed_count(Builder& builder, llvm::CallBase& copy) {
+  auto* guard = llvm::dyn_cast<llvm::SelectInst>(copy.getArgOperand(2));
+  if (guard == nullptr || !guard->hasMetadata(guard_key)) return nullptr;
+  return builder.CreateSub(guard->getTrueValue(), guard);
+}
+
 bool moves_only_handles(const llvm::Instruction& instruction) {
   if (builtin_name(instruction) == "wait_group_events") return true;
   return llvm::isa<llvm::LoadInst, llvm::StoreInst>(instruction) &&
@@ -165,11 +199,17 @@ ReplacedCopies copy_by_hand(llvm::Function& kernel, const Traffic& traffic) {
     if (is_async_copy(*call)) {
       llvm::Value* size = traffic.memory_accesses.find(call)->second.front().size;
       Builder builder(call);
-      for_own_indices(builder, *call, [&](llvm::Value* source, llvm::Value* target) {
+      for_own_indices(builder, *call, call->getArgOperand(2), [&](llvm::Value* source, llvm::Value* target) {
         llvm::Value* to = builder.CreatePtrAdd(call->getArgOperand(0), builder.CreateMul(target, size));
         llvm::Value* from = builder.CreatePtrAdd(call->getArgOperand(1), builder.CreateMul(source, size));
         builder.CreateMemCpy(to, llvm::Align(1), from, llvm::Align(1), size);
       });
+      if (llvm::Value* count = zeroed_count(builder, *call)) {
+        for_own_indices(builder, *call, count, [&](llvm::Value* /*source*/, llvm::Value* target) {
+          builder.CreateMemSet(builder.CreatePtrAdd(call->getArgOperand(0), builder.CreateMul(target, size)),
+                               builder.getInt8(0), size, llvm::Align(1));
+        });
+      }
       call->replaceAllUsesWith(llvm::Constant::getNullValue(call->getType()));
     }
   }
@@ -177,41 +217,36 @@ ReplacedCopies copy_by_hand(llvm::Function& kernel, const Traffic& traffic) {
   return sites;
 }
 
+void guard_async_copy(llvm::Instruction& copy, llvm::Value* is_good, llvm::Value* may_write) {
+  Builder builder(&copy);
+  llvm::Value* none = llvm::Constant::getNullValue(copy.getOperand(2)->getType());
+  llvm::Value* writable = builder.CreateSelect(may_write, copy.getOperand(2), none);
+  llvm::Instruction* count = builder.Insert(llvm::SelectInst::Create(is_good, writable, none));
+  count->setMetadata(guard_key, llvm::MDNode::get(copy.getContext(), {}));
+  copy.setOperand(2, count);
+}
+
+void for_own_zeroed_elements(const MemoryAccesses& copy,
+                             llvm::function_ref<void(Builder&, const Whereabouts&)> body) {
+  auto& call = llvm::cast<llvm::CallBase>(*copy.front().instruction);
+  Builder builder(barrier_after(call).getNextNode());
+  llvm::Value* count = zeroed_count(builder, call);
+  if (count == nullptr) return;
+  for_own_indices(builder, call, count, [&](llvm::Value* /*source*/, llvm::Value* target) {
+    body(builder, copy.back().place.plus(builder, builder.CreateMul(target, copy.back().size)));
+  });
+}
+
 void for_own_elements(const MemoryAccesses& copy,
                       llvm::function_ref<void(Builder&, const Whereabouts&, const Whereabouts&)> body) {
   auto& call = llvm::cast<llvm::CallBase>(*copy.front().instruction);
   Builder builder(barrier_after(call).getNextNode());
-  for_own_indices(builder, call, [&](llvm::Value* source, llvm::Value* target) {
+  for_own_indices(builder, call, call.getArgOperand(2), [&](llvm::Value* source, llvm::Value* target) {
     const auto element = [&](const MemoryAccess& side, llvm::Value* index) {
       return side.place.plus(builder, builder.CreateMul(index, side.size));
     };
     const Whereabouts from = element(copy.front(), source);
     body(builder, from, element(copy.back(), target));
-  });
-}
-
-void for_own_indices(Builder& builder, llvm::CallBase& call,
-                     llvm::function_ref<void(llvm::Value*, llvm::Value*)> body) {
-  const auto number = [&](llvm::StringRef name) {
-    return call_builtin(builder, name, builder.getInt64Ty(), {});
-  };
-  const auto wide = [&](unsigned index) {
-    return builder.CreateZExt(call.getArgOperand(index), builder.getInt64Ty());
-  };
-  const auto in_side = [&](unsigned pointer, llvm::Value* index) {
-    const unsigned space = call.getArgOperand(pointer)->getType()->getPointerAddressSpace();
-    const bool has_gaps = space == spir::global_space && builtin_name(call).contains("strided");
-    return has_gaps ? builder.CreateMul(index, wide(3)) : index;
-  };
-  llvm::Value* rank = number("KAUTOPSY_RANK");
-  llvm::Value* count = wide(2);
-  // PoCL 3.1 crashes in a loop that starts at the work-item's rank and ends at 1, so all go round together.
-  count_up(builder, builder.getInt64(0), count, number("KAUTOPSY_MEMBERS"), [&](llvm::Value* first) {
-    llvm::Value* index = builder.CreateAdd(first, rank);
-    only_if(builder, builder.CreateICmpULT(index, count), [&] {
-      llvm::Value* source = in_side(1, index);
-      body(source, in_side(0, index));
-    });
   });
 }
 

@@ -67,9 +67,12 @@ llvm::Instruction& barrier_after(llvm::Instruction& copy);
 void for_own_elements(
     const MemoryAccesses& copy,
     llvm::function_ref<void(Builder&, const Whereabouts& from, const Whereabouts& to)> body);
-// The same where the builder is, with the elements' indices.
-void for_own_indices(Builder& builder, llvm::CallBase& call,
-                     llvm::function_ref<void(llvm::Value* source, llvm::Value* target)> body);
+// The same for the targets of a copy that is skipped because its source is bad. They become zero.
+void for_own_zeroed_elements(const MemoryAccesses& copy,
+                             llvm::function_ref<void(Builder&, const Whereabouts& to)> body);
+
+// Makes it move nothing unless it is good. The whole group must still make the call, and wait for its event.
+void guard_async_copy(llvm::Instruction& copy, llvm::Value* is_good, llvm::Value* may_write);
 
 // PoCL's compiler gets its own asynchronous copies wrong among the twin's barriers, so the work-items do the
 // copying, and those barriers stand in for the calls. Returns what the user would call them, by their places.

@@ -11,6 +11,8 @@ namespace kautopsy::instrument {
 namespace {
 
 [[noreturn]] void reject_type(const llvm::Type& type) {
+  if (type.isIntegerTy(128))
+    throw Unsupported("it computes with 128 bits, as literals with LL or ULL make it do; write L or UL");
   std::string name;
   llvm::raw_string_ostream out(name);
   type.print(out);

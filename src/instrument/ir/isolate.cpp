@@ -12,6 +12,7 @@
 #include <llvm/Transforms/Utils/PromoteMemToReg.h>
 
 #include "instrument/front/source_names.h"
+#include "instrument/ir/long_longs.h"
 #include "instrument/ir/members.h"
 #include "instrument/ir/undefined.h"
 #include "instrument/ir/unsupported.h"
@@ -153,6 +154,7 @@ void isolate(llvm::Function& kernel) {
   // The inliner would fold a load beyond the end of a table that it knows.
   for (llvm::GlobalVariable& variable : module.globals()) variable.setExternallyInitialized(true);
   Inliner().flatten(kernel);
+  narrow_long_longs(kernel);
   for (llvm::Function& function : module) {
     if (&function != &kernel && !function.isDeclaration()) function.deleteBody();
   }

@@ -74,6 +74,7 @@ std::string place_of(const Offence& offence) {
                                   offence.launch ? offence.launch->op() : "", facts.object.name);
   if (offence.launch && !offence.launch->is_launch())
     place += fmt::format(" {} {}", offence.launch->stack, offence.allocation ? offence.allocation->stack : 0);
+  if (offence.cause == Cause::undefined_readback && offence.other_task) place += offence.other_task->op();
   if (!facts.access) return place + fmt::format(" {}", offence.allocation ? offence.allocation->stack : 0);
   place += fmt::format(" {}", facts.access->code_offset.value_or(0));
   const std::string own = lines_key(facts.access);

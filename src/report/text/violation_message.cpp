@@ -152,9 +152,9 @@ std::string race_message(Cause cause, const ViolationView& view, const BadAccess
     rival = "a work-item";
   if (view.facts.circumstance == Circumstance::other_task)
     rival = view.other_task ? task_title(*view.other_task) : "a command whose record is lost";
-  return fmt::format(
-      "{}; {} {}, and {}", what, rival, verb,
-      cause == Cause::handover ? "only a fence and an atomic lie between them" : "nothing orders the two");
+  return fmt::format("{}; {} {}, and {}", what, rival, verb,
+                     cause == Cause::handover ? "only a handover through an atomic lies between them"
+                                              : "nothing orders the two");
 }
 
 std::string undefined_message(const ViolationView& view) {
