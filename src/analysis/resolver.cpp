@@ -138,7 +138,7 @@ std::shared_ptr<const AllocationView> Resolver::allocation(Id id) {
 
 std::shared_ptr<const Operator> Resolver::operation(Id id) {
   const auto* recorded = catalog_.find<Operator>(id);
-  return recorded != nullptr ? std::make_shared<const Operator>(*recorded) : no_operator;
+  return recorded != nullptr ? std::make_shared<const Operator>(*recorded) : no_operator();
 }
 
 std::shared_ptr<const ProgramSource> Resolver::source(Id program) {

@@ -53,7 +53,10 @@ struct ArgumentView {
 };
 
 // Stands in where a task has none, so that readers need not ask.
-inline const auto no_operator = std::make_shared<const Operator>(Operator{.level = OperatorLevel::none});
+inline const std::shared_ptr<const Operator>& no_operator() {
+  static const auto none = std::make_shared<const Operator>(Operator{.level = OperatorLevel::none});
+  return none;
+}
 
 // A task of any runtime: a kernel, an operator or a transfer. What its runtime does not tell is empty.
 struct TaskView {
@@ -69,7 +72,7 @@ struct TaskView {
   CallSiteRef origin;
   std::vector<ArgumentView> arguments;
   std::vector<Tensor> tensors;  // those that were inspected, and all of a framework's operator
-  std::shared_ptr<const Operator> operation = no_operator;
+  std::shared_ptr<const Operator> operation = no_operator();
   CallSiteRef forward;   // of a backward operator, where that is known
   CallSiteRef replayed;  // of a node in a graph
   std::string symbol;

@@ -10,7 +10,7 @@ struct Traits {
   size_t size;
 };
 
-constexpr auto traits = std::to_array<Traits>({{"", 0},
+constexpr auto dtype_table = std::to_array<Traits>({{"", 0},
                                                {"int8", 1},
                                                {"uint8", 1},
                                                {"int16", 2},
@@ -34,7 +34,7 @@ constexpr auto traits = std::to_array<Traits>({{"", 0},
 
 const Traits& traits_of(DType dtype) {
   const auto index = static_cast<size_t>(dtype);
-  return traits.at(index < traits.size() ? index : 0);
+  return dtype_table.at(index < dtype_table.size() ? index : 0);
 }
 
 }  // namespace

@@ -41,6 +41,7 @@ class ValueFlow {
     for (const llvm::Instruction& instruction : llvm::instructions(kernel)) {
       if (builtin_name(instruction).starts_with("read_image")) data_.insert(&instruction);
     }
+    // NOLINTNEXTLINE(modernize-loop-convert): the list grows meanwhile
     for (size_t next = 0; next < data_.size(); ++next) add_users(*data_[next], data_);
   }
 

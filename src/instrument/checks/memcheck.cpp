@@ -167,7 +167,7 @@ class Checker {
   bool is_exact(size_t number) const {
     SeenValues seen;
     const TwinSite& site = sites_[number].description;
-    return site.size != 0 && !(site.reads && !is_zero(site_origins_[number].rules)) &&
+    return site.size != 0 && (!site.reads || is_zero(site_origins_[number].rules)) &&
            all_choices(*site_origins_[number].object, seen, [&](const llvm::Value& object) {
              return frame_->is_whole(llvm::cast<llvm::ConstantInt>(object).getZExtValue());
            });

@@ -51,7 +51,7 @@ bool is_undefined_constant(const llvm::Use& operand) {
   return llvm::isa<llvm::PoisonValue>(operand) &&
          (operand->getType()->isIntOrIntVectorTy() || operand->getType()->isFPOrFPVectorTy()) &&
          !llvm::isa<llvm::FreezeInst, llvm::ShuffleVectorInst>(user) &&
-         !(llvm::isa<llvm::InsertElementInst>(user) && operand.getOperandNo() == 0);
+         (!llvm::isa<llvm::InsertElementInst>(user) || operand.getOperandNo() != 0);
 }
 
 }  // namespace

@@ -93,7 +93,7 @@ std::string reported_message(const analysis::Finding& finding) {
 
 void write_report(Lines& out, const analysis::Finding& finding) {
   const ReportedFault& fault = *finding.report;
-  const Operator& op = *(finding.culprit ? finding.culprit->operation : analysis::no_operator);
+  const Operator& op = *(finding.culprit ? finding.culprit->operation : analysis::no_operator());
   if (const auto& culprit = finding.culprit) {
     write_launch_heading(out, *culprit);
     out.add_field("binary", fault.binary_problem.empty() ? path_text(finding.binary)
