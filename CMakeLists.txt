@@ -11,6 +11,8 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 
+option(KAUTOPSY_CHECK "Build the instrumenter, if Clang is there" ON)
+option(KAUTOPSY_PORTABLE "Link the C++ library, fmt and Clang statically, as scripts/package.sh does" OFF)
 option(KAUTOPSY_TESTS "Build the tests and benchmarks" OFF)
 option(KAUTOPSY_WERROR "Treat warnings as errors" OFF)
 option(KAUTOPSY_FUZZ "Build the libFuzzer targets (needs Clang)" OFF)

@@ -12,7 +12,7 @@ kautopsy_sanitize(distance)
 target_link_libraries(distance PRIVATE kautopsy_numeric)
 
 add_executable(tasks tasks.cpp)
-target_link_libraries(tasks PRIVATE kautopsy_library fmt::fmt)
+target_link_libraries(tasks PRIVATE kautopsy_library dependency::fmt)
 if(KAUTOPSY_SANITIZE)
   target_link_options(tasks PRIVATE -fsanitize=${KAUTOPSY_SANITIZE})
 endif()

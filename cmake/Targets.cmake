@@ -18,6 +18,13 @@ if(KAUTOPSY_WERROR)
   add_compile_options(-Werror)
 endif()
 
+if(KAUTOPSY_PORTABLE)
+  add_compile_options(-ffunction-sections -fdata-sections)
+  add_link_options($<$<LINK_LANGUAGE:CXX>:-static-libstdc++> LINKER:--gc-sections LINKER:--as-needed)
+  # Before glibc 2.34 these are libraries of their own.
+  link_libraries(pthread dl rt)
+endif()
+
 function(kautopsy_sanitize target)
   if(KAUTOPSY_SANITIZE)
     target_compile_options(${target} PRIVATE -fsanitize=${KAUTOPSY_SANITIZE} -fno-sanitize-recover=all

@@ -11,7 +11,7 @@ compiler_tunables=glibc.malloc.hugetlb=1
 
 build_packages=(
   g++ cmake ninja-build pkg-config libcli11-dev libdw-dev libfmt-dev libprotozero-dev libunwind-dev
-  libxxhash-dev libzstd-dev libhwy-dev libclang-19-dev libclang-cpp19-dev llvm-19-dev libminizip-dev
+  libxxhash-dev libzstd-dev libhwy-dev libclang-22-dev libclang-cpp22-dev llvm-22-dev libminizip-dev
   libpcre2-dev nlohmann-json3-dev rapidjson-dev ocl-icd-opencl-dev pocl-opencl-icd
   libjs-chart.js spirv-headers zlib1g-dev
 )

@@ -1,2 +1,2 @@
 kautopsy_folder(kautopsy_analysis STATIC)
-target_link_libraries(kautopsy_analysis PUBLIC kautopsy_store PRIVATE kautopsy_nonfinite PkgConfig::libdw)
+target_link_libraries(kautopsy_analysis PUBLIC kautopsy_store PRIVATE kautopsy_nonfinite dependency::libdw)

@@ -8,6 +8,7 @@
 #include "base/environment.h"
 #include "base/error.h"
 #include "cli/opencl_loader.h"
+#include "store/signature_schema.h"
 
 namespace kautopsy::cli {
 namespace {
@@ -65,6 +66,11 @@ void require_cuda() {
 
 store::Path python_folder() { return installed("python"); }
 
+std::optional<store::Path> instrumenter() {
+  store::Path file = private_folder() / "kautopsy-instrument";
+  return std::filesystem::exists(file) ? std::optional(std::move(file)) : std::nullopt;
+}
+
 bool is_built_with_cuda() { return std::filesystem::exists(private_folder() / "cuda/libcuda.so.1"); }
 
 store::Path cuda_replayer() {
@@ -79,6 +85,8 @@ store::Path Adapter::helper() const { return installed(helper_name); }
 std::span<const Adapter> adapters() { return known_adapters; }
 
 Environment recording_environment(const Settings& settings, const store::Path& run) {
+  if (settings.effective().watch.tools != 0 && !instrumenter())
+    throw InputError(fmt::format("kernels cannot be checked, since {}", store::no_instrumenter));
   Environment variables = settings.as_variables();
   variables[output_variable] = run;
   // For programs that use the C API, whichever installation they are linked to.

@@ -1,6 +1,7 @@
 // How the command reaches each runtime's adapter. It links none of them.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -27,6 +28,9 @@ std::span<const Adapter> adapters();
 
 // Throws if the installation lacks it.
 store::Path python_folder();
+
+// It is an optional part.
+std::optional<store::Path> instrumenter();
 
 bool is_built_with_cuda();
 // Throws InputError if it is not.

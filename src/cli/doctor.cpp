@@ -13,6 +13,7 @@
 #include "report/text/phrases.h"
 #include "report/text/text.h"
 #include "report/text/verdict.h"
+#include "store/signature_schema.h"
 
 namespace kautopsy::cli {
 namespace {
@@ -40,7 +41,7 @@ class Doctor {
     if (!has_libraries(adapter.helper(), {{"LD_PRELOAD", adapter.library()}})) return;
     if (const auto loader = default_loader_without_layers())
       out_.add("  {} loads no layers, so kautopsy puts a loader in front of it", loader->string());
-    const bool can_check = has_instrumenter(adapter);
+    const bool can_check = has_instrumenter();
     const std::vector<DeviceLine> devices = list_devices(adapter);
     if (devices.empty())
       complain(fmt::format("no {} device was found: {}", adapter.title, adapter.how_to_get_a_device));
@@ -51,6 +52,28 @@ class Doctor {
       try_planted_fault(adapter, device);
       if (can_check && problems_ == known) try_planted_overrun(adapter, device);
     }
+  }
+
+  // That builds the bridge, if it is not in the cache yet.
+  void examine_torch(const std::string& python) {
+    out_.add("PyTorch, in {}", python);
+    out_.flush();
+    Job job{.command = {python, python_folder() / "plant_nan.py"}, .quiet_output = output()};
+    job.settings.output = scratch_.path() / "torch";
+    job.settings.set(option_named("nonfinite"), "1");
+    bool was_found = false;
+    job.conclude = [&](const analysis::Autopsy& autopsy, Supervision&) {
+      was_found = std::ranges::any_of(autopsy.findings, [](const analysis::Finding& finding) {
+        return finding.incident.cause == Cause::nonfinite_error;
+      });
+    };
+    supervise(job);
+    if (was_found) {
+      out_.add("  ok: the adapter is built, and found the planted NaN");
+    } else {
+      complain("PyTorch's operators are not recorded");
+    }
+    if (std::filesystem::exists(output())) out_.add_block("    ", read_output());
   }
 
   // No fault is planted, since one can reset a GPU.
@@ -103,11 +126,10 @@ class Doctor {
     return problems_ == known;
   }
 
-  bool has_instrumenter(const Adapter& adapter) {
-    const store::Path program = adapter.helper().parent_path() / "kautopsy-instrument";
+  bool has_instrumenter() {
     // It is started without the program's variables.
-    if (std::filesystem::exists(program)) return has_libraries(program, {{"LD_LIBRARY_PATH", ""}});
-    out_.add("  the instrumenter is not installed, so `check` cannot check kernels");
+    if (const auto program = instrumenter()) return has_libraries(*program, {{"LD_LIBRARY_PATH", ""}});
+    out_.add("  `check` cannot check kernels, since {}", store::no_instrumenter);
     return false;
   }
 
@@ -211,9 +233,14 @@ class Doctor {
 
 }  // namespace
 
-int doctor() {
+int doctor(const std::string& python) {
   forget_inherited_settings();
   Doctor examiner;
+  // An image for PyTorch need have no OpenCL.
+  if (!python.empty()) {
+    examiner.examine_torch(python);
+    return examiner.conclude();
+  }
   for (const Adapter& adapter : adapters()) examiner.examine(adapter);
   examiner.describe_cuda();
   return examiner.conclude();

@@ -4,6 +4,7 @@
 #include <iostream>
 
 #include "base/error.h"
+#include "cli/manual.h"
 #include "cli/verbs.h"
 #include "report/text/lines.h"
 
@@ -179,6 +180,23 @@ std::vector<std::string> program_words(const CLI::App& verb, const std::vector<s
   return rest.empty() ? separated : rest;
 }
 
+std::vector<VerbHelp> help_of(const CLI::App& app) {
+  std::vector<VerbHelp> verbs;
+  for (const CLI::App* verb : app.get_subcommands({})) {
+    VerbHelp& entry =
+        verbs.emplace_back(verb->get_name(), verb->get_description(), verb->get_prefix_command());
+    for (const CLI::Option* option : verb->get_options()) {
+      if (option->get_group().empty() || option == verb->get_help_ptr()) continue;
+      OptionHelp& line = entry.options.emplace_back();
+      for (const std::string& name : option->get_snames()) line.flags.push_back("-" + name);
+      for (const std::string& name : option->get_lnames()) line.flags.push_back("--" + name);
+      if (option->get_items_expected_max() > 0) line.value_name = option->get_type_name();
+      line.help = option->get_description();
+    }
+  }
+  return verbs;
+}
+
 struct Grammar {
   Grammar();
   int dispatch(std::vector<std::string> words);
@@ -193,10 +211,15 @@ struct Grammar {
   ExportArguments export_arguments;
   ReportArguments report_arguments;
   Settings env_settings;
+  std::string doctor_python;
+  bool wants_manual = false;
+  bool wants_completion = false;
 };
 
 Grammar::Grammar() {
   app.set_version_flag("--version", "kautopsy " KAUTOPSY_VERSION);
+  app.add_flag("--manual", wants_manual, "Print the manual page, for `man -l -`");
+  app.add_flag("--bash-completion", wants_completion, "Print the completion script for Bash");
   app.require_subcommand(0, 1);
 
   add_running_verb(app, "run", "Record a program, and name the launch that crashes or hangs", run_arguments);
@@ -234,7 +257,11 @@ Grammar::Grammar() {
   add_control(app, control_arguments);
   add_export(app, export_arguments);
   add_report(app, report_arguments);
-  app.add_subcommand("doctor", "List the devices, and prove on a planted fault that recording works");
+  app.add_subcommand("doctor", "List the devices, and prove on a planted fault that recording works")
+      ->add_option("--python", doctor_python,
+                   "Test this interpreter's PyTorch instead, and build its adapter ahead")
+      ->type_name("PATH")
+      ->check([](const std::string& path) { return path.empty() ? "the interpreter's name is empty" : ""; });
   add_settings(
       *app.add_subcommand("env", "Print the variables that record processes which someone else starts"),
       env_settings);
@@ -268,8 +295,13 @@ int Grammar::dispatch(std::vector<std::string> words) {
   if (app.got_subcommand("control")) return control(control_arguments);
   if (app.got_subcommand("export")) return export_run(export_arguments);
   if (app.got_subcommand("report")) return report_page(report_arguments);
-  if (app.got_subcommand("doctor")) return doctor();
+  if (app.got_subcommand("doctor")) return doctor(doctor_python);
   if (app.got_subcommand("env")) return env(env_settings);
+  if (wants_manual || wants_completion) {
+    std::cout << (wants_manual ? manual_page(app.get_description(), help_of(app))
+                               : bash_completion(help_of(app)));
+    return 0;
+  }
   std::cerr << app.help();
   return exit_status::bad_input;
 }

@@ -9,6 +9,7 @@
 #include <csignal>
 #include <system_error>
 
+#include "base/system.h"
 #include "cli/places.h"
 #include "importers/import.h"
 #include "store/capture_file.h"
@@ -42,7 +43,7 @@ class OpenedRun::Scratch {
     // The signals that end us often go to our whole group.
     setsid();
     dup2(lifeline, STDIN_FILENO);
-    closefrom(STDIN_FILENO + 1);
+    close_descriptors_above(STDIN_FILENO);
     char nothing = 0;
     static_cast<void>(TEMP_FAILURE_RETRY(read(STDIN_FILENO, &nothing, 1)));
     std::error_code ignored;

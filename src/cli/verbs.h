@@ -84,7 +84,8 @@ struct ReportArguments {
 };
 int report_page(const ReportArguments& arguments);
 
-int doctor();
+// With an interpreter, it examines only that one's PyTorch.
+int doctor(const std::string& python);
 
 int env(const Settings& settings);
 

@@ -1,2 +1,2 @@
 kautopsy_folder(kautopsy_config STATIC)
-target_link_libraries(kautopsy_config PUBLIC kautopsy_model PRIVATE PkgConfig::pcre2)
+target_link_libraries(kautopsy_config PUBLIC kautopsy_model PRIVATE dependency::pcre2)

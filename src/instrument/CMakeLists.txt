@@ -1,12 +1,15 @@
+if(NOT KAUTOPSY_HAS_CLANG)
+  return()
+endif()
+
 kautopsy_folder(kautopsy_instrument STATIC front ir signature prove checks emit)
 get_target_property(sources kautopsy_instrument SOURCES)
 list(FILTER sources EXCLUDE REGEX /main.cpp$)
 set_target_properties(kautopsy_instrument PROPERTIES SOURCES "${sources}")
-target_include_directories(kautopsy_instrument SYSTEM PRIVATE ${CLANG_INCLUDE_DIR} ${SPIRV_INCLUDE_DIR})
 # So that it works wherever it is copied.
 kautopsy_embed(kautopsy_instrument opencl_c_base ${CLANG_OPENCL_HEADERS}/opencl-c-base.h)
 kautopsy_embed(kautopsy_instrument opencl_c ${CLANG_OPENCL_HEADERS}/opencl-c.h)
-target_link_libraries(kautopsy_instrument PUBLIC kautopsy_store PRIVATE ${CLANG_LIBRARY} ${LLVM_LIBRARY})
+target_link_libraries(kautopsy_instrument PUBLIC kautopsy_store PRIVATE dependency::clang dependency::spirv)
 # LLVM's headers cost more than our code does, so they are read once, and Clang's only where they are needed.
 set_target_properties(kautopsy_instrument PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 if(NOT CMAKE_UNITY_BUILD_BATCH_SIZE STREQUAL 0)
@@ -38,4 +41,6 @@ kautopsy_sanitize(kautopsy_instrumenter)
 kautopsy_install_private(kautopsy_instrumenter)
 set_target_properties(kautopsy_instrumenter PROPERTIES OUTPUT_NAME kautopsy-instrument)
 target_link_libraries(kautopsy_instrumenter PRIVATE kautopsy_instrument)
+# Cached answers are filed under it.
+target_link_options(kautopsy_instrumenter PRIVATE LINKER:--build-id)
 add_dependencies(kautopsy_opencl_layer kautopsy_instrumenter)

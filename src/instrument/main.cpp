@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/system.h"
 #include "instrument/signature/signatures.h"
 #include "instrument/twin_maker.h"
 #include "store/codec.h"
@@ -43,6 +44,7 @@ void ask_for_large_stacks() {
 }  // namespace
 
 int main(int argc, char** argv) {
+  close_descriptors_above(STDERR_FILENO);
   const bool makes_twin = argc > 1 && std::string_view(argv[1]) == "twin";
   // It must not outlive a program that was killed meanwhile, nor leave a core file in that program's folder.
   // The limit for a twin is the user's choice, and the program enforces it.

@@ -5,7 +5,7 @@ target_link_libraries(kautopsy_probe_headers INTERFACE kautopsy_nonfinite kautop
 
 # libunwind also defines the C++ exception entry points. libgcc_s must come first, or they would mix.
 set(system_libraries
-    Threads::Threads ${CMAKE_DL_LIBS} -Wl,--push-state,--no-as-needed,-lgcc_s,--pop-state PkgConfig::libunwind)
+    Threads::Threads ${CMAKE_DL_LIBS} -Wl,--push-state,--no-as-needed,-lgcc_s,--pop-state dependency::libunwind)
 
 add_library(kautopsy_probe SHARED attach.cpp)
 kautopsy_sanitize(kautopsy_probe)

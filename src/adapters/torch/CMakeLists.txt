@@ -14,7 +14,7 @@ kautopsy_embed(kautopsy_torch scan_source ${CMAKE_CURRENT_SOURCE_DIR}/cuda/scan_
 kautopsy_injected(kautopsy_torch)
 set_target_properties(kautopsy_torch PROPERTIES OUTPUT_NAME kautopsy-torch)
 target_link_libraries(kautopsy_torch PRIVATE kautopsy_probe kautopsy_scan_plan kautopsy_cuda_codes
-                      nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+                      dependency::nlohmann_json ${CMAKE_DL_LIBS})
 
 # The bridge is compiled on the user's machine, and the Python files run in the user's interpreter.
 file(GLOB_RECURSE shipped CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} bridge/* python/*.py)

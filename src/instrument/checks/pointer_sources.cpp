@@ -100,7 +100,7 @@ PointerSource PointerSources::after_offset(Builder& builder, llvm::GEPOperator& 
   PointerSource origin = of(address.getPointerOperand());
   const llvm::DataLayout& layout = frame_->function().getDataLayout();
   const unsigned bits = layout.getIndexTypeSizeInBits(address.getType());
-  llvm::MapVector<llvm::Value*, llvm::APInt> terms;
+  llvm::SmallMapVector<llvm::Value*, llvm::APInt, 4> terms;
   llvm::APInt fixed(bits, 0);
   address.collectOffset(layout, bits, terms, fixed);
   const auto advance = [&](llvm::Value* bytes) {

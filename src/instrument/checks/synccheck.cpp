@@ -185,7 +185,7 @@ class VotingLoop {
       return;
     }
     functions_->addCase(point, new_block());
-    meeting.moveBefore(builder_.CreateBr(functions_->getDefaultDest()));
+    meeting.moveBefore(builder_.CreateBr(functions_->getDefaultDest())->getIterator());
   }
 
   llvm::Function* kernel_;

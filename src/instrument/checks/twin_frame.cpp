@@ -59,7 +59,6 @@ llvm::Function& with_parameters(llvm::Function& old, llvm::ArrayRef<llvm::Type*>
 }
 
 void move_body(llvm::Function& from, llvm::Function& to) {
-  to.setIsNewDbgInfoFormat(from.IsNewDbgInfoFormat);
   to.splice(to.begin(), &from);
   for (auto [old, now] : llvm::zip(from.args(), to.args())) old.replaceAllUsesWith(&now);
 }

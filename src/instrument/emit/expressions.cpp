@@ -169,7 +169,7 @@ std::string Expressions::choice(const llvm::SelectInst& select) {
 std::string Expressions::address(const llvm::GetElementPtrInst& element) {
   const llvm::DataLayout& layout = declarations_->layout();
   const unsigned bits = layout.getIndexTypeSizeInBits(element.getType());
-  llvm::MapVector<llvm::Value*, llvm::APInt> indices;
+  llvm::SmallMapVector<llvm::Value*, llvm::APInt, 4> indices;
   llvm::APInt fixed(bits, 0);
   if (!element.collectOffset(layout, bits, indices, fixed)) throw Unsupported("it has a vector of pointers");
   std::vector<std::string> parts;

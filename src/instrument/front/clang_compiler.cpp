@@ -153,11 +153,12 @@ Compiled run_clang(llvm::LLVMContext& context, const std::vector<std::string>& a
   for (const std::string& argument : arguments) words.push_back(argument.c_str());
   FirstError errors(result.error);
   clang::CompilerInstance compiler;
+  compiler.setVirtualFileSystem(all);
   compiler.createDiagnostics(&errors, false);
   if (!clang::CompilerInvocation::CreateFromArgs(compiler.getInvocation(), words, compiler.getDiagnostics()))
     return result;
   compiler.createDiagnostics(&errors, false);  // again, with the options about warnings
-  compiler.createFileManager(all);
+  compiler.createFileManager();
   WatchingAction action(&context);
   if (compiler.ExecuteAction(action)) result.module = action.takeModule();
   for (auto& [name, macro] : action.tested) result.assumed.push_back(std::move(macro));

@@ -4,11 +4,15 @@
 #include <llvm-c/Core.h>
 #include <llvm-c/Linker.h>
 #include <llvm/ADT/StringExtras.h>
+#include <llvm/IR/Constants.h>
+#include <llvm/IR/InstrTypes.h>
 #include <llvm/Support/Path.h>
 
 #include <algorithm>
 #include <map>
 #include <set>
+
+#include "instrument/ir/address_spaces.h"
 
 namespace kautopsy::instrument {
 namespace {
@@ -101,11 +105,20 @@ void add_device(Words& arguments, const store::CompilerTraits& traits) {
   for (const std::string& macro : traits.macros) arguments.push_back("-D" + macro);
 }
 
-// Clang leaves some of these to its header, which knows them only for SPIR.
+// Clang defines only the features that it knows, and that the device lists.
 void add_feature_macros(Words& arguments, const store::CompilerTraits& traits) {
   std::string language;
   for (const std::string& word : arguments) {
     if (word.starts_with("-cl-std=")) language = word;
+  }
+  // OpenCL C 2.0 has all of these, whatever a device lists for later versions.
+  const std::string version = llvm::StringRef(language).lower();
+  if (version.ends_with("2.0") || version.ends_with("++") || version.ends_with("++1.0")) {
+    for (const char* feature :
+         {"atomic_order_acq_rel", "atomic_order_seq_cst", "atomic_scope_all_devices", "atomic_scope_device",
+          "device_enqueue", "generic_address_space", "images", "pipes", "program_scope_global_variables",
+          "read_write_images", "work_group_collective_functions"})
+      arguments.push_back(fmt::format("-D__opencl_c_{}=1", feature));
   }
   if (!language.ends_with("3.0") && !language.ends_with("2021")) return;
   for (const std::string& name : traits.extensions) {
@@ -177,6 +190,46 @@ bool is_set_by_options(const std::string& macro, const store::SourceUnit& unit) 
   return std::ranges::any_of(arguments, [&](llvm::StringRef word) { return word.split('=').first == macro; });
 }
 
+// Clang moves a kernel's body into a function that other kernels can call, and makes the kernel a call of
+// that. Here the body becomes the kernel again, so that its parameters and lines are the user's.
+void remove_kernel_stubs(llvm::Module& module) {
+  constexpr llvm::StringLiteral body_prefix = "__clang_ocl_kern_imp_";
+  std::vector<std::pair<llvm::Function*, std::string>> bodies;
+  for (llvm::Function& function : module) {
+    if (llvm::StringRef name = function.getName(); name.consume_front(body_prefix))
+      bodies.emplace_back(&function, name);
+  }
+  for (const auto& [body, name] : bodies) {
+    if (llvm::Function* stub = module.getFunction(name)) {
+      llvm::SmallVector<std::pair<unsigned, llvm::MDNode*>> notes;
+      stub->getAllMetadata(notes);
+      for (const auto& [kind, note] : notes) {
+        if (kind != llvm::LLVMContext::MD_dbg) body->setMetadata(kind, note);
+      }
+      stub->replaceAllUsesWith(body);
+      stub->eraseFromParent();
+    }
+    body->setName(name);
+    body->setCallingConv(llvm::CallingConv::SPIR_KERNEL);
+    for (llvm::User* user : body->users()) {
+      if (auto* call = llvm::dyn_cast<llvm::CallBase>(user)) call->setCallingConv(body->getCallingConv());
+    }
+  }
+}
+
+// Clang casts each null pointer from the generic space, which the driver's language may lack.
+void use_plain_null_pointers(llvm::LLVMContext& context) {
+  const auto null_in = [&](unsigned space) {
+    return llvm::ConstantPointerNull::get(llvm::PointerType::get(context, space));
+  };
+  for (const unsigned space :
+       {spir::private_space, spir::global_space, spir::constant_space, spir::local_space}) {
+    llvm::Constant* cast =
+        llvm::ConstantExpr::getAddrSpaceCast(null_in(spir::generic_space), null_in(space)->getType());
+    if (cast != null_in(space)) cast->replaceAllUsesWith(null_in(space));
+  }
+}
+
 // The driver has accepted the unit, so an error means that it reads another dialect.
 Compiled compile_unit(llvm::LLVMContext& context, const store::SourceUnit& unit, size_t number,
                       const Setting& setting) {
@@ -192,6 +245,8 @@ Compiled compile_unit(llvm::LLVMContext& context, const store::SourceUnit& unit,
     if (compiled.module || result.error.empty()) result = std::move(compiled);
     if (result.module) break;
   }
+  if (result.module) remove_kernel_stubs(*result.module);
+  use_plain_null_pointers(context);
   std::erase_if(result.assumed, [&](const store::DriverMacro& macro) {
     const bool is_answered = std::ranges::count(setting.macros, macro.name, &store::DriverMacro::name) != 0;
     const bool is_plain =

@@ -30,10 +30,8 @@ const llvm::DIVariable* declared_variable(llvm::Value& object) {
     global->getDebugInfo(found);
     return found.empty() ? nullptr : found.front()->getVariable();
   }
-  if (const auto records = llvm::findDVRDeclares(&object); !records.empty())
-    return records.front()->getVariable();
-  const auto calls = llvm::findDbgDeclares(&object);
-  return calls.empty() ? nullptr : calls.front()->getVariable();
+  const auto records = llvm::findDVRDeclares(&object);
+  return records.empty() ? nullptr : records.front()->getVariable();
 }
 
 // One level down: what is qualified, named, pointed to or repeated. A vector counts as one thing.

@@ -144,7 +144,7 @@ class MarkedCopy {
              loop != nullptr && loop->getLoopPreheader() != nullptr &&
              loop->hasLoopInvariantOperands(&instruction);
              loop = loop->getParentLoop())
-          instruction.moveBefore(loop->getLoopPreheader()->getTerminator());
+          instruction.moveBefore(loop->getLoopPreheader()->getTerminator()->getIterator());
       }
     }
   }

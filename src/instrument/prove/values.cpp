@@ -84,7 +84,7 @@ StepId RangeBuilder::remainder_in(Term difference, const Context* context) {
 StepId RangeBuilder::advanced(StepId offset, const llvm::GEPOperator& address, const Context* context) {
   const llvm::DataLayout& layout = dominators_->getRoot()->getDataLayout();
   const unsigned bits = layout.getIndexTypeSizeInBits(address.getType());
-  llvm::MapVector<llvm::Value*, llvm::APInt> indices;
+  llvm::SmallMapVector<llvm::Value*, llvm::APInt, 4> indices;
   llvm::APInt fixed(bits, 0);
   if (!address.collectOffset(layout, bits, indices, fixed)) return graph_->unknown(64);
   const auto advance = [&](StepId bytes) {

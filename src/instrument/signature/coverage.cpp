@@ -37,7 +37,7 @@ std::optional<int64_t> offset_in_own_element(const Address& address, const llvm:
                                              int64_t element_size) {
   const llvm::DataLayout& layout = parameter.getParent()->getParent()->getDataLayout();
   const unsigned width = layout.getIndexTypeSizeInBits(parameter.getType());
-  llvm::MapVector<llvm::Value*, llvm::APInt> terms;
+  llvm::SmallMapVector<llvm::Value*, llvm::APInt, 4> terms;
   llvm::APInt offset(width, 0);
   const llvm::Value* pointer = address.pointer->stripPointerCasts();
   while (const auto* step = llvm::dyn_cast<llvm::GEPOperator>(pointer)) {

@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "base/environment.h"
+#include "base/system.h"
 #include "probe/process/code_owner.h"
 #include "probe/threads.h"
 
@@ -21,7 +22,7 @@ std::atomic<uint64_t> sampled_address;
 
 uint64_t sample(pid_t thread) {
   sampled_address = 0;
-  if (tgkill(getpid(), thread, SIGRTMAX) == 0) wait_until(100ms, [] { return sampled_address != 0; });
+  if (signal_own_thread(thread, SIGRTMAX)) wait_until(100ms, [] { return sampled_address != 0; });
   return sampled_address;
 }
 
@@ -40,7 +41,7 @@ std::set<std::string> sample_running_kernels() {
   for (int round = 0; round < rounds; ++round) {
     for (const auto& entry : std::filesystem::directory_iterator("/proc/self/task", ignored)) {
       const auto thread = task_status(entry.path());
-      if (!thread || thread->state != 'R' || thread->id == gettid()) continue;
+      if (!thread || thread->state != 'R' || thread->id == own_thread_id()) continue;
       const uint64_t address = sample(thread->id);
       const auto module = module_at(address);
       const CodeIdentity identity = module ? identify(*module, symbol_at(address)) : CodeIdentity{};

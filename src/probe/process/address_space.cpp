@@ -13,6 +13,8 @@
 #include <span>
 #include <sstream>
 
+#include "base/system.h"
+
 namespace kautopsy::probe {
 namespace {
 
@@ -89,7 +91,7 @@ uint64_t unload_count() {
 size_t copy_memory(uint64_t address, void* destination, size_t size) {
   const iovec to{destination, size};
   const iovec from{pointer_to<void>(address), size};
-  return std::max<ssize_t>(process_vm_readv(gettid(), &to, 1, &from, 1, 0), 0);
+  return std::max<ssize_t>(process_vm_readv(own_thread_id(), &to, 1, &from, 1, 0), 0);
 }
 
 Mappings::Mappings() {

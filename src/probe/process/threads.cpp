@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/sizes.h"
+#include "base/system.h"
 
 namespace kautopsy::probe {
 namespace {
@@ -46,7 +47,7 @@ const Keys keys;
 ThreadState& this_thread() {
   ThreadState& mine = own_state;
   if (mine.id == 0) {
-    mine.id = gettid();
+    mine.id = own_thread_id();
     pthread_setspecific(keys.thread_state, &mine);
   }
   return mine;
@@ -55,7 +56,7 @@ ThreadState& this_thread() {
 ThreadState this_thread_in_handler() noexcept {
   const auto* known = static_cast<const ThreadState*>(pthread_getspecific(keys.thread_state));
   ThreadState copy = known != nullptr ? *known : ThreadState{};
-  copy.id = gettid();
+  copy.id = own_thread_id();
   return copy;
 }
 

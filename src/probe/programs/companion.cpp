@@ -77,7 +77,8 @@ std::optional<std::string> Companion::exchange(std::string_view request, std::ch
   return std::nullopt;
 }
 
-// It gets none of the program's descriptors or signal settings, nor the terminal's signals.
+// It gets none of the program's signal settings, nor the terminal's signals. It closes the program's other
+// descriptors itself, since posix_spawn cannot before glibc 2.34.
 int Companion::spawn(std::string& path, std::string& job, std::vector<std::string>& variables, int channel) {
   std::vector<char*> environment(variables.size() + 1);
   for (size_t index = 0; index < variables.size(); ++index) environment[index] = variables[index].data();
@@ -87,7 +88,6 @@ int Companion::spawn(std::string& path, std::string& job, std::vector<std::strin
   posix_spawn_file_actions_adddup2(&files, channel, STDIN_FILENO);
   posix_spawn_file_actions_adddup2(&files, channel, STDOUT_FILENO);
   posix_spawn_file_actions_addopen(&files, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-  posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
 
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <fstream>
 #include <map>
 #include <mutex>
 #include <system_error>
@@ -14,10 +15,17 @@
 namespace kautopsy::probe {
 namespace {
 
+// Its start has the linker's hash of the whole, which may be large.
+std::string identity_of_program(const std::string& path) {
+  std::string start(64 * kibibyte, '\0');
+  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
+  return store::content_hash(start);
+}
+
 // It is a process of its own, since drivers bring their own LLVM.
 struct InstrumenterFile {
   std::string path = Companion::path_of("kautopsy-instrument");
-  std::string hash = store::content_hash(store::read_file(path, gibibyte));
+  std::string hash = identity_of_program(path);
 };
 
 struct ConfiguredAnswerCache : store::AnswerCache {
@@ -74,6 +82,7 @@ Reply recall_or_ask(std::string_view job, const store::Defined<Program>& program
     if (reply->problem.empty() && !reply->read_other_files) answer_cache().remember(key, *bytes);
     return std::move(*reply);
   } catch (const std::system_error& error) {
+    if (error.code().value() == ENOENT) return {.problem = std::string(store::no_instrumenter)};
     return {.problem = fmt::format("cannot run {}", error.what())};
   }
 }

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "base/system.h"
 #include "probe/record/recorder.h"
 #include "probe/record/switchboard.h"
 #include "probe/threads.h"
@@ -29,7 +30,7 @@ struct EarlyFinish {
 
   ~EarlyFinish() {
     Recorder* state = PerProcess<Recorder>::peek();
-    if (state == nullptr || gettid() != getpid() || !may_call_driver_at_exit()) return;
+    if (state == nullptr || own_thread_id() != getpid() || !may_call_driver_at_exit()) return;
     try {
       state->wait_while_investigating();
       events.finishing(false);

@@ -1,7 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(kautopsy_page STATIC ${sources})
 kautopsy_sanitize(kautopsy_page)
-target_link_libraries(kautopsy_page PUBLIC kautopsy_report PRIVATE kautopsy_numeric nlohmann_json::nlohmann_json ZLIB::ZLIB)
+target_link_libraries(kautopsy_page PUBLIC kautopsy_report PRIVATE kautopsy_numeric dependency::nlohmann_json dependency::zlib)
 
 set(styles theme layout verdict explore)
 list(TRANSFORM styles REPLACE "(.+)" "web/\\1.css")

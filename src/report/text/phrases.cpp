@@ -38,8 +38,13 @@ std::string size_text(uint64_t bytes) {
 }
 
 std::string signal_name(int signal) {
-  const char* name = sigabbrev_np(signal);
-  return name != nullptr ? fmt::format("SIG{}", name) : fmt::format("signal {}", signal);
+  // Linux numbers them so on x86-64 and Arm. glibc can tell only from release 2.32 on.
+  constexpr auto names = std::to_array<std::string_view>(
+      {"HUP",  "INT",  "QUIT", "ILL",    "TRAP",   "ABRT",  "BUS",  "FPE",  "KILL", "USR1", "SEGV",
+       "USR2", "PIPE", "ALRM", "TERM",   "STKFLT", "CHLD",  "CONT", "STOP", "TSTP", "TTIN", "TTOU",
+       "URG",  "XCPU", "XFSZ", "VTALRM", "PROF",   "WINCH", "POLL", "PWR",  "SYS"});
+  if (signal < 1 || signal > std::ssize(names)) return fmt::format("signal {}", signal);
+  return fmt::format("SIG{}", names.at(signal - 1));
 }
 
 std::string_view name_of(Progress progress) {

@@ -12,6 +12,7 @@
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/sizes.h"
+#include "base/system.h"
 #include "opencl/helper/helper.h"
 #include "opencl/trial_schema.h"
 #include "store/codec.h"
@@ -98,7 +99,7 @@ void set_dummy(const Session& session, cl_kernel kernel, cl_uint index, const Tr
 void hold_crashed_workers() {
   struct sigaction action{};
   action.sa_handler = [](int /*signal*/) {
-    if (gettid() == getpid()) _exit(exit_status::internal_failure);
+    if (own_thread_id() == getpid()) _exit(exit_status::internal_failure);
     worker_has_crashed = true;
     while (true) pause();
   };
@@ -147,6 +148,7 @@ void run_trial(const Session& session, const Trial& trial) {
 }  // namespace
 
 void serve_trials() {
+  close_descriptors_above(STDERR_FILENO);
   // It may stay for long, and the program's wait() must not find it.
   if (fork() != 0) _exit(0);
   dup2(STDERR_FILENO, STDOUT_FILENO);

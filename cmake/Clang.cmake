@@ -1,0 +1,50 @@
+# Finds what the instrumenter needs, and sets KAUTOPSY_HAS_CLANG. LLVM's own CMake packages are of no use here, since
+# they insist on every tool and library that it was built with.
+set(KAUTOPSY_LLVM_RELEASE 22)
+set(KAUTOPSY_HAS_CLANG OFF)
+
+function(kautopsy_is_our_llvm verdict program)
+  execute_process(COMMAND ${program} --version OUTPUT_VARIABLE version)
+  if(NOT version MATCHES "^${KAUTOPSY_LLVM_RELEASE}\\.")
+    set(${verdict} FALSE PARENT_SCOPE)
+  endif()
+endfunction()
+
+function(kautopsy_ask_llvm answer)
+  execute_process(COMMAND ${LLVM_22_CONFIG} ${ARGN} OUTPUT_VARIABLE text OUTPUT_STRIP_TRAILING_WHITESPACE
+                  COMMAND_ERROR_IS_FATAL ANY)
+  set(${answer} ${text} PARENT_SCOPE)
+endfunction()
+
+if(KAUTOPSY_CHECK)
+  find_program(LLVM_22_CONFIG NAMES llvm-config-${KAUTOPSY_LLVM_RELEASE} llvm-config VALIDATOR kautopsy_is_our_llvm)
+endif()
+if(KAUTOPSY_CHECK AND LLVM_22_CONFIG)
+  kautopsy_ask_llvm(llvm_headers --includedir)
+  kautopsy_ask_llvm(llvm_libraries --libdir)
+  set(CLANG_OPENCL_HEADERS ${llvm_libraries}/clang/${KAUTOPSY_LLVM_RELEASE}/include)
+  if(EXISTS ${llvm_headers}/clang/CodeGen/CodeGenAction.h AND EXISTS ${CLANG_OPENCL_HEADERS}/opencl-c-base.h)
+    set(KAUTOPSY_HAS_CLANG ON)
+  endif()
+endif()
+if(NOT KAUTOPSY_HAS_CLANG)
+  if(KAUTOPSY_TESTS)
+    message(FATAL_ERROR "The tests need the libraries and headers of Clang ${KAUTOPSY_LLVM_RELEASE}")
+  endif()
+  message(STATUS "Without Clang ${KAUTOPSY_LLVM_RELEASE}, the instrumenter behind `kautopsy check` is not built")
+  return()
+endif()
+
+kautopsy_dependency(spirv spirv/unified1/spirv.hpp)
+add_library(dependency::clang INTERFACE IMPORTED)
+target_include_directories(dependency::clang INTERFACE ${llvm_headers})
+if(KAUTOPSY_PORTABLE)
+  # The linker takes only what is used, which is a third of the shared libraries.
+  file(GLOB archives ${llvm_libraries}/libclang[A-Z]*.a ${llvm_libraries}/libLLVM*.a)
+  target_link_libraries(dependency::clang INTERFACE -Wl,--start-group ${archives} -Wl,--end-group
+                                                    dependency::zlib dependency::zstd)
+else()
+  find_library(CLANG_22_LIBRARY clang-cpp PATHS ${llvm_libraries} NO_DEFAULT_PATH REQUIRED)
+  find_library(LLVM_22_LIBRARY LLVM PATHS ${llvm_libraries} NO_DEFAULT_PATH REQUIRED)
+  target_link_libraries(dependency::clang INTERFACE ${CLANG_22_LIBRARY} ${LLVM_22_LIBRARY})
+endif()
