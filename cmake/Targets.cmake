@@ -20,7 +20,7 @@ endif()
 
 if(KAUTOPSY_PORTABLE)
   add_compile_options(-ffunction-sections -fdata-sections)
-  add_link_options($<$<LINK_LANGUAGE:CXX>:-static-libstdc++> LINKER:--gc-sections LINKER:--as-needed)
+  add_link_options($<$<LINK_LANGUAGE:CXX>:-static-libstdc++> LINKER:--gc-sections)
   # Before glibc 2.34 these are libraries of their own.
   link_libraries(pthread dl rt)
 endif()

@@ -130,6 +130,28 @@ install_openmm() {
     "$tools/venv/bin/pip" install -q --only-binary :all: --target "$tools/openmm" openmm==8.6.1
 }
 
+# A compiler for glibc 2.28, and the libraries whose builds on Debian need a newer one.
+install_portable_toolchain() {
+  local prefix=$tools/portable
+  local packages=(gxx_linux-64=14 sysroot_linux-64=2.28 llvmdev=22 clangdev=22 elfutils libunwind ocl-icd zlib
+    zstd-static patchelf=0.19)
+  [[ $(cat "$prefix/installed" 2>/dev/null) == "${packages[*]}" ]] && return
+  command -v micromamba >/dev/null || { echo "The wheels need conda-forge's compiler: install micromamba" >&2 && return 1; }
+  rm -rf "$prefix"
+  micromamba create -q -y -p "$prefix" -c conda-forge "${packages[@]}" >/dev/null
+  echo "${packages[*]}" >"$prefix/installed"
+}
+
+# The oldest Debian that is to be had, for the test of the wheels. It needs root.
+install_old_system() {
+  local prefix=$tools/bullseye
+  [[ -e $prefix/installed ]] && return
+  install_packages debootstrap
+  rm -rf "$prefix"
+  debootstrap --variant=minbase --include=g++,ocl-icd-opencl-dev,pkg-config,pocl-opencl-icd bullseye "$prefix" >/dev/null
+  touch "$prefix/installed"
+}
+
 install_everything() {
   install_packages "${build_packages[@]}" "${test_packages[@]}"
   install_python_tools
@@ -151,4 +173,8 @@ configure() {
 build() {
   configure "$@"
   (cd "$root" && GLIBC_TUNABLES=$compiler_tunables cmake --build --preset "$1" -j "$(nproc)")
+}
+
+binaries_in() {
+  find "$@" -name CMakeFiles -prune -o -type f -exec file -F '' {} + | awk '/ELF.*(executable|shared object)/ { print $1 }'
 }

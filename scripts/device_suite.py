@@ -57,6 +57,12 @@ class Suite:
         return output if status == 0 else None
 
 
+def native_command(command: Path) -> Path:
+    """What a wheel puts in PATH is a script, which starts the command inside the package."""
+    inside = command.parents[1].glob("lib*/python*/*-packages/kautopsy/native/bin/kautopsy")
+    return command if (command.parents[1] / "lib/kautopsy").is_dir() else next(inside, command)
+
+
 def lay_out_as_build(command: Path, folder: Path) -> None:
     """The tests expect one folder with the installation and their own programs."""
     for part in ("bin", "lib", "include"):
@@ -149,7 +155,7 @@ def main() -> int:
         parser.error("there is no kautopsy to test: put it in PATH, or name it with --kautopsy")
     if importlib.util.find_spec("pytest") is None:
         parser.error(f"{sys.executable} has no pytest")
-    command, suite = arguments.kautopsy.resolve(), Suite(arguments.seconds)
+    command, suite = native_command(arguments.kautopsy.resolve()), Suite(arguments.seconds)
     with tempfile.TemporaryDirectory() as scratch:
         build = Path(scratch)
         lay_out_as_build(command, build)

@@ -1,62 +1,75 @@
 #!/usr/bin/env bash
-# Writes two archives to dist/: kautopsy, which runs from any folder, and the device suite that tests it.
+# Writes the wheels, the archives, the .deb and the device suite to dist/. See docs/reference/install.md.
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
-install_packages "${build_packages[@]}" "${test_packages[@]}" patchelf xz-utils
-build release -DKAUTOPSY_TESTS=ON
+install_packages "${build_packages[@]}" "${test_packages[@]}" xz-utils
 cd "$root"
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
-prefix=$stage/kautopsy
-bundle=$prefix/lib/kautopsy/bundled
+machine=$(uname -m)
+instrumenter=lib/kautopsy/kautopsy-instrument
+rm -rf dist
+mkdir dist
 
-# Every system has these, or they belong to its drivers.
-is_of_system() {
-  [[ $1 =~ ^(ld-linux.*|libc|libm|libdl|libpthread|librt|libgcc_s|libstdc\+\+|libOpenCL|libcuda|libkautopsy.*)\.so ]]
+scripts/portable.sh "$stage/kautopsy"
+# With Clang it is several times the size of the rest, so it is packed apart.
+install -D "$stage/kautopsy/$instrumenter" "$stage/check/kautopsy/$instrumenter"
+rm "$stage/kautopsy/$instrumenter"
+build release -DKAUTOPSY_TESTS=ON
+
+# archive NAME PARENT FOLDER
+archive() {
+  tar -C "$2" --owner=0 --group=0 -I 'xz -2 -T0' -cf "dist/$1-$machine.tar.xz" "$3"
 }
 
-# Under a name of ours, a library is never taken for the watched program's own copy.
-bundle_needs_of() {
-  local file=$1 needed source package
-  for needed in $(patchelf --print-needed "$file"); do
-    is_of_system "$needed" && continue
-    if [[ ! -e $bundle/kautopsy-$needed ]]; then
-      source=$(realpath "$(c++ -print-file-name="$needed")")
-      package=$(dpkg-query -S "*/${source##*/}" | head -1 | cut -d: -f1)
-      install -D "$source" "$bundle/kautopsy-$needed"
-      install -D -m 644 "/usr/share/doc/$package/copyright" "$prefix/share/doc/kautopsy/licences/$package"
-      patchelf --set-soname "kautopsy-$needed" "$bundle/kautopsy-$needed"
-      bundle_needs_of "$bundle/kautopsy-$needed"
-    fi
-    patchelf --replace-needed "$needed" "kautopsy-$needed" "$file"
-    local path
-    path=\$ORIGIN/$(realpath --relative-to="${file%/*}" "$bundle")
-    [[ :$(patchelf --print-rpath "$file"): == *":$path:"* ]] || patchelf --add-rpath "$path" "$file"
+make_wheels() {
+  local python=$tools/venv/bin/python tag=manylinux_2_28_$machine main check version
+  "$python" -m pip install -q auditwheel==6.4.2 wheel==0.45.1
+  # Only the metadata and the Python package come from the usual build.
+  "$python" -m pip wheel -q --no-deps --config-settings wheel.cmake=false -w "$stage/pure" .
+  "$python" -m wheel unpack -d "$stage/unpacked" "$stage"/pure/*.whl >/dev/null
+  main=$(echo "$stage"/unpacked/kautopsy-*)
+  version=${main##*-}
+  cp -rL "$stage/kautopsy" "$main/kautopsy/native"
+  # A wheel has no links, and a copy of a library would be loaded as a second one. These only need the real one.
+  for link in $(cd "$stage/kautopsy" && find lib/kautopsy -type l); do
+    # shellcheck disable=SC2016
+    cc -shared -nostdlib -Wl,--no-as-needed,-rpath,'$ORIGIN' "$stage/kautopsy/$link" -o "$main/kautopsy/native/$link"
+  done
+  mkdir -p "$main/kautopsy-$version.data/data/share"
+  mv "$main"/kautopsy/native/share/{man,bash-completion} "$main/kautopsy-$version.data/data/share"
+
+  check=$stage/unpacked/check
+  install -D "$stage/check/kautopsy/$instrumenter" "$check/kautopsy/native/$instrumenter"
+  local facts=$check/kautopsy_check-$version.dist-info
+  mkdir -p "$facts/licenses"
+  cp -r LICENSE "$stage/kautopsy/share/doc/kautopsy/licences" "$facts/licenses"
+  printf '%s\n' "Metadata-Version: 2.1" "Name: kautopsy-check" "Version: $version" "License: Apache-2.0" \
+    "Summary: The instrumenter behind kautopsy check" "Requires-Dist: kautopsy==$version" >"$facts/METADATA"
+  for facts in "$main"/*.dist-info "$check"/*.dist-info; do
+    printf '%s\n' "Wheel-Version: 1.0" "Generator: kautopsy" "Root-Is-Purelib: false" "Tag: py3-none-$tag" >"$facts/WHEEL"
+    "$python" -m wheel pack -d dist "${facts%/*}" >/dev/null
   done
 }
 
-binaries_in() {
-  find "$@" -name CMakeFiles -prune -o -type f -exec file -F '' {} + | awk '/ELF.*(executable|shared object)/ { print $1 }'
+make_device_suite() {
+  local suite=$stage/kautopsy-device-suite file
+  mkdir "$suite"
+  cp -r --parents README.md pyproject.toml scripts/{test.sh,common.sh,device_suite.py} bench/*.py examples \
+    tests/{e2e,programs,samples} "$suite"
+  find "$suite" -name __pycache__ -prune -exec rm -r {} +
+  for file in $(binaries_in build/{tests,bench,examples}); do
+    [[ $file =~ (_tests|/planted.so|/late_.*|/inductor/.*|bench/(scan|distance))$ ]] || cp --parents "$file" "$suite"
+  done
+  archive kautopsy-device-suite "$stage" kautopsy-device-suite
 }
 
-cmake --install build --strip --prefix "$prefix" >/dev/null
-# With Clang's libraries it would be ten times the size of the rest.
-rm "$prefix/lib/kautopsy/kautopsy-instrument"
-for file in $(binaries_in "$prefix"); do bundle_needs_of "$file"; done
-
-suite=$stage/kautopsy-device-suite
-mkdir "$suite"
-cp -r --parents README.md pyproject.toml scripts/{test.sh,common.sh,device_suite.py} bench/*.py examples \
-  tests/{e2e,programs,samples} "$suite"
-find "$suite" -name __pycache__ -prune -exec rm -r {} +
-for file in $(binaries_in build/{tests,bench,examples}); do
-  [[ $file =~ (_tests|/planted.so|/late_.*|/inductor/.*|bench/(scan|distance))$ ]] || cp --parents "$file" "$suite"
-done
-
-mkdir -p dist
-for name in kautopsy kautopsy-device-suite; do
-  tar -C "$stage" --owner=0 --group=0 -I 'xz -2' -cf "dist/$name-$(uname -m).tar.xz" "$name"
-done
+make_wheels
+make_device_suite
+archive kautopsy "$stage" kautopsy
+archive kautopsy-check "$stage/check" kautopsy
+cpack --config build/CPackConfig.cmake -B "$stage/deb" >/dev/null
+mv "$stage"/deb/*.deb dist
 ls -lh dist

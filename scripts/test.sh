@@ -18,6 +18,7 @@ if [[ $preset == quick ]]; then
 fi
 if [[ $preset == all ]]; then
   preset=release
+  ((EUID != 0)) || install_old_system
   export PYTEST_ADDOPTS="--all ${PYTEST_ADDOPTS:-}"
 fi
 

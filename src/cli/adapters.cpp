@@ -84,18 +84,19 @@ store::Path Adapter::helper() const { return installed(helper_name); }
 
 std::span<const Adapter> adapters() { return known_adapters; }
 
-Environment recording_environment(const Settings& settings, const store::Path& run) {
-  if (settings.effective().watch.tools != 0 && !instrumenter())
+void require_optional_parts(const Config& config) {
+  if (config.cuda) require_cuda();
+  if (config.watch.tools != 0 && !instrumenter())
     throw InputError(fmt::format("kernels cannot be checked, since {}", store::no_instrumenter));
+}
+
+Environment recording_environment(const Settings& settings, const store::Path& run) {
   Environment variables = settings.as_variables();
   variables[output_variable] = run;
   // For programs that use the C API, whichever installation they are linked to.
   variables["KAUTOPSY_PROBE"] = installed("libkautopsy-probe.so");
   variables["PYTHONPATH"] = with_folder_first("PYTHONPATH", "python");
-  if (settings.effective().cuda) {
-    require_cuda();
-    variables["LD_LIBRARY_PATH"] = with_folder_first("LD_LIBRARY_PATH", "cuda");
-  }
+  if (settings.effective().cuda) variables["LD_LIBRARY_PATH"] = with_folder_first("LD_LIBRARY_PATH", "cuda");
   put_layers_in_front(installed("opencl-loader"), variables);
   for (const Adapter& adapter : adapters()) variables[adapter.attach_variable] = with_library(adapter);
   return variables;

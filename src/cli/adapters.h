@@ -36,6 +36,9 @@ bool is_built_with_cuda();
 // Throws InputError if it is not.
 store::Path cuda_replayer();
 
+// Throws InputError if these options need a part that is not installed.
+void require_optional_parts(const Config& config);
+
 // What makes a program record into `run`.
 Environment recording_environment(const Settings& settings, const store::Path& run);
 

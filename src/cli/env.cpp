@@ -11,6 +11,7 @@ int env(const Settings& settings) {
   Settings with_file = settings;
   with_file.absorb_config_file();
   const Config config = with_file.effective();
+  require_optional_parts(config);
   const Destination destination = claim_destination(config.output, "env");
   if (!destination.run) throw InputError(destination.problems.front().reason);
   for (const Unchecked& problem : destination.problems)

@@ -299,6 +299,7 @@ int run_unrecorded(const Job& job, const Unchecked& problem) {
 
 int supervise(const Job& job) {
   const Config config = job.settings.effective();
+  require_optional_parts(config);
   job.ci_files.prepare();
   std::error_code ignored;
   const bool folder_existed = std::filesystem::exists(config.output, ignored);

@@ -35,6 +35,7 @@ endfunction()
 # On a thread of the C API whose stack is too small, it must fault at its end and not write beyond it.
 add_compile_options(-fstack-clash-protection)
 probe_room(process)
+target_link_libraries(kautopsy_probe_process PRIVATE dependency::libunwind)
 probe_room(record process)
 probe_room(programs process record)
 probe_room(memory process record)

@@ -94,3 +94,21 @@ def test_doctor_tests_the_instrumenter_and_does_not_mind_its_absence(tool):
     instrumenter.unlink()
     absent = tool.execute(command, "doctor")
     assert (absent.returncode, "instrumenter is not installed" in absent.stdout) == (0, True)
+    refused = tool.execute(command, "check", "--", tool.scenarios, "one_launch")
+    assert (refused.returncode, "kautopsy[check]" in refused.stderr) == (2, True)
+    assert not list(tool.cwd.glob("kautopsy-runs/*"))
+    inspected = tool.execute(command, "run", "--nonfinite", "--", tool.scenarios, "one_launch")
+    assert (inspected.returncode, "instrumenter is not installed" in inspected.stderr) == (0, True)
+
+
+def test_doctor_builds_the_adapter_for_a_python_and_says_what_is_missing(torch):
+    works = torch("doctor", "--python", torch.python)
+    assert (works.returncode, "found the planted NaN" in works.stdout) == (0, True)
+    fresh = {"XDG_CACHE_HOME": str(torch.scratch / "empty"), "CXX": "no-such-compiler"}
+    for python, env, cause in (
+        (torch.python, fresh, "there is no compiler `no-such-compiler`"),
+        ("/usr/bin/python3", {}, "cannot import torch"),
+    ):
+        lacking = torch("doctor", "--python", python, env=env)
+        assert (lacking.returncode, cause in lacking.stdout) == (66, True), lacking.stdout
+    assert "no-such-python" in torch("doctor", "--python", "no-such-python").stderr

@@ -1,3 +1,4 @@
+import re
 import shutil
 import signal
 
@@ -138,6 +139,22 @@ def test_an_installation_works_wherever_it_is_moved(tool, how):
     result = tool.execute(prefix / "bin/kautopsy", "doctor")
     assert str(prefix) in result.stdout
     assert result.stdout.endswith("Recording works.\n")
+
+
+def test_the_manual_page_and_the_completion_have_every_option(cli):
+    flags = re.findall(r"--[a-z-]+", cli("run", "--help").stdout.split("Options:")[1])
+    page = (cli.build / "share/man/man1/kautopsy.1").read_text().replace("\\-", "-")
+    assert len(flags) > 30 and [flag for flag in flags if flag not in page] == ["--help"]
+
+    def completed(*words):
+        script = 'source "$0"; COMP_WORDS=(kautopsy "$@"); COMP_CWORD=$#; _kautopsy; echo "${COMPREPLY[@]}"'
+        completion = cli.build / "share/bash-completion/completions/kautopsy"
+        return cli.execute("bash", "-c", script, completion, *words).stdout.split()
+
+    assert completed("co") == ["compare", "control"]
+    assert completed("run", "--stats", "--nonf") == ["--nonfinite"]
+    assert completed("doctor", "--") == ["--help", "--python"]
+    assert "printf" in completed("run", "--", "print") and completed("run", "--", "app", "--n") == []
 
 
 def test_runs_of_every_format_version_still_open(tool):
