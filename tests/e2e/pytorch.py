@@ -15,7 +15,7 @@ OWN_PYTHON = os.environ.get("TEST_TORCH_PYTHON")
 both_releases = pytest.mark.parametrize("torch", [NEWEST] if OWN_PYTHON else [NEWEST, OLDEST], indirect=True)
 ASK_FOR_FLAGS = """if 1:
     import sys, torch
-    for folder in (torch.__path__[0], sys.prefix):
+    for folder in (torch.__path__[0], sys.prefix, sys.base_prefix):
         print(f"-I{folder}/include", f"-L{folder}/lib", sep="\\n")
     print(f"-D_GLIBCXX_USE_CXX11_ABI={int(torch._C._GLIBCXX_USE_CXX11_ABI)}")"""
 
