@@ -42,7 +42,8 @@ make_wheels() {
   mv "$main"/kautopsy/native/share/{man,bash-completion} "$main/kautopsy-$version.data/data/share"
 
   check=$stage/unpacked/check
-  install -D "$stage/check/kautopsy/$instrumenter" "$check/kautopsy/native/$instrumenter"
+  install -D "$stage/check/kautopsy/$instrumenter" "$check/kautopsy_check/${instrumenter##*/}"
+  touch "$check/kautopsy_check/__init__.py"
   local facts=$check/kautopsy_check-$version.dist-info
   mkdir -p "$facts/licenses"
   cp -r LICENSE "$stage/kautopsy/share/doc/kautopsy/licences" "$facts/licenses"

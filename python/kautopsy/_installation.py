@@ -1,5 +1,6 @@
 """The native part, which a wheel carries inside the package."""
 
+import importlib.util
 import os
 import shutil
 from pathlib import Path
@@ -19,3 +20,9 @@ def prefix() -> Path:
 
 def command() -> Path:
     return prefix() / "bin/kautopsy"
+
+
+def instrumenter() -> Path | None:
+    """That of the wheel kautopsy_check, wherever it is installed."""
+    package = importlib.util.find_spec("kautopsy_check")
+    return Path(package.origin).with_name("kautopsy-instrument") if package and package.origin else None

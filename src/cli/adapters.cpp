@@ -8,7 +8,7 @@
 #include "base/environment.h"
 #include "base/error.h"
 #include "cli/opencl_loader.h"
-#include "store/signature_schema.h"
+#include "config/instrumenter.h"
 
 namespace kautopsy::cli {
 namespace {
@@ -66,10 +66,7 @@ void require_cuda() {
 
 store::Path python_folder() { return installed("python"); }
 
-std::optional<store::Path> instrumenter() {
-  store::Path file = private_folder() / "kautopsy-instrument";
-  return std::filesystem::exists(file) ? std::optional(std::move(file)) : std::nullopt;
-}
+std::optional<store::Path> instrumenter() { return find_instrumenter(private_folder()); }
 
 bool is_built_with_cuda() { return std::filesystem::exists(private_folder() / "cuda/libcuda.so.1"); }
 
@@ -87,7 +84,7 @@ std::span<const Adapter> adapters() { return known_adapters; }
 void require_optional_parts(const Config& config) {
   if (config.cuda) require_cuda();
   if (config.watch.tools != 0 && !instrumenter())
-    throw InputError(fmt::format("kernels cannot be checked, since {}", store::no_instrumenter));
+    throw InputError(fmt::format("kernels cannot be checked, since {}", no_instrumenter));
 }
 
 Environment recording_environment(const Settings& settings, const store::Path& run) {
@@ -95,6 +92,8 @@ Environment recording_environment(const Settings& settings, const store::Path& r
   variables[output_variable] = run;
   // For programs that use the C API, whichever installation they are linked to.
   variables["KAUTOPSY_PROBE"] = installed("libkautopsy-probe.so");
+  if (const auto file = instrumenter(); file && file->parent_path() != private_folder())
+    variables[instrumenter_variable] = *file;
   variables["PYTHONPATH"] = with_folder_first("PYTHONPATH", "python");
   if (settings.effective().cuda) variables["LD_LIBRARY_PATH"] = with_folder_first("LD_LIBRARY_PATH", "cuda");
   put_layers_in_front(installed("opencl-loader"), variables);

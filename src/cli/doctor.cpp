@@ -9,11 +9,11 @@
 #include "cli/opencl_loader.h"
 #include "cli/supervisor.h"
 #include "cli/verbs.h"
+#include "config/instrumenter.h"
 #include "report/text/launch_text.h"
 #include "report/text/phrases.h"
 #include "report/text/text.h"
 #include "report/text/verdict.h"
-#include "store/signature_schema.h"
 
 namespace kautopsy::cli {
 namespace {
@@ -69,9 +69,9 @@ class Doctor {
     };
     supervise(job);
     if (was_found) {
-      out_.add("  ok: the adapter is built, and found the planted NaN");
+      out_.add("  ok: the bridge is built, and found the planted NaN");
     } else {
-      complain("PyTorch's operators are not recorded");
+      complain("PyTorch's operators are not recorded; this needs a Python that has torch");
     }
     if (std::filesystem::exists(output())) out_.add_block("    ", read_output());
   }
@@ -129,7 +129,7 @@ class Doctor {
   bool has_instrumenter() {
     // It is started without the program's variables.
     if (const auto program = instrumenter()) return has_libraries(*program, {{"LD_LIBRARY_PATH", ""}});
-    out_.add("  `check` cannot check kernels, since {}", store::no_instrumenter);
+    out_.add("  `check` cannot check kernels, since {}", no_instrumenter);
     return false;
   }
 

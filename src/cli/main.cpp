@@ -259,7 +259,7 @@ Grammar::Grammar() {
   add_report(app, report_arguments);
   app.add_subcommand("doctor", "List the devices, and prove on a planted fault that recording works")
       ->add_option("--python", doctor_python,
-                   "Test this interpreter's PyTorch instead, and build its adapter ahead")
+                   "Test this interpreter's PyTorch instead, and build its bridge ahead")
       ->type_name("PATH")
       ->check([](const std::string& path) { return path.empty() ? "the interpreter's name is empty" : ""; });
   add_settings(

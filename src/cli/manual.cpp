@@ -23,7 +23,7 @@ _kautopsy() {{
   local word=${{COMP_WORDS[COMP_CWORD]}} flags index
   COMPREPLY=()
   if ((COMP_CWORD == 1)); then
-    mapfile -t COMPREPLY < <(compgen -W '{} --help --version' -- "$word")
+    mapfile -t COMPREPLY < <(compgen -W '{} --bash-completion --help --manual --version' -- "$word")
     return
   fi
   for ((index = 2; index < COMP_CWORD; index++)); do

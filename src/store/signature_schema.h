@@ -13,10 +13,6 @@ namespace kautopsy::store {
 
 constexpr std::chrono::seconds instrumenter_time_limit{60};
 
-constexpr std::string_view no_instrumenter =
-    "the instrumenter is not installed: use pip's extra kautopsy[check], unpack the archive kautopsy-check, "
-    "or build with Clang 22";
-
 // What a device's own compiler would know of the device.
 struct CompilerTraits {
   uint32_t address_bits = 64;

@@ -4,8 +4,10 @@ import contextlib
 from pathlib import Path
 
 import pytest
+from group_kernels import group_kernel
 from harness import eventually, faulting
 from test_check import reasons
+from test_tools import RUNNER
 
 pytestmark = pytest.mark.once
 
@@ -50,6 +52,15 @@ def test_a_compiler_that_never_returns_is_ended_and_the_original_runs(tool):
     assert (run.status, run.out, run.report["checks"]["launches_checked"]) == (0, "1\n", 0)
     assert reasons(run) == ["the driver took more than --instrument-limit 3 to compile its checked form"]
     eventually(lambda: not helpers_of(tool))
+
+
+@pytest.mark.parametrize("tool", ["rusticl"], indirect=True)
+def test_a_twin_that_llvmpipe_compiles_for_minutes_falls_back(tool):
+    name, source, result = group_kernel(95)
+    (tool.cwd / "groups.cl").write_text(source)
+    run = tool.check(*RUNNER, "groups.cl", flags="--instrument-limit 10 --no-proofs")
+    assert run.out.split()[:37] == [name, *(f"{word:x}" for word in result)]
+    assert run.status == 0 and "the driver took more than --instrument-limit 10" in reasons(run)[0]
 
 
 @pytest.mark.parametrize(

@@ -40,4 +40,6 @@ def test_the_wheel_gives_the_command_and_the_package(torch):
     result = torch.execute(command, "run", "-o", "run", "--nonfinite", "--", python, PROGRAMS / "marked.py")
     assert result.returncode == 66
     assert succeed(python, "-c", READER, "run") == "[0.0, 2.0, 4.0, 6.0]\n"
+    in_c_locale = ["env", "-u", "LC_ALL", "-u", "LC_CTYPE", "LANG=C", command]
+    assert "LC_CTYPE" not in succeed(*in_c_locale, "run", "--", "printenv")
     assert "Recording works" in succeed(command, "doctor")

@@ -20,6 +20,9 @@ struct TrialArgument {
   bool is_sampler = false;
 };
 
+// Mesa's driver for the CPU. Like PoCL, it does most of its compiling at a kernel's first launch.
+inline bool is_llvmpipe(std::string_view compiler) { return compiler.starts_with("llvmpipe"); }
+
 struct Trial {
   std::string compiler;  // see compiler_identity()
   std::string source;

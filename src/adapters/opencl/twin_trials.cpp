@@ -122,7 +122,7 @@ TwinTrials::TwinTrials(cl_device_id device, std::string source, std::string opti
   driver_ = driver_library_of(platform);
   // PoCL would compile the kernel once more for it, for groups of any size.
   build_.wants_binary = !is_pocl;
-  compiles_at_launch_ = is_pocl && is_threaded_pocl_cpu(device);
+  compiles_at_launch_ = (is_pocl && is_threaded_pocl_cpu(device)) || is_llvmpipe(build_.compiler);
 }
 
 std::string TwinTrials::outcome_of(const Trial& trial) const {

@@ -16,7 +16,7 @@ class TwinTrials {
   // Returns the binary, or else the source must be built.
   std::string try_build() const;
 
-  // PoCL does most of its compiling at the first launch with each size of group.
+  // PoCL and llvmpipe do most of their compiling at the first launch with each size of group.
   bool compiles_at_launch() const { return compiles_at_launch_; }
   void try_launch(const probe::LiveTask& launch) const;
 

@@ -1,3 +1,5 @@
+#include "config/instrumenter.h"
+
 #include <fmt/core.h>
 
 #include <fstream>
@@ -24,7 +26,7 @@ std::string identity_of_program(const std::string& path) {
 
 // It is a process of its own, since drivers bring their own LLVM.
 struct InstrumenterFile {
-  std::string path = Companion::path_of("kautopsy-instrument");
+  std::string path = find_instrumenter(Companion::path_of("")).value_or("");
   std::string hash = identity_of_program(path);
 };
 
@@ -69,6 +71,7 @@ Reply recall_or_ask(std::string_view job, const store::Defined<Program>& program
   const std::chrono::duration<double> limit = process_config().instrument_limit;
   try {
     const InstrumenterFile& file = PerProcess<InstrumenterFile>::get();
+    if (file.path.empty()) return {.problem = std::string(no_instrumenter)};
     const std::string key = fmt::format("{} {} {}", file.hash, job, store::content_hash(question));
     if (auto recalled = whole_reply<Reply>(answer_cache().recall(key))) return std::move(*recalled);
     const std::optional<std::string> bytes =
@@ -82,7 +85,6 @@ Reply recall_or_ask(std::string_view job, const store::Defined<Program>& program
     if (reply->problem.empty() && !reply->read_other_files) answer_cache().remember(key, *bytes);
     return std::move(*reply);
   } catch (const std::system_error& error) {
-    if (error.code().value() == ENOENT) return {.problem = std::string(store::no_instrumenter)};
     return {.problem = fmt::format("cannot run {}", error.what())};
   }
 }

@@ -125,7 +125,8 @@ bool compiles_for_launch(const Session& session, cl_kernel kernel, const Trial& 
     const bool had_crashed = worker_has_crashed;
     const auto status = info<cl_int>(clGetEventInfo, launch, CL_EVENT_COMMAND_EXECUTION_STATUS);
     if (status <= CL_RUNNING) return status >= CL_COMPLETE;
-    if (had_crashed) return false;
+    // llvmpipe never calls a launch running, so there only a compiler that takes too long is found.
+    if (had_crashed) return is_llvmpipe(trial.compiler);
   }
 }
 
