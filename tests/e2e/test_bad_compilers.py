@@ -60,7 +60,8 @@ def test_a_twin_that_llvmpipe_compiles_for_minutes_falls_back(tool):
     (tool.cwd / "groups.cl").write_text(source)
     run = tool.check(*RUNNER, "groups.cl", flags="--instrument-limit 10 --no-proofs")
     assert run.out.split()[:37] == [name, *(f"{word:x}" for word in result)]
-    assert run.status == 0 and "the driver took more than --instrument-limit 10" in reasons(run)[0]
+    assert (run.status, run.report["checks"]["tools_run"]) == (0, ["memcheck"])
+    assert reasons(run)[0].startswith("only memcheck ran: the driver took more than --instrument-limit 10")
 
 
 @pytest.mark.parametrize(

@@ -107,6 +107,16 @@ void hold_crashed_workers() {
     sigaction(signal, &action, nullptr);
 }
 
+// llvmpipe answers no question about a launch until that has ended, so only a slow compiler can be told.
+void wait_for_end_or_crash(cl_event launch) {
+  static std::atomic<bool> has_ended;
+  std::thread([launch] {
+    clWaitForEvents(1, &launch);
+    has_ended = true;
+  }).detach();
+  while (!has_ended && !worker_has_crashed) std::this_thread::sleep_for(1ms);
+}
+
 // PoCL calls a launch running once it is compiled. One that is refused is left to the program's own call.
 bool compiles_for_launch(const Session& session, cl_kernel kernel, const Trial& trial) {
   for (cl_uint index = 0; index < info<cl_uint>(clGetKernelInfo, kernel, CL_KERNEL_NUM_ARGS); ++index)
@@ -120,13 +130,16 @@ bool compiles_for_launch(const Session& session, cl_kernel kernel, const Trial& 
                              sizes(trial.global_offset), sizes(trial.global_size), sizes(trial.local_size), 0,
                              nullptr, &launch) != CL_SUCCESS)
     return true;
+  if (is_llvmpipe(trial.compiler)) {
+    wait_for_end_or_crash(launch);
+    return true;
+  }
   clFlush(session.queue);
   for (;; std::this_thread::sleep_for(1ms)) {
     const bool had_crashed = worker_has_crashed;
     const auto status = info<cl_int>(clGetEventInfo, launch, CL_EVENT_COMMAND_EXECUTION_STATUS);
     if (status <= CL_RUNNING) return status >= CL_COMPLETE;
-    // llvmpipe never calls a launch running, so there only a compiler that takes too long is found.
-    if (had_crashed) return is_llvmpipe(trial.compiler);
+    if (had_crashed) return false;
   }
 }
 
