@@ -14,7 +14,7 @@ constexpr unsigned long_bits = 64;
 bool is_long_long(const llvm::Value* value) { return value->getType()->isIntegerTy(2 * long_bits); }
 
 bool can_be_narrowed(const llvm::Instruction& operation) {
-  using Code = llvm::Instruction;
+  using Opcode = llvm::Instruction;
   const auto fits_in_long = [&](const llvm::Value* value) {
     return llvm::computeKnownBits(value, operation.getDataLayout()).countMinLeadingZeros() >= long_bits;
   };
@@ -23,28 +23,28 @@ bool can_be_narrowed(const llvm::Instruction& operation) {
   };
   if (llvm::any_of(operation.operands(), is_unknown_constant)) return false;
   switch (operation.getOpcode()) {
-    case Code::ZExt:
-    case Code::SExt:
-    case Code::Trunc:
-    case Code::Add:
-    case Code::Sub:
-    case Code::Mul:
-    case Code::And:
-    case Code::Or:
-    case Code::Xor:
-    case Code::Shl:
-    case Code::Select:
-    case Code::Freeze:
-    case Code::PHI: return true;
-    case Code::LShr:
-    case Code::AShr:
-    case Code::UDiv:
-    case Code::SDiv:
-    case Code::URem:
-    case Code::SRem:
-    case Code::ICmp:
-    case Code::UIToFP:
-    case Code::SIToFP: return llvm::all_of(operation.operands(), fits_in_long);
+    case Opcode::ZExt:
+    case Opcode::SExt:
+    case Opcode::Trunc:
+    case Opcode::Add:
+    case Opcode::Sub:
+    case Opcode::Mul:
+    case Opcode::And:
+    case Opcode::Or:
+    case Opcode::Xor:
+    case Opcode::Shl:
+    case Opcode::Select:
+    case Opcode::Freeze:
+    case Opcode::PHI: return true;
+    case Opcode::LShr:
+    case Opcode::AShr:
+    case Opcode::UDiv:
+    case Opcode::SDiv:
+    case Opcode::URem:
+    case Opcode::SRem:
+    case Opcode::ICmp:
+    case Opcode::UIToFP:
+    case Opcode::SIToFP: return llvm::all_of(operation.operands(), fits_in_long);
     default: return false;
   }
 }
@@ -86,30 +86,30 @@ class Narrower {
 
   // Operands that must fit are not negative, so the unsigned operation stands for the signed one too.
   llvm::Value* narrowed(llvm::Instruction& operation) {
-    using Code = llvm::Instruction;
+    using Opcode = llvm::Instruction;
     const auto low = [&](unsigned index) { return low_of(operation.getOperand(index)); };
     llvm::Type* type = is_long_long(&operation) ? builder_.getInt64Ty() : operation.getType();
     switch (operation.getOpcode()) {
-      case Code::PHI: return builder_.CreatePHI(type, operation.getNumOperands());
-      case Code::Freeze: {
+      case Opcode::PHI: return builder_.CreatePHI(type, operation.getNumOperands());
+      case Opcode::Freeze: {
         llvm::Instruction* unset = builder_.Insert(new llvm::FreezeInst(low(0)));
         unset->copyMetadata(operation);
         return unset;
       }
-      case Code::ZExt:
-      case Code::Trunc: return builder_.CreateZExtOrTrunc(low(0), type);
-      case Code::SExt: return builder_.CreateSExt(low(0), type);
-      case Code::UIToFP:
-      case Code::SIToFP: return builder_.CreateUIToFP(low(0), type);
-      case Code::Select: return builder_.CreateSelect(low(0), low(1), low(2));
-      case Code::ICmp:
+      case Opcode::ZExt:
+      case Opcode::Trunc: return builder_.CreateZExtOrTrunc(low(0), type);
+      case Opcode::SExt: return builder_.CreateSExt(low(0), type);
+      case Opcode::UIToFP:
+      case Opcode::SIToFP: return builder_.CreateUIToFP(low(0), type);
+      case Opcode::Select: return builder_.CreateSelect(low(0), low(1), low(2));
+      case Opcode::ICmp:
         return builder_.CreateICmp(llvm::cast<llvm::ICmpInst>(operation).getUnsignedPredicate(), low(0),
                                    low(1));
-      case Code::Shl: return shifted(Code::Shl, low(0), low(1));
-      case Code::LShr:
-      case Code::AShr: return shifted(Code::LShr, low(0), low(1));
-      case Code::SDiv: return builder_.CreateUDiv(low(0), low(1));
-      case Code::SRem: return builder_.CreateURem(low(0), low(1));
+      case Opcode::Shl: return shifted(Opcode::Shl, low(0), low(1));
+      case Opcode::LShr:
+      case Opcode::AShr: return shifted(Opcode::LShr, low(0), low(1));
+      case Opcode::SDiv: return builder_.CreateUDiv(low(0), low(1));
+      case Opcode::SRem: return builder_.CreateURem(low(0), low(1));
       default:
         return builder_.CreateBinOp(llvm::cast<llvm::BinaryOperator>(operation).getOpcode(), low(0), low(1));
     }
