@@ -15,14 +15,12 @@ add_library(kautopsy_opencl_layer MODULE
   callbacks.cpp command.cpp event_work.cpp events.cpp extensions.cpp includes.cpp kernels.cpp launches.cpp layer.cpp
   memory.cpp memory_hooks.cpp programs.cpp queues.cpp runtime.cpp signatures.cpp transfers.cpp
   checked_launch.cpp driver_macros.cpp misuse.cpp twin_programs.cpp twin_reports.cpp shadow_commands.cpp
-  shared_variables.cpp)
+  shared_variables.cpp twin_trials.cpp)
 kautopsy_sanitize(kautopsy_opencl_layer)
 kautopsy_injected(kautopsy_opencl_layer)
 target_include_directories(kautopsy_opencl_layer PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 set_target_properties(kautopsy_opencl_layer PROPERTIES OUTPUT_NAME kautopsy-opencl)
 target_link_libraries(kautopsy_opencl_layer PRIVATE kautopsy_probe kautopsy_opencl_terms)
-
-target_sources(kautopsy_opencl_layer PRIVATE twin_trials.cpp)
 
 add_subdirectory(front)
 

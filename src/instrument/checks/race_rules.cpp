@@ -213,7 +213,6 @@ Instructions acquires(const llvm::Function& kernel) {
   return has_fence ? reachable(kernel, false, draws_ticket) : chosen_by_tickets(kernel);
 }
 
-// Events are one with the variables that they pass through, and with those that they are merged with.
 }  // namespace
 
 bool is_barrier(const llvm::Instruction& instruction) {

@@ -133,7 +133,7 @@ void add_violation(Json& json, const analysis::Finding& finding) {
   json["object"] = object_json(view, finding.incident.cause);
   add_circumstances(json, finding.incident.cause, view);
   if (const auto address = access ? access->address : view.facts.freed_address)
-    json["address"] = fmt::format("{:#x}", *address);
+    json["address"] = address_json(*address);
   if (access) json["access"] = access_json(*access);
   const bool is_in_transfer = finding.culprit && finding.culprit->task.kind == TaskKind::transfer;
   if (access && !is_in_transfer) {

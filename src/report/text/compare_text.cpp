@@ -47,9 +47,6 @@ void write_distance(Lines& out, const Tensor& tensor, const numeric::Distance& d
 void write_tensor_row(Lines& out, const analysis::TensorComparison& row, bool is_exact, bool is_detailed) {
   const auto& [a, b] = row.tensors;
   const Tensor shown = b.value_or(a.value_or(Tensor{}));
-  const auto type_of = [](const Tensor& tensor) {
-    return fmt::format("{}[{}]", kautopsy::name_of(tensor.dtype), fmt::join(tensor.shape, ", "));
-  };
   std::string state = fmt::format("error {}{}", row.basis == analysis::Basis::statistics ? "at least " : "",
                                   error_text(row.error));
   if (row.basis == analysis::Basis::statistics && row.error == 0) state = "equal statistics";
@@ -58,7 +55,8 @@ void write_tensor_row(Lines& out, const analysis::TensorComparison& row, bool is
   if (row.basis == analysis::Basis::nothing) state = "not compared";
   if (!a || !b) state = a ? "only in A" : "only in B";
   out.add("  {:<9} {}  {}{}  {}", row.is_output ? "output" : "input", shown.name,
-          a && type_of(*a) != type_of(shown) ? type_of(*a) + " and " : "", type_of(shown), state);
+          a && typed_shape_text(*a) != typed_shape_text(shown) ? typed_shape_text(*a) + " and " : "",
+          typed_shape_text(shown), state);
   if (row.basis == analysis::Basis::hashes || !is_detailed) return;
   for (const size_t side : {0, 1}) {
     const auto& tensor = row.tensors.at(side);
