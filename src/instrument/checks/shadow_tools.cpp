@@ -7,10 +7,14 @@
 #include "instrument/checks/fpcheck.h"
 #include "instrument/checks/initcheck.h"
 #include "instrument/checks/racecheck.h"
+#include "instrument/checks/support_calls.h"
 #include "instrument/checks/synccheck.h"
 #include "instrument/checks/undefined_arithmetic.h"
 
 namespace kautopsy::instrument {
+
+// In instructions.
+constexpr unsigned large_twin = 300;
 
 ShadowTools::ShadowTools(llvm::Function& kernel, const Sites& sites, const llvm::LoopInfo& loops,
                          const store::TwinRequest& request)
@@ -46,6 +50,10 @@ std::string ShadowTools::add(TwinFrame& frame, Twin& twin) {
   const ReplacedCopies copies = copy_by_hand(frame.function(), traffic_);
   if (disagreements_.in_meetings) definitions += prepare_votes(tool_context, traffic_, copies);
   if (events) events->drop_real_events();
+  if (frame.function().getInstructionCount() > large_twin) {
+    Builder builder(&*frame.function().getEntryBlock().getFirstInsertionPt());
+    call_builtin(builder, "KAUTOPSY_KEEP_KERNEL_APART", builder.getVoidTy(), {frame.report()});
+  }
   return definitions;
 }
 

@@ -3,12 +3,14 @@
 
 #define KAUTOPSY_QUICK KAUTOPSY_STATIC __attribute__((always_inline))
 
-// For the slow paths that only the kernel calls, and that every large one has. Before release 7, PoCL inlines a kernel
-// into two launchers, and so compiles it three times. LLVM does not inline what calls such a function.
+// Begins a large twin. Before release 7, PoCL inlines a kernel into two launchers, and so compiles it three times. LLVM
+// does not inline what calls a function that returns twice. It also makes slower code for such a caller, so the call is
+// in an assumption, which is dropped before code is made.
 #if defined(KAUTOPSY_POCL_CPU) && KAUTOPSY_DRIVER_RELEASE < 7
-#define KAUTOPSY_ENTRY __attribute__((returns_twice))
+__attribute__((const, noinline, returns_twice)) bool kautopsy_is_set(ulong address) { return address != 0; }
+#define KAUTOPSY_KEEP_KERNEL_APART(report) __builtin_assume(kautopsy_is_set((ulong)(report)))
 #else
-#define KAUTOPSY_ENTRY
+#define KAUTOPSY_KEEP_KERNEL_APART(report)
 #endif
 
 // The last group may be smaller than the others.

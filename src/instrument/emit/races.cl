@@ -51,7 +51,7 @@ KAUTOPSY_QUICK ulong kautopsy_tick(KAUTOPSY_SLOT_PARAMETERS, ulong time, bool is
   return time;
 }
 
-KAUTOPSY_SLOW KAUTOPSY_ENTRY void kautopsy_leave_footprint(__global uchar* report, ulong at, long offset, ulong size, ulong grain, ulong touch) {
+KAUTOPSY_SLOW void kautopsy_leave_footprint(__global uchar* report, ulong at, long offset, ulong size, ulong grain, ulong touch) {
   KAUTOPSY_STAY_APART();
   const ulong first = at + (offset >> (63 - clz(grain)));
   for (ulong bit = first; bit < first + size / grain; ++bit) {
@@ -129,9 +129,9 @@ KAUTOPSY_SLOW KAUTOPSY_ENTRY void kautopsy_leave_footprint(__global uchar* repor
     }                                                                                                                            \
   }                                                                                                                              \
                                                                                                                                  \
-  SLOW KAUTOPSY_ENTRY void kautopsy_judge_##NAME(KAUTOPSY_SLOT_PARAMETERS, KAUTOPSY_CELL_PARAMETERS(SPACE), ulong object,        \
-                                                 DATA uchar* data, __private uchar* value, bool acquires, bool has_written,      \
-                                                 uint lane, uint lanes) {                                                        \
+  SLOW void kautopsy_judge_##NAME(KAUTOPSY_SLOT_PARAMETERS, KAUTOPSY_CELL_PARAMETERS(SPACE), ulong object,                       \
+                                  DATA uchar* data, __private uchar* value, bool acquires, bool has_written, uint lane,          \
+                                  uint lanes) {                                                                                  \
     KAUTOPSY_STAY_APART();                                                                                                       \
     KAUTOPSY_EACH_GRAIN {                                                                                                        \
       /* The write comes first: if it was of this value, earlier reads have been judged against it. */                           \
