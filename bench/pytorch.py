@@ -59,7 +59,7 @@ class Worker:
 
 
 def measure_cost(options: argparse.Namespace, workload: Path) -> None:
-    modes = MODES + (GPU_MODES if options.gpu else [])
+    modes = ["plain", *options.modes] if options.modes else MODES + (GPU_MODES if options.gpu else [])
     with ExitStack() as stack:
         workers = {mode: Worker(options, workload, mode, stack) for mode in modes}
         times: dict[str, list[float]] = {mode: [] for mode in modes}
@@ -92,6 +92,7 @@ def main() -> None:
     parser.add_argument("--python", type=Path, default=TOOLS / "torch/2.14.1/bin/python")
     parser.add_argument("--kautopsy", default=KAUTOPSY)
     parser.add_argument("--gpu", action="store_true", help=f"also measure {', '.join(GPU_MODES)}")
+    parser.add_argument("--mode", dest="modes", action="append", help="only this one, such as 'run --stats'")
     parser.add_argument("--rounds", type=int, default=12)
     parser.add_argument("--steps", type=int, default=10_000, help="of the first workload, for its memory")
     arguments = parser.parse_args()
