@@ -22,7 +22,7 @@ extern "C" {
 #endif
 
 /* Rises when something is added to this file. */
-#define KAUTOPSY_API_VERSION 2
+#define KAUTOPSY_API_VERSION 3
 
 /* The KAUTOPSY_API_VERSION of the library. */
 uint32_t kautopsy_api_version(void);
@@ -199,6 +199,13 @@ kautopsy_status kautopsy_unload_model(uint64_t model);
 /* Writes the name of the operator that a key stands for, cut to fit `size` bytes with its terminator.
  * KAUTOPSY_ERROR_NOT_RECORDING if nothing is recorded. */
 kautopsy_status kautopsy_find_task(const kautopsy_key* key, char* name, size_t size);
+
+/* From version 3 on. Gives a copy of the whole task that a key stands for, with its current addresses, as for
+ * an error message. No text in it is NULL. `tensor_size` is sizeof(kautopsy_tensor). `*task` is NULL if the
+ * call fails, as it does with KAUTOPSY_ERROR_NOT_RECORDING if nothing is recorded. */
+kautopsy_status kautopsy_get_task(const kautopsy_key* key, size_t tensor_size, const kautopsy_task** task);
+/* The copy is valid until then. Freeing NULL does nothing. */
+kautopsy_status kautopsy_free_task(const kautopsy_task* task);
 
 /* ---- Launches and their tensors ---- */
 

@@ -161,6 +161,16 @@ def test_older_and_newer_structs_work(api):
     assert [(t["name"], t["address"]) for t in launch["tensors"]] == [("input0", "0x40"), ("output0", "0x80")]
 
 
+def test_a_task_comes_back_whole(api):
+    run = scenario(api, "task_comes_back")
+    assert run.out.splitlines() == [
+        "FusedMatMul dense dense/MatMul dense/BiasAdd, mm_1 '' 12345678",
+        "weight 5 10 [4] 'FRACTAL_NZ' at 256",
+        "output0 2 10 [4] '' at 512",
+    ]
+    assert [tensor["address"] for tensor in run.report["launches"][0]["tensors"]] == ["0x100", "0x200"]
+
+
 def test_the_live_task_wins_and_an_unknown_key_blames_nobody(api):
     aged, unlaunched, unloaded = scenario(api, "keys").errors
     for unknown, task in [(aged, 3), (unloaded, 2)]:

@@ -13,11 +13,13 @@
 #include <array>
 #include <atomic>
 #include <cfenv>
+#include <cinttypes>
 #include <cmath>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <span>
 #include <string>
 #include <thread>
 #include <vector>
@@ -116,6 +118,9 @@ void off() {
   OK(kautopsy_end_launch(0));
   OK(kautopsy_end_dump());
   FAILS(NOT_RECORDING, kautopsy_set_switches(KAUTOPSY_SWITCH_STATS, 1));
+  const kautopsy_key ignored = key(1);
+  const kautopsy_task* task = nullptr;
+  FAILS(NOT_RECORDING, kautopsy_get_task(&ignored, sizeof(kautopsy_tensor), &task));
   FAILS(INVALID_ARGUMENT, kautopsy_record_task(nullptr));
   FAILS(CONFIG, kautopsy_start_dump("missing.json"));
   std::puts(kautopsy_last_error());
@@ -135,6 +140,7 @@ void null_arguments() {
         kautopsy_add_binary("", 1, nullptr), kautopsy_record_task(nullptr),
         kautopsy_update_task(&one, nullptr), kautopsy_update_task(nullptr, nullptr),
         kautopsy_change_keys(1, &one, nullptr, 1), kautopsy_find_task(&one, nullptr, 9),
+        kautopsy_get_task(&one, sizeof(kautopsy_tensor), nullptr),
         kautopsy_begin_launch(nullptr, &handle, nullptr), kautopsy_begin_launch(&one, nullptr, nullptr),
         kautopsy_deliver(1, nullptr), kautopsy_report_fault(nullptr), kautopsy_push_range(nullptr),
         kautopsy_start_dump(nullptr), kautopsy_subscribe(nullptr, nullptr, &handle),
@@ -539,6 +545,47 @@ void errors_on_a_full_disk() {
   }
 }
 
+void task_comes_back() {
+  const std::array originals{"dense/MatMul", "dense/BiasAdd"};
+  const kautopsy_operator op{sizeof op, originals.size(), "FusedMatMul", "dense", originals.data()};
+  std::array tensors{floats(KAUTOPSY_ROLE_PARAMETER, 64), floats(KAUTOPSY_ROLE_OUTPUT, 128)};
+  tensors[0].name = "weight";
+  tensors[0].layout = "FRACTAL_NZ";
+  const kautopsy_block block{sizeof block, KAUTOPSY_MEMORY_HOST, 8, "12345678"};
+  const kautopsy_task given{sizeof given, tensors.size(), key(1), &op, tensors.data(), 5, &block, 9, "ab", 2,
+                            nullptr,      "mm_1"};
+  OK(kautopsy_record_task(&given));
+  const std::array<uint64_t, 2> moved{256, 512};
+  const kautopsy_update update{sizeof update, moved.size(), moved.data()};
+  OK(kautopsy_update_task(&given.key, &update));
+
+  const kautopsy_key part = sub_key(1, 4, 4);
+  const kautopsy_task* task = nullptr;
+  const kautopsy_task* older = nullptr;
+  constexpr size_t older_size = offsetof(kautopsy_tensor, name);
+  FAILS(INVALID_ARGUMENT, kautopsy_get_task(&part, 3, &task));
+  OK(kautopsy_get_task(&part, sizeof(kautopsy_tensor), &task));
+  OK(kautopsy_get_task(&part, older_size, &older));
+  OK(kautopsy_unload_model(5));
+  std::printf("%s %s %s %s, %s '%s' %.8s\n", task->op->type, task->op->name, task->op->originals[0],
+              task->op->originals[1], task->kernel_name, task->description,
+              static_cast<const char*>(task->arguments->contents));
+  for (const kautopsy_tensor& tensor : std::span(task->tensors, task->tensor_count)) {
+    std::printf("%s %u %u [%" PRIu64 "] '%s' at %" PRIu64 "\n", tensor.name, tensor.role, tensor.dtype,
+                tensor.shape[0], tensor.layout, tensor.address);
+  }
+  EXPECT(task->key.flags == 0 && task->model == 5 && task->tiling_key == 9 && task->tiling_size == 2);
+  // It is a description like any other.
+  OK(kautopsy_record_task(older));
+  OK(kautopsy_end_launch(begin(key(1))));
+  OK(kautopsy_free_task(older));
+  OK(kautopsy_free_task(task));
+  const kautopsy_key unknown = key(2);
+  FAILS(UNKNOWN_TASK, kautopsy_get_task(&unknown, sizeof(kautopsy_tensor), &task));
+  EXPECT(task == nullptr);
+  OK(kautopsy_free_task(task));
+}
+
 void waits_for_input() {
   inspected_launch(1);
   std::puts("waiting");
@@ -557,6 +604,7 @@ int main(int argc, char** argv) {
                                                   {"nonsense", nonsense},
                                                   {"other_versions", other_versions},
                                                   {"keys", keys},
+                                                  {"task_comes_back", task_comes_back},
                                                   {"several_launches", several_launches},
                                                   {"keys_in_flight", keys_in_flight},
                                                   {"killed_with_open_launch", killed_with_open_launch},

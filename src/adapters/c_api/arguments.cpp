@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <array>
 #include <cstring>
 
 #include "base/sizes.h"
@@ -44,14 +43,13 @@ Operator operator_from(const kautopsy_operator* given) {
 }
 
 Tensor tensor_from(const kautopsy_tensor& own) {
-  constexpr std::array roles{Role::input, Role::output, Role::inout, Role::workspace, Role::parameter};
   const size_t role = own.role - KAUTOPSY_ROLE_INPUT;
-  require(role < roles.size(), "a tensor's role is no KAUTOPSY_ROLE_*");
+  require(role < public_roles.size(), "a tensor's role is no KAUTOPSY_ROLE_*");
   require(own.dtype <= KAUTOPSY_DTYPE_FLOAT8_E8M0FNU, "a tensor's dtype is no KAUTOPSY_DTYPE_*");
   require_at_most(own.rank, max_tensor_rank, "a tensor's rank");
   require(own.rank == 0 || own.shape != nullptr, "a tensor has a rank, and its shape is NULL");
   Tensor tensor{.name = text_from(own.name, "a tensor's name"),
-                .role = roles.at(role),
+                .role = public_roles.at(role),
                 .dtype = own.dtype == KAUTOPSY_DTYPE_BYTES ? DType::uint8 : static_cast<DType>(own.dtype),
                 .shape = {own.shape, own.shape + own.rank},
                 .layout = text_from(own.layout, "a tensor's layout")};
@@ -88,12 +86,16 @@ void require_at_most(uint64_t amount, uint64_t limit, const char* what) {
     throw Refusal(KAUTOPSY_ERROR_LIMIT, fmt::format("{} is over the limit of {}", what, limit));
 }
 
+bool is_struct_size(size_t size, size_t least_size) {
+  // A size that ended inside a pointer would leave half of it.
+  return size >= least_size && size <= max_struct_size && size % sizeof(void*) == 0;
+}
+
 void copy_struct(const void* given, void* own, size_t own_size, size_t least_size, const char* name) {
   if (given == nullptr) throw Refusal(KAUTOPSY_ERROR_INVALID_ARGUMENT, fmt::format("the {} is NULL", name));
   uint32_t size = 0;
   std::memcpy(&size, given, sizeof size);
-  // A size that ended inside a pointer would leave half of it.
-  if (size < least_size || size > max_struct_size || size % sizeof(void*) != 0) {
+  if (!is_struct_size(size, least_size)) {
     throw Refusal(KAUTOPSY_ERROR_INVALID_ARGUMENT,
                   fmt::format("struct_size is {}: set it to sizeof({})", size, name));
   }

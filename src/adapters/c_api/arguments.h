@@ -3,6 +3,7 @@
 
 #include <kautopsy/kautopsy.h>
 
+#include <array>
 #include <cstddef>
 #include <stdexcept>
 #include <string>
@@ -17,6 +18,12 @@ struct Refusal : std::runtime_error {
 
   kautopsy_status status;
 };
+
+// From KAUTOPSY_ROLE_INPUT on.
+inline constexpr std::array public_roles{Role::input, Role::output, Role::inout, Role::workspace,
+                                         Role::parameter};
+
+bool is_struct_size(size_t size, size_t least_size);
 
 void require(bool condition, const char* message);
 void require_at_most(uint64_t amount, uint64_t limit, const char* what);

@@ -9,6 +9,7 @@
 #include "c_api/allocations.h"
 #include "c_api/arguments.h"
 #include "c_api/binaries.h"
+#include "c_api/descriptions.h"
 #include "c_api/devices.h"
 #include "c_api/dumps.h"
 #include "c_api/faults.h"
@@ -132,6 +133,10 @@ void find_task(const kautopsy_key* key, char* name, size_t size) {
   name[known_task(key).description.title().copy(name, size - 1)] = '\0';
 }
 
+void get_task(const kautopsy_key* key, size_t tensor_size, const kautopsy_task** task) {
+  *task = new_description(known_task(key).description, tensor_size);
+}
+
 template <bool TellsAccesses>
 void begin_launch(const kautopsy_key* given, uint64_t* launch, uint32_t* wanted) {
   const TaskKey key = key_from(*given);
@@ -195,7 +200,9 @@ constexpr Entry entry_table{.struct_size = sizeof(Entry),
                             .declare_allocation = guarded<declare_allocation>,
                             .free_allocation = guarded<free_allocation>,
                             .begin_checked_launch = guarded<begin_launch<true>>,
-                            .submit_accesses = guarded<submit_accesses>};
+                            .submit_accesses = guarded<submit_accesses>,
+                            .get_task = guarded<get_task>,
+                            .free_task = guarded<free_description>};
 
 }  // namespace
 }  // namespace kautopsy::probe::api

@@ -48,6 +48,9 @@ struct Entry {
   decltype(&kautopsy_free_allocation) free_allocation;
   decltype(&kautopsy_begin_checked_launch) begin_checked_launch;
   decltype(&kautopsy_submit_accesses) submit_accesses;
+  // From version 3 on.
+  decltype(&kautopsy_get_task) get_task;
+  decltype(&kautopsy_free_task) free_task;
 };
 
 }  // namespace kautopsy::probe::api

@@ -105,6 +105,20 @@ kautopsy_status kautopsy_find_task(const kautopsy_key* key, char* name, size_t s
   return recording() != nullptr ? forward<&Entry::find_task>(key, name, size) : not_recording();
 }
 
+kautopsy_status kautopsy_get_task(const kautopsy_key* key, size_t tensor_size, const kautopsy_task** task) {
+  if (task != nullptr) *task = nullptr;
+  if (key == nullptr || task == nullptr) return invalid("the key or the place for the task is NULL");
+  const Entry* entry = recording();
+  if (entry == nullptr) return not_recording();
+  if (entry->struct_size <= offsetof(Entry, free_task))
+    return fail(KAUTOPSY_ERROR_SYSTEM, "the kautopsy that records is too old to give tasks back");
+  return forward<&Entry::get_task>(key, tensor_size, task);
+}
+
+kautopsy_status kautopsy_free_task(const kautopsy_task* task) {
+  return task != nullptr ? forward<&Entry::free_task>(task) : KAUTOPSY_OK;
+}
+
 kautopsy_status kautopsy_begin_launch(const kautopsy_key* key, uint64_t* launch, uint32_t* wanted) {
   uint32_t unasked = 0;
   if (wanted != nullptr) *wanted = 0;
