@@ -414,3 +414,21 @@ def test_the_samples_give_their_expected_values(cli):
     for (launch, _), array in cli.arrays(run).items():
         if ops(run)[launch] == "private_layouts":
             np.testing.assert_array_equal(array, counting(*array.shape))
+
+
+def test_mindspores_table_has_a_time_in_each_row(cli):
+    rows = [
+        "Op Type,Op Name,Task ID,Stream ID,Timestamp,IO,Slot,Data Size,Data Type,Shape,Max Value,Min Value"
+    ]
+    for result in ("2,1", "nan,nan"):
+        for side, values in [("input,0", "4,0"), ("input,1", "2,0"), ("output,0", result)]:
+            rows.append(f'Div,Default_Div-op0,0,0,{TIME + 70 * len(rows)},{side},8,float32,"(2)",{values},')
+    for order in (rows, [rows[0], *rows[:0:-1]]):
+        run = cli.imported(put(cli.cwd / "rank_0/Net/0/3/statistic.csv", "\n".join(order) + "\n"))
+        assert [len(launch["tensors"]) for launch in run.report["launches"]] == [3, 3]
+        assert (run.error["launch"], run.error["source"], run.error["step"], reasons(run)) == (
+            1,
+            "computed",
+            3,
+            [],
+        )

@@ -22,9 +22,17 @@ class Lister {
       guarded(name, [&](const Path& file) { add_file(file); });
     for (const std::string& name : folder_.tables) {
       guarded(name, [&](const Path& file) {
-        read_statistics(file, true, writer_, [&](StatisticsRow row) { add_row(std::move(row)); });
+        read_statistics(file, true, writer_, [&](StatisticsRow row) {
+          if (row.has_own_time) {
+            timed_rows_.push_back(std::move(row));
+          } else {
+            add_row(std::move(row));
+          }
+        });
       });
     }
+    guarded(folder_.tables.empty() ? "" : folder_.tables.front(),
+            [&](const Path& /*file*/) { add_timed_rows(); });
     std::ranges::stable_sort(listed_, {}, [](const ListedExecution& one) { return one.execution.timestamp; });
     for (ListedExecution& one : listed_) by_task_.emplace(one.execution.task, &one);
     for (const ListedExecution& one : listed_) {
@@ -102,6 +110,22 @@ class Lister {
     listed.rows[row.slot] = {std::move(row.tensor), std::move(row.contents)};
   }
 
+  // An operator's inputs come before its outputs, each in order, so a row that goes back begins an execution.
+  void add_timed_rows() {
+    std::ranges::stable_sort(timed_rows_, {},
+                             [](const StatisticsRow& row) { return row.execution.timestamp; });
+    std::map<Key, std::pair<uint64_t, Slot>> running;
+    for (StatisticsRow& row : timed_rows_) {
+      const uint64_t time = std::exchange(row.execution.timestamp, 0);
+      const auto [known, is_new] = running.try_emplace(key_of(row.execution));
+      auto& [start, last] = known->second;
+      if (is_new || row.slot <= last) start = time;
+      last = row.slot;
+      row.execution.timestamp = start;
+      add_row(std::move(row));
+    }
+  }
+
   static void require_room(size_t tensors) {
     if (2 * tensors >= max_values_of_launch)
       throw InputError(
@@ -138,6 +162,7 @@ class Lister {
   ProcessWriter& writer_;
   NameMapping mapping_;
   std::vector<ListedExecution> listed_;
+  std::vector<StatisticsRow> timed_rows_;
   std::map<Key, size_t> indices_;
   std::map<std::string, std::vector<uint64_t>> reference_times_;
   std::map<std::pair<std::string, Slot>, size_t> references_seen_;

@@ -14,9 +14,12 @@ namespace kautopsy::importers {
 namespace {
 
 bool is_statistics_header(const CsvRow& row) {
-  return row.cells.size() > 1 && std::ranges::any_of(row.cells, [](const std::string& cell) {
-           return cell.size() > 10 && plain_word(cell) == "inputoutput";
-         });
+  const auto has = [&](std::string_view heading) {
+    return std::ranges::any_of(row.cells, [&](const std::string& cell) {
+      return cell.size() >= heading.size() && cell.size() < heading.size() + 8 && plain_word(cell) == heading;
+    });
+  };
+  return row.cells.size() > 1 && (has("inputoutput") || (has("io") && has("slot")));
 }
 
 // The cells of a row by the plain words of their headings.
@@ -126,7 +129,8 @@ StatisticsRow statistics_row(const StatisticsCells& cells, bool names_operators)
                      cells.whole({"timestamp"}).value_or(0)};
     if (row.execution.name.empty()) throw InputError("it has no Op Name");
   }
-  const std::string side = lower_case(cells.text({"inputoutput"}));
+  const std::string side = lower_case(cells.text({"inputoutput", "io"}));
+  row.has_own_time = names_operators && !cells.text({"io"}).empty();
   if (side != "input" && side != "output")
     throw InputError(fmt::format("\"{}\" is neither input nor output", shortened(side)));
   row.slot = {side == "input" ? Role::input : Role::output, cells.whole({"slot", "index"}).value_or(0)};
@@ -171,7 +175,7 @@ void read_statistics(const Path& file, bool names_operators, ProcessWriter& writ
       writer.complain(file, fmt::format("line {} is left out: {}", row.line, error.what()));
     }
   });
-  if (headings.empty()) throw InputError("it has no header with the column Input/Output");
+  if (headings.empty()) throw InputError("it has no header with the column Input/Output or IO");
   if (!has_rows && names_operators) throw InputError("it has a header, but no rows");
 }
 

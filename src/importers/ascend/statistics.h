@@ -13,6 +13,7 @@ struct StatisticsRow {
   Slot slot;
   Tensor tensor;
   Contents contents;
+  bool has_own_time = false;  // MindSpore gives the time of the row, and not of the execution
 };
 
 // A row that cannot be read goes to the writer's problems. Throws InputError if the file cannot.
