@@ -10,7 +10,7 @@ ConfigFile read_config_file(const std::string& path) {
   const JsonTree tree = read_json_file(path);
   KeyReader reader(path);
   const std::vector<std::string> theirs = msprobe_keys();
-  std::vector<std::string> all_keys{"output"};
+  std::vector<std::string> all_keys{"output", "dump"};
   for (const Option& option : options()) all_keys.emplace_back(option.name);
   all_keys.insert(all_keys.end(), theirs.begin(), theirs.end());
 
@@ -26,13 +26,16 @@ ConfigFile read_config_file(const std::string& path) {
       has_own_mode = has_own_mode || is_mode(option->name);
     } else if (key == "output") {
       reader.set_output(member);
+    } else if (key == "dump") {
+      read_acl_dump(reader, member);
+      has_own_mode = true;
     } else if (std::ranges::find(theirs, key, plain_key) != theirs.end()) {
       of_msprobe.push_back(member);
     } else {
       reader.unknown(member, all_keys);
     }
   }
-  // One file may have both kinds of key, and then ours win.
+  // One file may have several kinds of key, and then ours win.
   read_msprobe_keys(reader, of_msprobe, has_own_mode);
   for (const auto& [member, option] : own) reader.set(member, *option);
   return std::move(reader.result);

@@ -1,4 +1,5 @@
-// Settings from a JSON file: our own, with the flags' names as keys, or msprobe's config.json.
+// Settings from a JSON file: our own, with the flags' names as keys, msprobe's config.json or Ascend's
+// acl.json.
 #pragma once
 
 #include <map>

@@ -23,6 +23,17 @@ std::string plain_key(std::string_view key) {
   return plain;
 }
 
+bool is_key(JsonValue member, std::string_view name) { return plain_key(member.key()) == plain_key(name); }
+
+std::string literal_pattern(std::string_view name) {
+  std::string glob;
+  for (const char c : name) {
+    if (c == '*' || c == '?' || c == '[' || c == '\\') glob += '\\';
+    glob += c;
+  }
+  return glob;
+}
+
 std::optional<std::string> likely_meant(std::string_view word, std::span<const std::string> known) {
   const auto distance = [word](const std::string& one) {
     return edit_distance(plain_key(word), plain_key(one));

@@ -1,4 +1,4 @@
-// What the readers of the two kinds of config file share.
+// What the readers of the kinds of config file share.
 #pragma once
 
 #include <span>
@@ -10,6 +10,10 @@ namespace kautopsy {
 
 // Lower case, with no dashes, underscores or spaces: maxFindings is max-findings.
 std::string plain_key(std::string_view key);
+bool is_key(JsonValue member, std::string_view name);
+
+// A glob that matches only this name.
+std::string literal_pattern(std::string_view name);
 
 class KeyReader {
  public:
@@ -46,5 +50,8 @@ std::optional<std::string> likely_meant(std::string_view word, std::span<const s
 std::vector<std::string> msprobe_keys();
 // `has_own_mode` says that the file also has our own key for a mode, so that no task is assumed.
 void read_msprobe_keys(KeyReader& reader, std::span<const JsonValue> members, bool has_own_mode);
+
+// The object "dump" of acl.json.
+void read_acl_dump(KeyReader& reader, JsonValue dump);
 
 }  // namespace kautopsy

@@ -61,8 +61,6 @@ constexpr auto foreign_task_keys = std::to_array<ForeignKey>({
     {"check_mode", " all ", "the values are checked, whichever unit made them"},
 });
 
-bool is_key(JsonValue member, std::string_view name) { return plain_key(member.key()) == plain_key(name); }
-
 template <class Rows>
 std::vector<std::string> names_with(std::vector<std::string> names, const Rows& rows) {
   for (const auto& row : rows) names.emplace_back(row.name);
@@ -89,12 +87,7 @@ std::string pattern_of_entry(const std::string& entry) {
   constexpr std::string_view opening = "name-regex(";
   if (entry.starts_with(opening) && entry.ends_with(')'))
     return fmt::format("re:^(?:{})$", entry.substr(opening.size(), entry.size() - opening.size() - 1));
-  std::string glob = "*";
-  for (const char c : entry) {
-    if (c == '*' || c == '?' || c == '[' || c == '\\') glob += '\\';
-    glob += c;
-  }
-  return glob + "*";
+  return "*" + literal_pattern(entry) + "*";
 }
 
 void read_data_mode(KeyReader& reader, JsonValue member) {

@@ -67,6 +67,31 @@ def test_flags_beat_variables_which_beat_the_file(tool):
     }
 
 
+def test_acl_json(tool):
+    layers = [{"layer": ["conv1", "a[0]"]}, {"model_name": "resnet", "layer": ["fc"]}]
+    dump = {
+        "dump_list": layers,
+        "dump_path": "out",
+        "dump_mode": "All",
+        "dump_step": "0|3-5",
+        "dump_data": "stats",
+    }
+    given, result = settings_from(
+        tool, {"dump": dump | {"dump_stats": ["Max"], "dump_modes": ""}, "profiler": {}}
+    )
+    assert given == {"stats": "1", "sides": "both", "steps": "0,3-5", "only": r'["conv1","a\\[0]","fc"]'}
+    assert all(f'"{key}" is not honoured' in result.stderr for key in ("model_name", "profiler"))
+    for dump, expected in [
+        ({"dump_list": [{}, {"layer": ["fc"]}]}, {"tensors": "1", "sides": "outputs"}),
+        ({"dump_debug": "on", "dump_op_switch": "off", "dump_list": []}, {"nonfinite": "1"}),
+        ({"dump_scene": "lite_exception"}, {"fault_dumps": "on"}),
+    ]:
+        given, result = settings_from(tool, {"dump": dump})
+        assert (given, "honoured" in result.stderr) == (expected, False)
+    result = settings_from(tool, {"dump": {"dump_mode": "both"}})[1]
+    assert result.returncode == 2 and '"dump_mode": expected input or output or all' in result.stderr
+
+
 def test_a_bad_file_is_refused_with_its_line(tool):
     for content, cause in [
         (b"", "c.json:1: it is empty"),
