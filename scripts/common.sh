@@ -13,7 +13,7 @@ build_packages=(
   g++ cmake ninja-build pkg-config libcli11-dev libdw-dev libfmt-dev libprotozero-dev libunwind-dev
   libxxhash-dev libzstd-dev libhwy-dev libclang-22-dev libclang-cpp22-dev llvm-22-dev libminizip-dev
   libpcre2-dev nlohmann-json3-dev rapidjson-dev ocl-icd-opencl-dev pocl-opencl-icd
-  libjs-chart.js spirv-headers zlib1g-dev
+  libjs-chart.js libyaml-dev spirv-headers zlib1g-dev
 )
 test_packages=(
   ca-certificates ccache clang-format-19 clang-tidy-22 dpkg-dev file git libclblast-dev libgtest-dev
@@ -114,6 +114,18 @@ install_torch() {
 install_torch_releases() {
   install_torch 2.14.1 3.13 pip transformers
   install_torch 2.5.1 3.10
+}
+
+# PyPI's torch-npu needs its own release of PyTorch. Its headers are under a licence that is not open.
+install_torch_npu() {
+  local release=2.13.0 prefix=$tools/torch-npu
+  install_torch $release 3.12 pip pyyaml
+  local python=$tools/torch/$release/bin/python
+  [[ $(cat "$prefix/installed" 2>/dev/null) == "$release" || ! -x $python ]] && return
+  rm -rf "$prefix"
+  "$python" -m pip install -q --no-deps --target "$prefix" "torch-npu==$release"
+  rm -rf "$prefix/torch_npu/include"
+  echo $release >"$prefix/installed"
 }
 
 # The peer of bench/compare.py, which needs torch.

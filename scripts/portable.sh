@@ -19,8 +19,8 @@ install_portable_toolchain
 # The releases that the tests run with, and without the rest of /usr/include. Whatever is loaded into the
 # watched program is linked statically and hidden, so that it cannot clash with that program's own copies.
 mkdir -p "$chosen"/{include,lib}
-ln -sf /usr/include/{CL,CLI,fmt,hwy,minizip,nlohmann,protozero,rapidjson,spirv,pcre2.h,xxhash.h} "$chosen/include"
-ln -sf "/usr/lib/$multiarch"/lib{minizip,pcre2-8,xxhash}.a "$toolchain"/lib/lib{z,zstd}.a "$chosen/lib"
+ln -sf /usr/include/{CL,CLI,fmt,hwy,minizip,nlohmann,protozero,rapidjson,spirv,pcre2.h,xxhash.h,yaml.h} "$chosen/include"
+ln -sf "/usr/lib/$multiarch"/lib{minizip,pcre2-8,xxhash,yaml}.a "$toolchain"/lib/lib{z,zstd}.a "$chosen/lib"
 
 compiler=$toolchain/bin/$(uname -m)-conda-linux-gnu
 CC=$compiler-gcc CXX=$compiler-g++ configure release -B "$folder" -DKAUTOPSY_PORTABLE=ON -DKAUTOPSY_WERROR=OFF \
@@ -61,7 +61,7 @@ nm -Dj --defined-only "$unwinder" | sed 's/.*/& kautopsy_&/' >"$folder/renamed"
 patchelf --rename-dynamic-symbols "$folder/renamed" "$unwinder" "$prefix/lib/kautopsy/libkautopsy-probe.so"
 
 for package in libcli11-dev libfmt-dev libhwy-dev libjs-chart.js libminizip-dev libpcre2-dev libprotozero-dev \
-  libxxhash-dev nlohmann-json3-dev opencl-c-headers rapidjson-dev spirv-headers; do
+  libxxhash-dev libyaml-dev nlohmann-json3-dev opencl-c-headers rapidjson-dev spirv-headers; do
   install -D -m 644 "/usr/share/doc/$package/copyright" "$licences/${package%-dev}"
 done
 for package in bzip2 clangdev elfutils liblzma libunwind llvmdev zlib zstd; do

@@ -1,2 +1,2 @@
 kautopsy_folder(kautopsy_compare STATIC)
-target_link_libraries(kautopsy_compare PUBLIC kautopsy_analysis kautopsy_numeric PRIVATE Threads::Threads)
+target_link_libraries(kautopsy_compare PUBLIC kautopsy_analysis kautopsy_numeric PRIVATE Threads::Threads dependency::yaml)

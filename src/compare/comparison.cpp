@@ -82,6 +82,12 @@ class RunComparer {
 void RunComparer::load(const Both<store::Path>& folders) {
   Both<NameMap> names{NameMap(options_.mapping), NameMap("")};
   ProgressLine progress("reading the runs", 0, options_.checkpoint);
+  if (names[0].has_layers()) {
+    const auto modules = [&](size_t side) {
+      return modules_of(store::RunDirectory(folders.at(side)), [&] { progress.advance(0); });
+    };
+    names[0].share_layers(modules(0), names[1], modules(1));
+  }
   std::atomic<bool> is_stopped = false;
   auto second = std::async(std::launch::async, [&] {
     return load_run(folders[1], names[1], result_.runs[1], [&] {
@@ -103,7 +109,8 @@ void RunComparer::load(const Both<store::Path>& folders) {
     for (const Unchecked& entry : loaded.at(side).unchecked)
       result_.unchecked.push_back({entry.op, fmt::format("in {}, {}", "AB"[side], entry.reason)});
   }
-  result_.unused_names = names[0].unused();
+  result_.mapped_side = names[1].has_layers() ? 1 : 0;
+  result_.unused_names = names.at(result_.mapped_side).unused();
 }
 
 void RunComparer::compare_processes(const Tables& tables, ProgressLine& progress) {

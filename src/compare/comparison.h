@@ -151,6 +151,7 @@ struct Comparison {
   std::vector<Remark> remarks;
   std::vector<Unchecked> unchecked;
   std::vector<std::string> unused_names;  // of the mapping
+  uint8_t mapped_side = 0;                // the run whose names those are
   std::optional<Rerecording> rerecording;
 
   uint64_t count(Agreement agreement) const;

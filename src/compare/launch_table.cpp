@@ -167,6 +167,9 @@ LaunchPattern TableBuilder::pattern_for(const TaskView& view, const Inspections&
                         .device = key_of(view.device),
                         .program = program_key(inspections.program(view.program))};
   pattern.name = key_of(loading_.names.operator_in_b(view.op).value_or(pattern.own_name));
+  if (const auto call =
+          module && !pattern.is_container ? loading_.names.call_in_b(*module, view.op) : std::nullopt)
+    std::tie(pattern.module, pattern.name) = std::pair(key_of(call->first), key_of(call->second));
   // A port may put another class in a module's place.
   if (pattern.is_container)
     pattern.name = key_of(entry->has_parameter_gradients ? "parameter gradients" : "a module");
@@ -311,6 +314,22 @@ Index LaunchTable::result(Index entry) const {
     if (value(entry, end - 1) != none) return value(entry, end - 1);
   }
   return none;
+}
+
+ModuleClasses modules_of(const store::RunDirectory& run, const std::function<void()>& on_launch) {
+  ModuleClasses classes;
+  Symbols symbols(run);
+  for (const store::ProcessFolder& folder : run.processes()) {
+    Recording recording(folder);
+    walk_inspections(recording, symbols, [&](const TaskView& view) {
+      on_launch();
+      const auto& module = view.module();
+      if (!module) return;
+      std::string& name = classes[*module];
+      if (const auto entry = entry_name_of(view); entry && entry->is_module) name = entry->type;
+    });
+  }
+  return classes;
 }
 
 LaunchTable load_launches(const store::ProcessFolder& folder, Loading& loading) {

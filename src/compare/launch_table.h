@@ -154,6 +154,7 @@ struct Loading {
   std::function<void()> on_launch;
 };
 
+ModuleClasses modules_of(const store::RunDirectory& run, const std::function<void()>& on_launch);
 LaunchTable load_launches(const store::ProcessFolder& folder, Loading& loading);
 
 }  // namespace kautopsy::analysis::comparing

@@ -62,6 +62,10 @@ NameMap::NameMap(const std::string& path) {
   } catch (const InputError& error) {
     throw InputError(fmt::format("{}: {}", path, error.what()));
   }
+  if (lower_case(path).ends_with(".yaml") || lower_case(path).ends_with(".yml") ||
+      text.find("TopLayer") != std::string::npos)
+    layers_ = LayerMap::parse(path, text);
+  if (layers_) return;
   const size_t start = text.find_first_not_of(" \t\n");
   if (start != std::string::npos && (text[start] == '{' || lower_case(path).ends_with(".json"))) {
     const JsonTree tree = parse_json(text, path);
@@ -118,6 +122,25 @@ const NameMap::Rule* NameMap::use(const std::string& name) {
   return &found->second;
 }
 
+void NameMap::share_layers(ModuleClasses own, NameMap& other, ModuleClasses others) {
+  if (!layers_) return;
+  other.layers_ = layers_;
+  // msprobe takes the names of the run under test.
+  const bool is_ours = layers_->adopt(std::move(own)) > other.layers_->adopt(std::move(others));
+  (is_ours ? other.layers_ : layers_).reset();
+}
+
+std::optional<std::pair<std::string, std::string>> NameMap::call_in_b(const std::string& module,
+                                                                      std::string_view op) {
+  if (!layers_) return std::nullopt;
+  const auto entry = parse_entry_name(op);
+  const std::string name = "." + (entry ? std::string(entry->type) : plain_name(op));
+  const std::string path = layers_->renamed(module + name);
+  const size_t dot = path.rfind('.');
+  if (dot == std::string::npos || path == layers_->renamed(module) + name) return std::nullopt;
+  return std::pair(path.substr(0, dot), plain_name(path.substr(dot + 1)));
+}
+
 std::optional<std::string> NameMap::operator_in_b(std::string_view op) {
   if (rules_.empty()) return std::nullopt;
   const auto entry = parse_entry_name(op);
@@ -131,6 +154,7 @@ std::optional<std::string> NameMap::operator_in_b(std::string_view op) {
 }
 
 std::string NameMap::module_in_b(const std::string& module) {
+  if (layers_) return layers_->renamed(module);
   for (size_t end = module.size(); end != 0 && end != std::string::npos && !rules_.empty();
        end = module.rfind('.', end - 1)) {
     if (const Rule* rule = use(module.substr(0, end))) return rule->to + module.substr(end);
@@ -139,6 +163,7 @@ std::string NameMap::module_in_b(const std::string& module) {
 }
 
 std::vector<std::string> NameMap::unused() const {
+  if (layers_) return layers_->unused();
   std::vector<std::string> names;
   for (const auto& [key, rule] : rules_) {
     if (!rule.is_used) names.push_back(rule.from);

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "compare/layer_map.h"
+
 namespace kautopsy::analysis::comparing {
 
 class NameMap {
@@ -13,6 +15,13 @@ class NameMap {
   // An empty path gives an empty map. Throws InputError with the line.
   explicit NameMap(const std::string& path);
 
+  // msprobe's file does not say which run it is about, so it goes to the one that has more of its modules.
+  bool has_layers() const { return layers_.has_value(); }
+  void share_layers(ModuleClasses own, NameMap& other, ModuleClasses others);
+
+  // The module and the operator's plain name, if a rule about layers names this operator.
+  std::optional<std::pair<std::string, std::string>> call_in_b(const std::string& module,
+                                                               std::string_view op);
   // The result is a plain name.
   std::optional<std::string> operator_in_b(std::string_view op);
   std::string module_in_b(const std::string& module);
@@ -31,6 +40,7 @@ class NameMap {
   const Rule* use(const std::string& name);
 
   std::map<std::string, Rule> rules_;  // by `from` in lower case
+  std::optional<LayerMap> layers_;
 };
 
 }  // namespace kautopsy::analysis::comparing

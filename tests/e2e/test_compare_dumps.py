@@ -133,3 +133,53 @@ def test_tensors_need_not_fit_in_memory(cli):
     assert result.returncode == 66
     elements = json.loads(result.stdout)["first_divergence"]["tensors"][0]["elements"]
     assert (elements["differing"], elements["worst"]["index"]) == (1, values.size - 5)
+
+
+LAYER_MAPPING = """\
+# The port's names, and then the original's
+TopLayer:
+  net.body: model
+Block: &both
+    "left": first (a remark)
+    right: second
+Stage: *both
+Act:
+  fast_tanh: tanh
+"""
+
+
+def write_branches(folder, root, names, activation="tanh", scale=1):
+    """Two branches that differ only in their numbers, in the order of `names`."""
+    data, parents = {}, {}
+    for number, (name, x) in enumerate(names.items()):
+        y = np.tanh(x) * (scale if name == "right" else 1)
+        call, module = f"Functional.{activation}.{number}.forward", f"Module.{root}.{name}.Act.forward.0"
+        data[call], parents[call] = entry([x], [y.tolist()]), module
+        data[module] = entry([x], [y.tolist()])
+    data[f"Module.{root}.Block.forward.0"] = entry([[1.0]], [[1.0]])
+    return write_msprobe(folder, data, {name: [frame(3 + len(root))] for name in data}, parents)
+
+
+def test_msprobes_layer_mapping(cli):
+    small, large = [0.1, 0.2, 0.3], [0.5, 1.5, 2.5]
+    original = write_branches(cli.cwd / "gpu", "model", {"first": small, "second": large})
+    port = write_branches(cli.cwd / "npu", "net.body", {"left": small, "right": large}, "fast_tanh", 1.5)
+    put(cli.cwd / "map.yaml", LAYER_MAPPING.replace("\n", "\r\n").encode("utf-16"))
+    for runs, module in [((original, port), "net.body.right"), ((port, original), "model.second")]:
+        report = compare(cli, *runs, "--map", "map.yaml")
+        first = report["first_divergence"]
+        assert (first["op"].startswith("Functional."), first["reason"]) == (True, "other-operator")
+        assert (first["origin"]["module"], report["unused_names"]) == (
+            module,
+            ["Stage: left", "Stage: right"],
+        )
+    assert "Stage: left, which B does not have" in cli("compare", original, port, "--map", "map.yaml").stdout
+    for text, cause in [
+        ("Block:\n  a: [b]\n", "map.yaml:2: expected a name"),
+        ("Block:\n  a: b\n c: d\n", "map.yaml:3: this is not YAML"),
+        ("Block:\n  a: b\nc: d\n", "map.yaml:3: c stands among the classes"),
+        ("Block:\n  a: b\n  a: c\n", "map.yaml:3: a is mapped to both b and c"),
+        ("Block: " + "{a: " * 200_000, "map.yaml:1: expected a name"),
+    ]:
+        result = cli("compare", original, port, "--map", put(cli.cwd / "map.yaml", text))
+        assert (result.returncode, cause in result.stderr) == (2, True)

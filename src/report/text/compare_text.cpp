@@ -214,8 +214,8 @@ void write_comparison(Lines& out, const analysis::Comparison& comparison, bool w
             error_text(drifted->input_error), error_text(drifted->error));
   }
   write_few(out, "note", std::span(comparison.remarks), remark_message);
-  write_few(out, "note", std::span(comparison.unused_names), [](const std::string& name) {
-    return fmt::format("--map names {}, which A does not have", name);
+  write_few(out, "note", std::span(comparison.unused_names), [&](const std::string& name) {
+    return fmt::format("--map names {}, which {} does not have", name, "AB"[comparison.mapped_side]);
   });
   for (const uint8_t side : {uint8_t{0}, uint8_t{1}}) write_unmatched(out, comparison, side);
   write_few(out, "unchecked", std::span(comparison.unchecked), [](const Unchecked& entry) {
