@@ -116,5 +116,9 @@ void kautopsy_torch_unchecked(const char* reason) {
   guarded([&] { probe::unchecked("", reason); });
 }
 
+int kautopsy_torch_seeks_nonfinite() {
+  return guarded([] { return probe::process_config().watch.nonfinite ? 1 : 0; });
+}
+
 void kautopsy_torch_finish() { guarded(finish_devices); }
 }

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from . import backends
+
 METHODS = ("capture_begin", "capture_end", "replay")
 
 
@@ -75,20 +77,11 @@ def watch(torch: ModuleType, bridge: ctypes.CDLL, unchecked: Callable[[str], Non
     bridge.kautopsy_bridge_begin_replay.restype = ctypes.c_bool
     watched: list[type] = []
 
-    def watch_backend(name: str) -> None:
-        for value in list(getattr(vars(torch).get(name), "__dict__", {}).values()):
+    def watch_backend(name: str, module: ModuleType) -> None:
+        for value in list(getattr(module, "__dict__", {}).values()):
             is_graph = isinstance(value, type) and all(method in vars(value) for method in METHODS)
             if is_graph and value not in watched:
                 watched.append(value)
                 watch_class(value, bridge, unchecked)
 
-    for name in ("cuda", "xpu", "mtia", "accelerator", torch._C._get_privateuse1_backend_name()):
-        watch_backend(name)
-    register = torch._register_device_module
-
-    @functools.wraps(register)
-    def register_device_module(device_type: str, module: ModuleType) -> None:
-        register(device_type, module)
-        watch_backend(torch.device(device_type).type)
-
-    torch._register_device_module = register_device_module  # type: ignore[attr-defined]
+    backends.for_each(torch, watch_backend)
