@@ -19,6 +19,7 @@ fi
 if [[ $preset == all ]]; then
   preset=release
   ((EUID != 0)) || install_old_system
+  install_torch_npu
   export PYTEST_ADDOPTS="--all ${PYTEST_ADDOPTS:-}"
 fi
 

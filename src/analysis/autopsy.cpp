@@ -7,6 +7,7 @@
 #include <system_error>
 
 #include "analysis/collectives.h"
+#include "analysis/logged_faults.h"
 #include "analysis/violations.h"
 #include "analysis/watched.h"
 #include "config/job.h"
@@ -206,7 +207,10 @@ Autopsy examine(const store::RunDirectory& run, const Supervision* own, Symbols&
     add_supervisions(run, autopsy);
   }
   for (const store::ProcessFolder& folder : run.processes()) add_process(folder, own, symbols, autopsy);
-  for (const Supervision& supervision : autopsy.supervisions) add_unseen_crash(supervision, autopsy);
+  for (const Supervision& supervision : autopsy.supervisions) {
+    add_logged_faults(supervision, autopsy);
+    add_unseen_crash(supervision, autopsy);
+  }
   explain_collectives(run, symbols, autopsy);
   credit_senders(autopsy);
   add_silence(autopsy);

@@ -34,6 +34,11 @@ std::string bug_key(const Finding& finding) {
   if (finding.culprit) key += task_key(*finding.culprit);
   for (const TaskView& suspect : finding.suspects) key += task_key(suspect);
   if (finding.report) key += fmt::format("{} {}\n", finding.report->code, finding.report->message);
+  if (const auto& logged = finding.logged) {
+    const FailedCore core = logged->cores.empty() ? FailedCore{} : logged->cores.front();
+    key += fmt::format("{} {} {} {} {}\n", logged->kernel, logged->kind, core.cause, core.offset.value_or(0),
+                       logged->dump);
+  }
   if (const auto& facts = incident.nonfinite)
     key += fmt::format("{} {} {}\n", static_cast<int>(facts->value), static_cast<int>(facts->source),
                        facts->tensor);

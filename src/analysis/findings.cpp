@@ -76,6 +76,13 @@ void add_report(const Recording& recording, Finding& finding) {
   if (finding.incident.cause == Cause::reported_fault) finding.culprit->progress = Progress::failed;
 }
 
+void add_logged_fault(const Recording& recording, Finding& finding) {
+  const auto found = recording.logged_faults.find(finding.incident.id);
+  if (found == recording.logged_faults.end()) return;
+  finding.logged = std::make_shared<LoggedFault>(found->second);
+  if (finding.culprit) finding.culprit->progress = Progress::failed;
+}
+
 void add_kin(const Recording& recording, const Nonfinite& facts, Finding& finding, Resolver& resolver) {
   constexpr size_t most = 64;
   for (const Ancestor& ancestor : std::span(facts.ancestors).first(std::min(facts.ancestors.size(), most))) {
@@ -116,6 +123,7 @@ std::vector<Finding> findings_of(const Recording& recording, Symbols& symbols) {
     if (const auto& facts = incident.nonfinite) add_kin(recording, *facts, finding, resolver);
     add_evidence(recording, finding, resolver);
     add_report(recording, finding);
+    add_logged_fault(recording, finding);
     add_violation(recording, finding, resolver);
     findings.push_back(std::move(finding));
   }

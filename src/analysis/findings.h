@@ -73,6 +73,8 @@ struct Finding {
   std::filesystem::path binary;                        // of that report's kernel
   std::shared_ptr<const ViolationView> violation;      // if a check found it
   std::shared_ptr<const CollectiveMismatch> mismatch;  // if it is about a collective
+  std::shared_ptr<const LoggedFault> logged;           // if a runtime's log or dump tells of it
+  size_t likely_suspects = 0;                          // the first ones, whose names fit the logged kernel's
 
   // The culprit, if it is a launch.
   const TaskView* launch() const { return culprit && culprit->task.launch ? &*culprit : nullptr; }

@@ -53,6 +53,7 @@ void Recording::add_findings(store::Segment& segment) {
   for (const Evidence& one : segment.all<Evidence>()) evidence[one.incident] = one;
   for (const Consequence& one : segment.all<Consequence>()) consequences.emplace(one.incident, one);
   for (const ReportedFault& one : store::reported_faults_in(segment)) reports[one.incident] = one;
+  for (const LoggedFault& one : segment.all<LoggedFault>()) logged_faults[one.incident] = one;
   for (const Violation& one : segment.all<Violation>()) violations[one.incident] = one;
   for (Suppressions& one : segment.all<Suppressions>()) suppressions = std::move(one);
   for (Whereabouts& one : segment.all<Whereabouts>()) whereabouts = std::move(one);

@@ -37,6 +37,7 @@ class Recording {
   std::vector<Incident> incidents;
   std::map<Id, Evidence> evidence;
   std::map<Id, ReportedFault> reports;
+  std::map<Id, LoggedFault> logged_faults;
   std::map<Id, Violation> violations;
   Suppressions suppressions;
   std::optional<Whereabouts> whereabouts;  // the last

@@ -81,8 +81,10 @@ void add_operator_replay(CLI::App& verb, ReplayArguments& arguments) {
 }
 
 void add_import(CLI::App& app, ImportArguments& arguments) {
-  CLI::App& verb = *app.add_subcommand("import", "Turn a dump of msprobe or of Ascend's runtime into a run");
-  verb.add_option("dump", arguments.path, "One folder, a tree of steps and ranks, or one file")
+  CLI::App& verb =
+      *app.add_subcommand("import", "Turn a dump of msprobe, or Ascend's dump or log, into a run");
+  verb.add_option("dump", arguments.path,
+                  "One folder, a tree of steps and ranks, one file, or - for a log on standard input")
       ->type_name("PATH")
       ->required();
   verb.add_option("-o,--output", arguments.output, "A new folder for the run")->type_name("DIR")->required();
@@ -226,7 +228,8 @@ Grammar::Grammar() {
   add_running_verb(app, "check", "Check a program's kernels, and name the line that overruns", run_arguments);
 
   CLI::App& show = *app.add_subcommand("show", "Print the findings of a run, or what a capture holds");
-  show.add_option("path", show_arguments.path, "A run, a capture or a dump (default: the latest run)")
+  show.add_option("path", show_arguments.path,
+                  "A run, a capture, a dump or Ascend's log (default: the latest run)")
       ->type_name("DIR");
   show.add_flag("--json", show_arguments.json, "Print JSON");
   show.add_flag("--launches", show_arguments.launches, "List every launch that the journal has");

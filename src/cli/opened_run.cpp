@@ -57,14 +57,23 @@ class OpenedRun::Scratch {
 };
 
 OpenedRun::OpenedRun(const std::string& path)
-    : shown_path_(folder_meant_by(path.empty() ? latest_runs().front().string() : path)), run_(shown_path_) {
+    : shown_path_(path == importers::standard_input_name
+                      ? store::Path(path)
+                      : folder_meant_by(path.empty() ? latest_runs().front().string() : path)),
+      run_(shown_path_) {
   std::error_code ignored;
-  if (std::filesystem::exists(run_.manifest(), ignored) || !run_.processes().empty() ||
-      store::CaptureFile::is_capture(shown_path_) || access(shown_path_.c_str(), R_OK) != 0)
+  const bool is_piped = path == importers::standard_input_name;
+  if (!is_piped && (std::filesystem::exists(run_.manifest(), ignored) || !run_.processes().empty() ||
+                    store::CaptureFile::is_capture(shown_path_) || access(shown_path_.c_str(), R_OK) != 0))
     return;
   const importers::Survey survey = importers::survey_of(shown_path_);
-  // Reading it then says that it is no run.
-  if (survey.processes.empty() && survey.problems.empty()) return;
+  if (!is_piped && survey.processes.empty() && survey.problems.empty()) {
+    // Reading it then says that it is no run.
+    if (!std::filesystem::is_regular_file(shown_path_, ignored)) return;
+    throw InputError(
+        fmt::format("{} is not a run: it is not a folder, nor a dump, nor a log of a fault on Ascend",
+                    shown_path_.string()));
+  }
   try {
     scratch_ = std::make_unique<Scratch>();
     run_ = store::RunDirectory(scratch_->run());

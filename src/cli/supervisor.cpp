@@ -11,6 +11,7 @@
 #include "base/environment.h"
 #include "base/error.h"
 #include "cli/adapters.h"
+#include "cli/ascend_watch.h"
 #include "cli/child.h"
 #include "cli/opencl_loader.h"
 #include "cli/places.h"
@@ -70,11 +71,13 @@ class Supervisor {
         supervision_{.name = store::process_name(host_name(), getpid()),
                      .command = job.command,
                      .options = job.settings.as_flags(),
-                     .unchecked = std::move(problems)} {}
+                     .unchecked = std::move(problems)},
+        ascend_(job.settings.effective()) {}
 
   int run() {
     Environment environment = recording_environment(job_.settings, run_.path());
     environment[supervisor_variable] = supervision_.name;
+    ascend_.prepare(environment);
     int wait_status = 0;
     {
       Child child(job_.command, environment, job_.quiet_output);
@@ -95,6 +98,7 @@ class Supervisor {
         interrupt(child, received->signal);
       if (!received && !child.has_ended()) poll_for_errors(child);
       if (!child.has_ended() && run_.processes().empty()) loaders_.observe(child);
+      if (!child.has_ended()) ascend_.observe(child);
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the final report says what is wrong
     }
     if (received && !received->child_got_it_too) child.send(received->signal);
@@ -251,6 +255,7 @@ class Supervisor {
   Autopsy final_autopsy() {
     analysis::Symbols symbols;
     Autopsy autopsy = examine(symbols);
+    if (ascend_.collect(autopsy, supervision_)) autopsy = examine(symbols);
     const size_t known = supervision_.unchecked.size();
     if (autopsy.processes.empty()) {
       for (const std::string& obstacle : loaders_.obstacles())
@@ -276,6 +281,7 @@ class Supervisor {
   const Job& job_;
   store::RunDirectory run_;
   Supervision supervision_;
+  AscendWatch ascend_;
   LoaderWatch loaders_;
   std::set<store::Path> settled_;
   std::set<std::pair<store::Path, Id>> weighed_;  // errors, which may all be suppressed

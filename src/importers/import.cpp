@@ -37,8 +37,8 @@ void save_quotes(const Quotes& quotes, const store::RunDirectory& run) {
   constexpr size_t most = 5;
   if (causes.empty()) {
     throw InputError(
-        fmt::format("{} holds no dump: no dump.json, no statistic.csv, and no file named like "
-                    "TYPE.NAME.TASK.STREAM.TIME",
+        fmt::format("{} holds no dump: no dump.json, no statistic.csv, no file named like "
+                    "TYPE.NAME.TASK.STREAM.TIME, and no log of a fault on Ascend",
                     survey.source.string()));
   }
   if (causes.size() > most) {
@@ -62,7 +62,7 @@ void import_dump(const Survey& survey, const store::RunDirectory& run,
   std::deque<ProcessWriter> writers;
   std::map<std::pair<Path, std::string_view>, std::vector<NonfiniteTracker*>> jobs;
   Quotes quotes;
-  uint64_t launch_count = 0;
+  uint64_t imported_count = 0;
   for (const DumpProcess& process : survey.processes) {
     ProcessWriter& writer = writers.emplace_back(run, process, survey.root, progress);
     if (process.api == msprobe_api) {
@@ -72,10 +72,10 @@ void import_dump(const Survey& survey, const store::RunDirectory& run,
     }
     writer.end_launches();
     jobs[{process.job, process.api}].push_back(&writer.tracker());
-    launch_count += writer.launch_count();
+    imported_count += writer.launch_count() + process.faults.size();
     for (const Unchecked& problem : writer.problems()) causes.push_back(problem.reason);
   }
-  if (launch_count == 0) refuse(survey, causes);
+  if (imported_count == 0) refuse(survey, causes);
   for (const auto& [file, cause] : survey.problems) writers.front().complain(file, cause);
   for (const auto& [job, ranks] : jobs) explain_across_ranks(ranks);
   order_findings(writers);

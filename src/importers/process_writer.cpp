@@ -49,10 +49,49 @@ void ProcessWriter::complain(const Path& file, std::string_view cause, std::stri
   }
 }
 
-void ProcessWriter::add(Launch& launch) {
+void ProcessWriter::assign_number(Launch& launch) {
   launch.task.id = ++last_id_;
   launch.task.launch = launch_count_++;
+}
+
+void ProcessWriter::add(Launch& launch) {
+  assign_number(launch);
   tracker_.add(launch);
+  write_tensors(launch);
+}
+
+void ProcessWriter::add_fault(LoggedFault fault, Launch* failed) {
+  faults_.push_back({std::move(fault)});
+  if (failed == nullptr) return;
+  assign_number(*failed);
+  auto task = std::make_shared<store::Defined<Task>>(failed->task);
+  task->needs = failed->needs;
+  faults_.back().task = {std::move(task)};
+  // A launch that is only among the inspections counts as complete.
+  if (!failures_) {
+    failures_ = std::make_unique<store::Journal>(folder_.journal(), std::nullopt,
+                                                 segment_counter(counters_, Counter::journal_end));
+  }
+  failures_->append(failed->task, failed->needs);
+  failures_->append(SingleProgress{.failed = failed->task.id});
+  write_tensors(*failed);
+}
+
+void ProcessWriter::write_faults(store::Journal& findings) {
+  for (auto& [facts, task] : faults_) {
+    // The survey has numbered them in order, and they come after all that the launches have shown.
+    const Incident incident{.id = ++last_id_,
+                            .cause = Cause::reported_fault,
+                            .time_ns = uint64_t{UINT32_MAX} + facts.incident,
+                            .api = std::string(api_),
+                            .culprit = task.empty() ? 0 : task.front()->key()};
+    facts.incident = incident.id;
+    findings.append(incident, task);
+    findings.append(facts);
+  }
+}
+
+void ProcessWriter::write_tensors(Launch& launch) {
   Inspection inspection{std::move(launch.task), std::move(launch.tensors)};
   // The rest is in its Operator.
   const bool is_framework = launch.level == OperatorLevel::framework;
@@ -85,6 +124,7 @@ void ProcessWriter::finish() {
       findings.append(consequence);
     }
   }
+  write_faults(findings);
   for (const Unchecked& problem : problems_) findings.append(problem);
   if (unlisted_problems_ > 0) {
     findings.append(Unchecked{"", fmt::format("{} more files or entries in {} could not be read",

@@ -38,11 +38,25 @@ class ProcessWriter {
 
   // Numbers it, and takes its tensors.
   void add(Launch& launch);
-  void end_launches() { inspections_.reset(); }
+  // `failed` is null unless there is a dump. Its outputs are unfinished, so they are not judged.
+  void add_fault(LoggedFault fault, Launch* failed);
+  void end_launches() {
+    inspections_.reset();
+    failures_.reset();
+  }
   // Once the findings of all processes have their times.
   void finish();
 
  private:
+  struct Fault {
+    LoggedFault facts;
+    std::vector<store::DefinitionRef> task;  // one, or none
+  };
+
+  void assign_number(Launch& launch);
+  void write_tensors(Launch& launch);
+  void write_faults(store::Journal& findings);
+
   std::string_view api_;
   Path root_;
   ProgressLine& progress_;
@@ -52,6 +66,8 @@ class ProcessWriter {
   store::TensorFolder tensors_;
   std::unique_ptr<store::Journal> inspections_;
   NonfiniteTracker tracker_;
+  std::vector<Fault> faults_;
+  std::unique_ptr<store::Journal> failures_;
   Id last_id_ = 0;
   uint64_t launch_count_ = 0;
   std::vector<Unchecked> problems_;

@@ -7,6 +7,7 @@
 
 #include "base/progress_line.h"
 #include "config/values.h"
+#include "importers/ascend/fault_files.h"
 #include "importers/ascend/names.h"
 #include "importers/formats/bounds.h"
 #include "importers/formats/words.h"
@@ -127,20 +128,26 @@ class Surveyor {
 
   // With those beside it that explain it.
   void take_one_file(const Path& file) {
+    if (fault_files_.add_dump(file)) return;
     DumpFolder beside{.path = survey_.root};
     list(beside, nullptr);
     survey_.problems.clear();
+    fault_files_ = {};
     DumpFolder folder{
         .path = beside.path, .stacks = beside.stacks, .modules = beside.modules, .mapping = beside.mapping};
     const std::string extension = lower_case(file.extension().string());
     if (!sort_file(file.filename(), folder)) {
       if (extension == ".json") folder.entries = file.filename();
       if (extension == ".csv") folder.tables = {file.filename()};
+      if (folder.entries.empty() && folder.tables.empty()) take_log(file);
     }
     add(std::move(folder));
   }
 
+  void take_log(const Path& file) { fault_files_.add_named_log(file); }
+
   Survey finish() {
+    add_faults();
     for (auto& [key, process] : processes_) {
       std::ranges::stable_sort(process.folders, {}, &DumpFolder::step);
       survey_.processes.push_back(std::move(process));
@@ -150,6 +157,18 @@ class Surveyor {
 
  private:
   void complain(const Path& path, std::string_view cause) { survey_.problems.emplace_back(path, cause); }
+
+  void add_faults() {
+    Id number = 0;
+    for (LoggedFault& fault : fault_files_.read(survey_.root, progress_, survey_.problems)) {
+      fault.incident = ++number;
+      process_for({survey_.source, ascend_api, fault.rank, fault.pid}).faults.push_back(std::move(fault));
+    }
+  }
+
+  DumpProcess& process_for(const DumpProcess& key) {
+    return processes_.try_emplace({key.job, key.api, key.rank, key.pid}, key).first->second;
+  }
 
   void list(DumpFolder& folder, std::vector<Path>* below) {
     std::error_code error;
@@ -172,7 +191,8 @@ class Surveyor {
     const std::string name = entry.path().filename();
     const bool is_folder = entry.is_directory(ignored);
     if (name == "debug.json") throw InputError("dumps of the level debug are not supported");
-    if (DumpFolder trial; name.starts_with('.') || (!is_folder && !sort_file(name, trial))) return;
+    if (name.starts_with('.') || (!is_folder && fault_files_.add(entry))) return;
+    if (DumpFolder trial; !is_folder && !sort_file(name, trial)) return;
     const bool is_link = entry.is_symlink(ignored);
     if (is_link) resolved_inside(entry, survey_.root);
     if (is_folder) {
@@ -209,11 +229,11 @@ class Surveyor {
     const DumpProcess key{place.rest(), api, place.rank ? place.rank : place.device, place.pid.value_or(0)};
     folder.step = place.step;
     folder.device = place.device.value_or(0);
-    processes_.try_emplace({key.job, key.api, key.rank, key.pid}, key)
-        .first->second.folders.push_back(std::move(folder));
+    process_for(key).folders.push_back(std::move(folder));
   }
 
   Survey survey_;
+  FaultFiles fault_files_;
   ProgressLine progress_{"looking for dumps", 0};
   std::map<std::tuple<Path, std::string_view, std::optional<uint32_t>, uint32_t>, DumpProcess> processes_;
   uint64_t files_seen_ = 0;
@@ -222,6 +242,11 @@ class Surveyor {
 }  // namespace
 
 Survey survey_of(const Path& source) {
+  if (source == standard_input_name) {
+    Surveyor surveyor("/dev/stdin", "");
+    surveyor.take_log("/dev/stdin");
+    return surveyor.finish();
+  }
   std::error_code error;
   const Path real = fs::canonical(source, error);
   if (error) throw InputError(fmt::format("{} cannot be read: {}", source.string(), error.message()));

@@ -1,4 +1,4 @@
-// Finds the dumps below a folder, and which rank and step each belongs to.
+// Finds the dumps and logged faults below a folder, and which rank and step each belongs to.
 #pragma once
 
 #include <optional>
@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "importers/formats/dump_files.h"
+#include "model/logged_fault.h"
 
 namespace kautopsy::importers {
 
@@ -31,6 +32,7 @@ struct DumpProcess {
   std::optional<uint32_t> rank;
   uint32_t pid = 0;
   std::vector<DumpFolder> folders;  // by step
+  std::vector<LoggedFault> faults;  // `incident` counts them over all processes, the earliest first
 };
 
 struct Survey {
@@ -41,7 +43,10 @@ struct Survey {
   std::vector<std::pair<Path, std::string>> problems;
 };
 
-// The source may be one file of a dump. Throws InputError if it cannot be read at all.
+// As a source, it stands for the text on standard input.
+constexpr std::string_view standard_input_name = "-";
+
+// The source may be one file of a dump, or a log. Throws InputError if it cannot be read at all.
 Survey survey_of(const Path& source);
 
 }  // namespace kautopsy::importers

@@ -26,7 +26,7 @@ enum class Cause : uint8_t {
   nonfinite_error,
   nonfinite_warning,
   nonfinite_note,
-  reported_fault,  // by a runtime, through the C API
+  reported_fault,  // by a runtime, through the C API or in its log
   out_of_bounds,   // from here to unused_memory, each comes with a Violation
   misaligned,
   read_only_write,

@@ -7,6 +7,7 @@
 
 #include "model/capture.h"
 #include "model/incident.h"
+#include "model/logged_fault.h"
 
 namespace kautopsy {
 
@@ -41,6 +42,7 @@ struct Supervision {
   uint32_t interrupted_by = 0;
   std::vector<Unchecked> unchecked;
   std::optional<ReplayResult> replay;
+  std::vector<LoggedFault> faults;  // collected once it has ended
 };
 
 }  // namespace kautopsy

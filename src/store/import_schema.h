@@ -1,4 +1,5 @@
-// The stored form of what only imported runs have, under the rules of schema.h. Types 70 to 79 are theirs.
+// The stored form of what only imported runs have, under the rules of schema.h. Types 70 to 79 are theirs;
+// 71 is in schema.h, since `run` writes it too.
 #pragma once
 
 #include "store/schema.h"

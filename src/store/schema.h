@@ -117,7 +117,15 @@ template <> struct Schema<Capture> : Fields<16, &Capture::task, &Capture::reason
     &Capture::storages> {};
 template <> struct Schema<Supervision> : Fields<17, &Supervision::name, &Supervision::command,
     &Supervision::options, &Supervision::pid, &Supervision::exit_code, &Supervision::signal,
-    &Supervision::end_ns, &Supervision::interrupted_by, &Supervision::unchecked, &Supervision::replay> {};
+    &Supervision::end_ns, &Supervision::interrupted_by, &Supervision::unchecked, &Supervision::replay,
+    &Supervision::faults> {};
+template <> struct Schema<FailedCore> : Fields<0, &FailedCore::unit, &FailedCore::number, &FailedCore::block,
+    &FailedCore::offset, &FailedCore::cause> {};
+template <> struct Schema<LoggedFault> : Fields<71, &LoggedFault::incident, &LoggedFault::pid,
+    &LoggedFault::rank, &LoggedFault::device, &LoggedFault::stream, &LoggedFault::task, &LoggedFault::kernel,
+    &LoggedFault::kind, &LoggedFault::code, &LoggedFault::cores, &LoggedFault::assertion,
+    &LoggedFault::arguments, &LoggedFault::log, &LoggedFault::line, &LoggedFault::time, &LoggedFault::dump,
+    &LoggedFault::tensors> {};
 template <> struct Schema<ReplayResult> : Fields<0, &ReplayResult::capture, &ReplayResult::compared,
     &ReplayResult::differing, &ReplayResult::reason> {};
 template <> struct Schema<CachedProgram> : Fields<18, &CachedProgram::program, &CachedProgram::kernels,

@@ -8,6 +8,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+from ascend_text import exception_dump, plog
 from dumps import (
     NAN,
     STATISTICS,
@@ -25,6 +26,7 @@ from dumps import (
     stored,
     tagged_record,
 )
+from harness import ROOT
 
 VALUES = np.arange(6, dtype=np.float32).reshape(2, 3)
 MODULE = "Module.block.ReLU.forward.0"
@@ -84,8 +86,14 @@ SEEDS = [
     (OPERATOR, laid_out("FRACTAL_Z", (1, 1, 16, 4), (4, 2, 1, 1), groups=2)),
     (RECORD, opdebug(fixed_record(7, 3))),
     (RECORD, opdebug(tagged_record(7, 3, 1, [0] * 5 + [0, 32, 0, 0], version=1))),
+    ("exception_info.2.7.20250611171538370", exception_dump()),
+]
+# Nothing shows that a log has been cut short.
+LOG_SEEDS = [
+    ("plog-41_1.log", plog().encode()),
+    *(("plog-41_1.log", file.read_bytes()) for file in sorted(ROOT.glob("tests/logs/*.txt"))),
 ]
 
 if __name__ == "__main__":
-    for number, (name, contents) in enumerate(SEEDS):
+    for number, (name, contents) in enumerate(SEEDS + LOG_SEEDS):
         put(Path(sys.argv[1]) / f"seed-{number}", f"{name}\n".encode() + contents)

@@ -12,7 +12,7 @@ namespace {
 constexpr auto file_names = std::to_array<std::string_view>(
     {"dump.json", "stack.json", "construct.json", "dump_tensor_data/x.npy", "dump_tensor_data/x.pt",
      "statistic.csv", "mapping.csv", "Add.add.7.3.1700000000000001",
-     "Opdebug.Node_OpDebug.1.4.1700000000000002"});
+     "Opdebug.Node_OpDebug.1.4.1700000000000002", "plog-41_1.log", "exception_info.2.7.20250611171538370"});
 
 constexpr std::string_view entries = R"({"data": {"Functional.relu.0.forward": {"output": [
     {"dtype": "float32", "shape": [2, 3], "data_name": "x.npy"},

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
 #include "config/values.h"
-#include "importers/ascend/file.h"
+#include "importers/ascend/exception_dumps.h"
 #include "importers/ascend/listing.h"
 #include "importers/ascend/opdebug.h"
 #include "importers/formats/tensor_files.h"
@@ -68,20 +68,42 @@ class AscendReader {
       launch.task.time_ns =
           (execution.timestamp - std::min(*start_time_, execution.timestamp)) * nanoseconds_in_tick;
     }
+    describe(launch, std::move(description));
+    writer_.add(launch);
+  }
+
+  void add(LoggedFault fault) {
+    if (fault.dump.empty()) {
+      writer_.add_fault(std::move(fault), nullptr);
+      return;
+    }
+    Launch launch = read_exception_dump(fault, sink_for(fault.dump, fault.kernel));
+    describe(launch,
+             {.level = OperatorLevel::device,
+              .task_key = {fault.device.value_or(0), fault.stream.value_or(0), fault.task.value_or(0)},
+              .kernel = fault.kernel});
+    writer_.add_fault(std::move(fault), &launch);
+  }
+
+ private:
+  void describe(Launch& launch, Operator description) {
+    const TaskKey key = description.task_key;
     description.name = launch.task.name;
     for (const Tensor& tensor : launch.tensors)
       description.tensors.push_back(
           {tensor.name, tensor.role, tensor.dtype, tensor.shape, {}, tensor.layout});
-    store::DefinitionRef& stream = streams_[{folder.device, description.task_key.stream}];
-    if (!stream)
-      stream = writer_.define_stream(fmt::format("device {}", folder.device), description.task_key.stream);
+    store::DefinitionRef& stream = streams_[{key.device, key.stream}];
+    if (!stream) stream = writer_.define_stream(fmt::format("device {}", key.device), key.stream);
     launch.needs = {stream, writer_.define(std::move(description))};
     launch.task.stream = stream->key();
     launch.task.operator_id = launch.needs.back()->key();
-    writer_.add(launch);
   }
 
- private:
+  TensorSink sink_for(const Path& file, const std::string& op) {
+    return {[this](const StoredTensor& tensor) { return writer_.save(tensor); },
+            [this, file, op](std::string_view cause) { writer_.complain(file, cause, op); }};
+  }
+
   bool add_binary(const Path& path, Launch& launch, Operator& description) {
     try {
       const MappedFile mapped(path);
@@ -89,46 +111,13 @@ class AscendReader {
       if (!file.op_name.empty()) launch.task.name = file.op_name;
       description.originals = file.originals;
       if (launch.type == opdebug_type) description.text = records_text(file);
-      for (size_t index = 0; index < file.inputs.size(); ++index)
-        add_binary_tensor(path, file.inputs[index], {Role::input, index}, launch);
-      for (size_t index = 0; index < file.outputs.size(); ++index)
-        add_binary_tensor(path, file.outputs[index], {Role::output, index}, launch);
+      add_binary_tensors(file, sink_for(path, launch.task.name), launch);
       writer_.progress().advance(mapped.bytes().size());
       return true;
     } catch (const InputError& error) {
       writer_.complain(path, error.what());
       return false;
     }
-  }
-
-  void add_binary_tensor(const Path& path, const AscendTensor& found, Slot slot, Launch& launch) {
-    const ElementType type = element_type_named(found.type);
-    Tensor tensor{.name = slot.name(), .role = slot.role, .dtype = type.dtype, .layout = found.format};
-    if (type.decode != nullptr) tensor.layout += fmt::format(" ({})", lower_case(found.type));
-    SavedTensor saved;
-    bool may_have_padding = false;
-    try {
-      const uint64_t count = element_count(found.shape);
-      tensor.shape = found.shape;
-      if (found.type.starts_with("type")) throw InputError(fmt::format("it has the unknown {}", found.type));
-      if (type.dtype == DType::unknown) {
-        saved.contents.problem = fmt::format("{} holds no numbers", found.type);
-      } else if (found.size == 0 && count != 0 && found.type != "UNDEFINED") {
-        saved.contents.problem = "the dump has none of its bytes";
-      } else {
-        const Arrangement arranged = arrange(found, type);
-        saved = writer_.save(arranged.tensor);
-        tensor.shape = arranged.tensor.shape;
-        may_have_padding = arranged.may_have_padding;
-        saved.contents.problem = arranged.caveat;
-        if (!arranged.caveat.empty())
-          writer_.complain(path, tensor.name + ": " + arranged.caveat, launch.task.name);
-      }
-    } catch (const InputError& error) {
-      writer_.complain(path, fmt::format("{}: {}", tensor.name, error.what()), launch.task.name);
-      saved.contents.problem = fmt::format("not read: {}", error.what());
-    }
-    launch.add(std::move(tensor), std::move(saved.contents), {saved.first, may_have_padding});
   }
 
   // An array says more than a row.
@@ -178,6 +167,7 @@ void read_ascend_dump(const DumpProcess& process, ProcessWriter& writer) {
       writer.progress().advance(0);
     }
   }
+  for (const LoggedFault& fault : process.faults) reader.add(fault);
 }
 
 }  // namespace kautopsy::importers

@@ -167,6 +167,7 @@ AscendFile parse_ascend_file(std::string_view bytes) {
     }
   }
   slice(bytes, offset, buffer_bytes, "what follows the tensors");
+  file.workspaces = bytes.substr(offset + buffer_bytes);
   return file;
 }
 

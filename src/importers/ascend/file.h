@@ -25,6 +25,8 @@ struct AscendFile {
   std::vector<std::string> originals;  // the operators that it was fused from
   std::vector<AscendTensor> inputs;
   std::vector<AscendTensor> outputs;
+  std::string_view
+      workspaces;  // all that follows the buffers, since no manual gives the fields of their sizes
 };
 
 // Its tensors point into `bytes`. Throws InputError.

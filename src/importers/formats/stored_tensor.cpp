@@ -119,8 +119,7 @@ std::vector<Stride> packed_strides(std::span<const uint64_t> shape) {
   return strides;
 }
 
-SavedTensor save_tensor(const StoredTensor& tensor, const store::TensorFolder& folder,
-                        ProgressLine& progress) {
+SavedTensor scan_tensor(const StoredTensor& tensor, ProgressLine& progress) {
   const uint64_t count = element_count(tensor.shape);
   if (count > stored_count(tensor) && tensor.strides.empty()) throw too_few_elements(tensor);
   if (count > std::max(stored_count(tensor), max_repeated_elements)) {
@@ -141,11 +140,18 @@ SavedTensor save_tensor(const StoredTensor& tensor, const store::TensorFolder& f
     start += length[0];
     progress.advance(0);
   });
-  saved.contents = {.statistics = accumulator.result(), .hash = hasher.hash(), .is_saved = true};
+  saved.contents = {.statistics = accumulator.result(), .hash = hasher.hash()};
+  return saved;
+}
+
+SavedTensor save_tensor(const StoredTensor& tensor, const store::TensorFolder& folder,
+                        ProgressLine& progress) {
+  SavedTensor saved = scan_tensor(tensor, progress);
+  saved.contents.is_saved = true;
   // Most inputs are an earlier output, so hashing first saves half of the compression.
   if (folder.has(saved.contents.hash)) return saved;
   store::TensorFolder::Writer writer(folder, [](uint64_t /*size*/) {});
-  for_each_piece(tensor, count, [&](std::string_view piece) {
+  for_each_piece(tensor, element_count(tensor.shape), [&](std::string_view piece) {
     writer.append(piece);
     progress.advance(0);
   });

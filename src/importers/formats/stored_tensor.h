@@ -39,8 +39,10 @@ struct SavedTensor {
   FirstIndices first;
 };
 
-// Scans and saves its elements in row-major order, in constant memory.
+// Scans its elements in row-major order, in constant memory.
 // Throws InputError if its shape needs more than is stored.
+SavedTensor scan_tensor(const StoredTensor& tensor, ProgressLine& progress);
+// And saves them.
 SavedTensor save_tensor(const StoredTensor& tensor, const store::TensorFolder& folder,
                         ProgressLine& progress);
 

@@ -215,6 +215,7 @@ Json finding_json(const Finding& finding, const Autopsy& autopsy) {
   json["waits_for"] = finding.gate ? task_json(*finding.gate) : Json();
   add_nonfinite(json, finding);
   add_report(json, finding);
+  add_logged_fault(json, finding);
   add_mismatch(json, finding);
   add_violation(json, finding);
   json["next"] = list_of(next_steps(finding, autopsy), [](const NextStep& step) { return step.command; });

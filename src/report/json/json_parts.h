@@ -47,6 +47,8 @@ Json tensor_json(const Tensor& tensor);
 void add_nonfinite(Json& json, const analysis::Finding& finding);
 // The same for what a check found.
 void add_violation(Json& json, const analysis::Finding& finding);
+// The same for what a runtime's log or dump tells.
+void add_logged_fault(Json& json, const analysis::Finding& finding);
 Json checks_json(const analysis::Autopsy& autopsy);
 
 }  // namespace kautopsy::report

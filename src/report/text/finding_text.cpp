@@ -5,6 +5,7 @@
 
 #include "report/text/collective_text.h"
 #include "report/text/launch_text.h"
+#include "report/text/logged_fault_text.h"
 #include "report/text/number_text.h"
 #include "report/text/phrases.h"
 #include "report/text/reported_fault_text.h"
@@ -216,12 +217,16 @@ void write_findings(Lines& out, const FindingGroup& group, const analysis::Autop
   if (finding.count > 1 && !finding.report && !finding.violation)
     out.add("  repeats   {} did this in all", counted(finding.count, "launch", "launches"));
   if (incident.nonfinite || incident.cause == Cause::later_call) out.add_block("  ", incident.log);
+  if (finding.logged) write_logged_fault(out, *finding.logged);
   write_violation(out, finding);
   write_ancestors(out, finding);
   write_bearings(out, finding);
   if (finding.gate) write_place(out, "made", *finding.gate->origin);
   if (finding.report) {
     write_report(out, finding);
+  } else if (is_only_logged(finding)) {
+    if (finding.process->pid != 0 || finding.process->rank)
+      out.add_field("where", process_title(*finding.process));
   } else if (finding.mismatch) {
     write_mismatch(out, *finding.mismatch);
   } else if (const auto& culprit = finding.culprit) {

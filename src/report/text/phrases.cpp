@@ -136,7 +136,9 @@ std::string process_title(const Process& process) {
   if (is_imported(process) && process.pid == 0)
     return process.rank ? fmt::format("rank {}", *process.rank) : "the dump";
   return fmt::format("process {}{}", process.pid,
-                     process.rank ? fmt::format(", rank {} on {}", *process.rank, process.host) : "");
+                     process.rank ? fmt::format(", rank {}{}", *process.rank,
+                                                is_imported(process) ? "" : " on " + process.host)
+                                  : "");
 }
 
 std::string typed_shape_text(const Tensor& tensor) {

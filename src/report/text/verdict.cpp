@@ -8,6 +8,7 @@
 #include "model/kinds.h"
 #include "report/text/collective_text.h"
 #include "report/text/launch_text.h"
+#include "report/text/logged_fault_text.h"
 #include "report/text/number_text.h"
 #include "report/text/phrases.h"
 #include "report/text/reported_fault_text.h"
@@ -104,6 +105,7 @@ bool would_capture_help(const Finding& finding, const analysis::TaskView& launch
 
 std::string message_of(const Finding& finding) {
   if (finding.report) return reported_message(finding);
+  if (finding.logged) return logged_message(finding, subject(finding));
   if (finding.mismatch) return mismatch_message(finding);
   const Incident& incident = finding.incident;
   if (!violation_kind(incident.cause).empty()) return violation_message(finding, subject(finding));
