@@ -1,9 +1,11 @@
 #include "analysis/collectives.h"
 
 #include <algorithm>
+#include <cstring>
 #include <ranges>
 
 #include "analysis/resolver.h"
+#include "model/exchanges.h"
 #include "nonfinite/judge.h"
 #include "store/operator_schema.h"
 
@@ -20,9 +22,13 @@ struct Member {
   std::map<std::string, Calls> groups;
   CallSiteRef place;
   bool has_ended = false;
+  std::map<std::string, uint32_t> numbers;  // its own in each group
+  std::vector<TaskView> awaited;            // sends and receives
 
   void add(TaskView task) {
     if (!task.task.collective) return;
+    numbers[task.task.collective->group] = task.task.collective->member;
+    if (is_pairwise(task.op)) return;
     Calls& calls = groups[task.task.collective->group];
     const uint64_t sequence = task.task.collective->sequence;
     calls.insert_or_assign(sequence, std::move(task));
@@ -46,7 +52,9 @@ Member read_member(Recording& recording, Symbols& symbols) {
                       symbols);
     if (whereabouts->stack != 0) member.place = resolver.origin(whereabouts->stack);
     for (const Id id : whereabouts->last_collectives) {
-      if (auto task = resolver.task(TaskState{id, Progress::running})) member.add(std::move(*task));
+      auto task = resolver.task(TaskState{id, Progress::running});
+      if (task && is_pairwise(task->op) && !member.has_ended) member.awaited.push_back(*task);
+      if (task) member.add(std::move(*task));
     }
   }
   return member;
@@ -107,6 +115,45 @@ std::optional<CollectiveMismatch> first_mismatch(const std::vector<Member>& memb
   return mismatch_at(members, split->first.first, split->first.second);
 }
 
+// Null if it receives from anyone, or the run lacks that member.
+const Member* peer_of(const TaskView& call, const std::vector<Member>& members) {
+  const auto named = std::ranges::find_if(call.arguments, [](const ArgumentView& one) {
+    return one.parameter.name == "dst" || one.parameter.name == "src";
+  });
+  uint32_t number = 0;
+  if (named == call.arguments.end() || named->argument.bytes.size() < sizeof number) return nullptr;
+  std::memcpy(&number, named->argument.bytes.data(), sizeof number);
+  const Collective place = call.task.collective.value_or(Collective{});
+  const auto peer = std::ranges::find_if(members, [&](const Member& member) {
+    const auto own = member.numbers.find(place.group);
+    // A group as large as the job has its members in the order of their ranks.
+    return own != member.numbers.end() ? own->second == number
+                                       : place.size == members.size() && member.process->rank == number;
+  });
+  return peer != members.end() ? &*peer : nullptr;
+}
+
+CollectiveMismatch chain_from(const TaskView& stuck, const std::vector<Member>& members) {
+  CollectiveMismatch mismatch{.expected = stuck};
+  for (const TaskView* call = &stuck; call != nullptr;) {
+    mismatch.chain.push_back(*call);
+    mismatch.waiting.push_back(call->process);
+    const Member* peer = peer_of(*call, members);
+    call = nullptr;
+    if (peer == nullptr) break;
+    const auto seen = std::ranges::find(mismatch.waiting, peer->process->rank, &Process::rank);
+    if (seen != mismatch.waiting.end()) {
+      mismatch.cycle_start = seen - mismatch.waiting.begin();
+    } else if (peer->awaited.size() == 1) {
+      call = &peer->awaited.front();
+    } else {
+      mismatch.strays.push_back({peer->process, std::nullopt, peer->place, peer->has_ended});
+    }
+  }
+  std::ranges::sort(mismatch.waiting, {}, &Process::rank);
+  return mismatch;
+}
+
 // One process for each rank. Of a rank that was restarted, it is the last.
 std::vector<Member> read_members(const store::RunDirectory& run, Symbols& symbols) {
   std::map<uint32_t, Member> by_rank;
@@ -118,8 +165,8 @@ std::vector<Member> read_members(const store::RunDirectory& run, Symbols& symbol
                         : Member{.process = recording.process, .has_ended = recording.has_exited()};
     // Data loaders have their parent's rank.
     const auto worth = [](const Member& one) {
-      return std::pair(!one.groups.empty(),
-                       one.groups.empty() ? ~one.process->start_ns : one.process->start_ns);
+      return std::pair(!one.numbers.empty(),
+                       one.numbers.empty() ? ~one.process->start_ns : one.process->start_ns);
     };
     Member& kept = by_rank[recording.process->rank.value_or(0)];
     if (!kept.process || worth(member) > worth(kept)) kept = std::move(member);
@@ -187,8 +234,10 @@ void explain_collectives(const store::RunDirectory& run, Symbols& symbols, Autop
   for (const Finding& finding : mismatch ? std::span<Finding>() : stuck) {
     const auto place = finding.culprit ? finding.culprit->task.collective : std::nullopt;
     if (!place) continue;
-    CollectiveMismatch candidate = mismatch_at(members, place->group, place->sequence);
-    if (!candidate.waiting.empty() && (!mismatch || mismatch->strays.empty()))
+    CollectiveMismatch candidate = is_pairwise(finding.culprit->op)
+                                       ? chain_from(*finding.culprit, members)
+                                       : mismatch_at(members, place->group, place->sequence);
+    if (!candidate.waiting.empty() && (!mismatch || (mismatch->strays.empty() && !mismatch->cycle_start)))
       mismatch = std::move(candidate);
   }
   if (!mismatch) return;

@@ -20,6 +20,11 @@ struct CollectiveMismatch {
   uint32_t unknown = 0;  // members of which the run has no collective in this group
   bool is_tie = false;   // as many have called something else, so nobody is blamed
 
+  // For a send or a receive: what each rank waits in, for the next. The last waits for the stray, if there is
+  // one.
+  std::vector<TaskView> chain;
+  std::optional<size_t> cycle_start;  // the one in the chain that the last waits for
+
   bool blames_one() const { return strays.size() == 1 && unknown == 0 && !is_tie; }
 };
 

@@ -46,7 +46,7 @@ def lines_of(finding):
     return [place_of(location) for location in finding["locations"]]
 
 
-def told_stories(torch, flags, names=STORIES):
+def told_stories(torch, flags, names=STORIES, has_counts=True):
     run = torch.stories("healthy", *names, flags=flags, launches=False)
     assert (run.status, run.out, run.report["unchecked"]) == (66, "done\n", [])
     assert [(lines_of(one)[0], one["op"], one["phase"], one["value"]) for one in run.errors] == [
@@ -58,7 +58,9 @@ def told_stories(torch, flags, names=STORIES):
         "head.1",
         None,
     ]
-    assert (found["masked_row"]["first_index"], found["masked_row"]["elements"]) == (8, 4)
+    assert (found["masked_row"]["first_index"], found["masked_row"]["elements"]) == (
+        (8, 4) if has_counts else (None, None)
+    )
     for name, mark in [
         ("entropy", "log_of_zero"),
         ("missing_value", "missing_value_enters"),
@@ -277,14 +279,14 @@ def test_a_real_model_trains_and_generates_the_same_and_a_planted_bug_is_found(t
     assert lines_of(error) == [marked_line("planted_activation")]
 
 
-def torchrun(torch):
+def torchrun(torch, ranks=4):
     return [
         torch.python,
         "-m",
         "torch.distributed.run",
         "--standalone",
         "--local-addr=127.0.0.1",
-        "--nproc-per-node=4",
+        f"--nproc-per-node={ranks}",
     ]
 
 
@@ -332,6 +334,30 @@ def test_the_rank_that_is_missing_from_a_collective_is_found(torch):
     hang = run.error
     assert (run.status, hang["kind"], hang["rank"], hang["op"]) == (66, "hang", 2, "c10d::allreduce_")
     assert (hang["collective"]["waiting"], lines_of(hang)) == ([0, 1, 3], [marked_line("rank_sleeps")])
+
+
+def among_pairs(torch, trouble, timeout=4):
+    command = (*torchrun(torch, 3), PROGRAMS / "scenes.py", "pairs", trouble)
+    return torch.run(*command, flags=f"--timeout {timeout}", launches=False)
+
+
+@both_releases
+def test_a_deadlock_of_receives_is_reported_as_its_cycle(torch):
+    hang = among_pairs(torch, "ring").error
+    assert (hang["kind"], hang["rank"], lines_of(hang)) == ("hang", None, [marked_line("ring_receives")])
+    first = hang["collective"]["chain"][0]["rank"]
+    assert [one["rank"] for one in hang["collective"]["chain"]] == [(first + step) % 3 for step in range(3)]
+    assert hang["collective"]["cycle_start"] == 0 and hang["message"].startswith("a deadlock: rank")
+
+
+def test_a_chain_of_receives_leads_to_the_rank_that_does_not_send(torch):
+    hang = among_pairs(torch, "absent").error
+    assert (hang["rank"], hang["collective"]["cycle_start"]) == (2, None)
+    assert "rank 1" in hang["message"] and "waits in c10d::recv_ for rank 2" in hang["message"]
+
+
+def test_a_receive_that_nobody_waits_for_yet_is_no_hang(torch):
+    among_pairs(torch, "patient", timeout=2).assert_clean()
 
 
 def test_a_mismatched_collective_is_found_from_inside_mpirun(torch):

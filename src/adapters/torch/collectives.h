@@ -8,12 +8,17 @@
 
 namespace kautopsy::pytorch {
 
-// Nothing for an operator that involves only some of its group.
+// Sends and receives are numbered apart from the group's collectives.
 std::optional<Collective> join_collective(const abi::Call& call);
 // Once it has been handed over. This takes the reference to its work. On a device, it cannot start before its
 // stream has reached the position.
 void follow_collective(const probe::TaskRef& launch, const abi::Call& call, DeviceStream* stream,
                        uint64_t position);
+
+// These two surround the program's wait for a work. It is null if the work is not known.
+struct WorkWait;
+WorkWait* begin_wait(const void* work);
+void end_wait(WorkWait* wait);
 
 bool has_collectives();
 

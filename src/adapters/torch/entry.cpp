@@ -3,6 +3,7 @@
 
 #include "probe/probe.h"
 #include "probe/process.h"
+#include "torch/collectives.h"
 #include "torch/device_faults.h"
 #include "torch/device_queue.h"
 #include "torch/recorder.h"
@@ -118,6 +119,16 @@ void kautopsy_torch_unchecked(const char* reason) {
 
 int kautopsy_torch_seeks_nonfinite() {
   return guarded([] { return probe::process_config().watch.nonfinite ? 1 : 0; });
+}
+
+int kautopsy_torch_has_timeout() { return probe::process_config().timeout ? 1 : 0; }
+
+WorkWait* kautopsy_torch_begin_wait(const void* work) {
+  return guarded([&] { return begin_wait(work); });
+}
+
+void kautopsy_torch_end_wait(WorkWait* wait) {
+  guarded([&] { end_wait(wait); });
 }
 
 void kautopsy_torch_finish() { guarded(finish_devices); }

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 
+#include "model/exchanges.h"
 #include "report/json/json_stream.h"
 #include "report/text/phrases.h"
 #include "report/text/values.h"
@@ -195,7 +196,7 @@ Json task_json(const TaskView& view) {
   const auto phase = view.phase();
   json["phase"] = phase ? Json(name_of(*phase)) : Json();
   json["overload"] = or_null(view.operation->overload);
-  json["collective"] = collective_json(task.collective);
+  json["collective"] = is_pairwise(view.op) ? Json() : collective_json(task.collective);
   json["backward"] = backward_json(view);
   return json;
 }

@@ -21,6 +21,7 @@
 #include <map>
 #include <mutex>
 #include <thread>
+#include <torch/csrc/distributed/c10d/GroupRegistry.hpp>
 
 #ifndef BACKEND
 #define BACKEND PrivateUse1
@@ -298,6 +299,29 @@ void run_kernel(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   }
 }
 
+// As in NCCL, only a stream ever waits for an exchange, and the backend does not keep its work. None ends.
+struct StuckBackend : c10d::Backend {
+  struct Work : c10d::Work {
+    bool wait(std::chrono::milliseconds /*timeout*/) override {
+      enqueue(current_stream, [] { return false; });
+      return true;
+    }
+  };
+  using Tensors = std::vector<at::Tensor>;
+  using WorkRef = c10::intrusive_ptr<c10d::Work>;
+
+  StuckBackend(int rank, int size) : Backend(rank, size) {}
+
+  WorkRef send(Tensors& /*tensors*/, int /*to*/, int /*tag*/) override { return c10::make_intrusive<Work>(); }
+
+  WorkRef allreduce(Tensors& /*tensors*/, const c10d::AllreduceOptions& options) override {
+    const auto work = c10::make_intrusive<Work>();
+    if (options.asyncOp) return work;
+    work->wait({});
+    return nullptr;
+  }
+};
+
 }  // namespace
 
 TORCH_LIBRARY_IMPL(aten, BACKEND, library) {
@@ -338,6 +362,12 @@ const char* late_synchronize() {
 void late_hold() {
   const std::lock_guard lock(machine.mutex);
   machine.is_held = true;
+}
+
+void late_join_world() {
+  const auto world = c10d::resolve_process_group("0");
+  world->setBackend(type, c10d::ProcessGroup::CUSTOM,
+                    c10::make_intrusive<StuckBackend>(world->getRank(), world->getSize()));
 }
 
 void late_run_on_after_faults() { machine.runs_on = true; }

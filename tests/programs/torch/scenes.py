@@ -136,6 +136,25 @@ def ranks():
     dist.destroy_process_group()
 
 
+def pairs():
+    dist.init_process_group("gloo")
+    rank, trouble, x = dist.get_rank(), sys.argv[2], torch.ones(4)
+    if trouble == "ring":
+        # @ring_receives
+        dist.recv(x, (rank + 1) % 3)
+    elif trouble == "absent" and rank < 2:
+        dist.recv(x, rank + 1)
+    elif trouble == "absent":
+        # @sender_sleeps
+        time.sleep(100)
+    else:
+        # These end at once, though gloo says so only to a wait.
+        requests = [dist.irecv(torch.ones(4), (rank + 1) % 3), dist.isend(x, (rank - 1) % 3)]
+        time.sleep(3)
+        for request in requests:
+            request.wait()
+
+
 torch.manual_seed(0)
 if "PLANTED" in os.environ:
     torch.ops.load_library(os.environ["PLANTED"])

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 
-from . import ascend, build, graphs, regions
+from . import ascend, build, graphs, regions, waits
 from .hooks import Finder
 
 ADAPTER = Path(__file__).parents[2] / "libkautopsy-torch.so"
@@ -75,6 +75,7 @@ def attach(torch: ModuleType, finder: Finder) -> None:
         regions.watch(torch, finder, bridge, unchecked)
         graphs.watch(torch, bridge, unchecked)
         ascend.watch(torch, adapter)
+        waits.watch(torch, adapter)
         finish_first_at_exit(adapter.kautopsy_torch_finish)
     except Exception as error:
         reason = f"NO PYTORCH OPERATOR IS RECORDED: the adapter for torch {version} cannot be used: {error}"
