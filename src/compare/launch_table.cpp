@@ -208,7 +208,7 @@ Index TableBuilder::value_for(const Slot& slot, const std::optional<Contents>& c
   const auto [known, is_new] = values_.try_emplace(key, table_.values.size());
   if (is_new) {
     // Once rounded, any two softmaxes have the same extremes and mean, so the norm must tell them apart.
-    const bool is_rounded = is_imported && !contents->is_saved;
+    const bool is_rounded = (is_imported || contents->is_rough) && !contents->is_saved;
     if (is_rounded) family.add(std::bit_cast<uint32_t>(static_cast<float>(numbers.l2)) >> 6);
     const uint64_t family_key = contents->statistics ? family.value() : key;
     table_.values.push_back(

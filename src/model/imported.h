@@ -28,6 +28,7 @@ inline bool is_known(double moment) { return !std::isnan(moment); }
 constexpr std::string_view uncounted_problem = "the dump does not count them";
 
 inline bool has_exact_counts(const Contents& contents) {
+  if (contents.is_rough) return contents.statistics && contents.statistics->nonfinite() == 0;
   return !contents.problem.starts_with(uncounted_problem);
 }
 

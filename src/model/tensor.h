@@ -38,6 +38,9 @@ struct Contents {
   bool is_saved = false;       // those bytes are among the process's tensors, under the hash
   bool is_unfinished = false;  // only a first part arrived, and all here is about that part
   std::string problem;         // why something that was asked for is missing
+  // From the extremes and sums in float32. A count only says "some" with 1, and a NaN may hide infinities.
+  bool is_rough = false;
+  bool is_recalled = false;  // it was not read again since a launch wrote it
 };
 
 enum class Role : uint8_t { inout, input, output, workspace, parameter };

@@ -16,7 +16,7 @@ std::optional<size_t> input_where(const Case& evidence, const Condition& conditi
 
 // A mask may change its sign, but -log(0) makes a new +Inf.
 bool is_same(const Case& evidence, const Input& input) {
-  if (input.value == evidence.value) return true;
+  if (input.value == evidence.value || input.hides_infinities) return true;
   const bool may_negate = evidence.launch.flow == Flow::negates || (input.may_pass && input.is_in_place);
   const bool is_computed = input.value == Special::neginf && input.source == Source::computed &&
                            input.standing != Standing::excused;

@@ -23,9 +23,10 @@ struct Input {
   Special value = Special::nan;
   Source source = Source::unknown;
   Standing standing = Standing::innocent;
-  bool is_argument = false;  // a scalar of this launch
-  bool is_in_place = false;  // the result has its value only where this input is not finite
-  bool may_pass = false;     // the launch's source code can store it, and the result has no more of it
+  bool is_argument = false;       // a scalar of this launch
+  bool is_in_place = false;       // the result has its value only where this input is not finite
+  bool may_pass = false;          // the launch's source code can store it, and the result has no more of it
+  bool hides_infinities = false;  // it is a NaN among the extremes, which are all that is known
 };
 
 // What is known of the launch as a whole.

@@ -137,7 +137,7 @@ template <> struct Schema<Statistics> : Fields<0, &Statistics::count, &Statistic
     &Statistics::neginf, &Statistics::min, &Statistics::max, &Statistics::mean, &Statistics::l2,
     &Statistics::exact_min, &Statistics::exact_max> {};
 template <> struct Schema<Contents> : Fields<0, &Contents::statistics, &Contents::hash, &Contents::is_saved,
-    &Contents::is_unfinished, &Contents::problem> {};
+    &Contents::is_unfinished, &Contents::problem, &Contents::is_rough, &Contents::is_recalled> {};
 template <> struct Schema<Tensor> : Fields<0, &Tensor::name, &Tensor::role, &Tensor::dtype, &Tensor::shape,
     &Tensor::strides, &Tensor::layout, &Tensor::before, &Tensor::after, &Tensor::address,
     &Tensor::address_word> {};

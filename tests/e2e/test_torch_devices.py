@@ -3,9 +3,11 @@
 import json
 
 import pytest
+from comparing import compare, record_variants, verdict
 from harness import marked_line, place_of
 from pytorch import PROGRAMS, only_on_stand_in, only_with_cuda, with_autograd
-from test_torch import STORIES, lines_of, told_stories
+from test_compare_torch import MISTAKES
+from test_torch import STORIES, lines_of, told_stories, torchrun
 
 pytestmark = [pytest.mark.foreign, pytest.mark.on_device]
 
@@ -18,8 +20,25 @@ def suspects(finding):
 def test_each_story_names_its_line_and_its_fix_is_silent(accelerated):
     beyond_stand_in = ("sparse_gradient", "running_statistics")
     names = [name for name in STORIES if not accelerated.is_stand_in or name not in beyond_stand_in]
-    told_stories(accelerated, "--nonfinite", names)
+    told_stories(accelerated, "--nonfinite", names, accelerated.has_cuda)
     accelerated.stories("fixed", "healthy", *names, flags="--nonfinite", launches=False).assert_clean()
+
+
+@with_autograd
+@pytest.mark.parametrize("mode", ["--stats", pytest.param("--tensors", marks=pytest.mark.slow)])
+def test_compare_names_mistakes_on_a_device_and_agrees_with_the_cpu(accelerated, mode):
+    innocent = ["again", "extra", "unfused"]
+    if mode == "--tensors" or accelerated.has_cuda:
+        innocent.append("early-scale")
+    names = ["plain", "on-cpu", *MISTAKES, *innocent]
+    runs = record_variants(accelerated, mode, accelerated.python, PROGRAMS / "deep_model.py", *names)
+    for name, (op, reason, module, mark) in MISTAKES.items():
+        # Only a hash tells a tensor from its transpose.
+        is_blind = reason in ("weight", "view") and mode == "--stats" and not accelerated.has_cuda
+        expected = (op, "computation" if is_blind else reason, module, marked_line(mark))
+        assert verdict(compare(accelerated, runs["plain"], runs[name])) == expected, name
+    for name in ["on-cpu", *innocent]:
+        assert compare(accelerated, runs["plain"], runs[name])["first_divergence"] is None, name
 
 
 @only_with_cuda
@@ -66,7 +85,7 @@ def test_sync_settles_it(accelerated):
 def test_a_bad_index_is_blamed_without_waiting(accelerated, flags):
     run = accelerated.late_scene("bad_index", flags=flags, launches=False)
     assert (run.error["op"], lines_of(run.error)) == ("aten::index_select", [marked_line("bad_index")])
-    assert "device-side assert" in run.error["message"]
+    assert "device-side assert" in run.error["message"] and run.error["likely_cause"] is None
     if accelerated.has_cuda:
         assert "CUDA_ERROR_ASSERT, 710" in run.error["message"]
     else:
@@ -124,6 +143,7 @@ def test_a_nan_survives_the_assert_that_it_causes(accelerated):
     nan, fault = accelerated.late_scene("nan_then_assert", flags="--nonfinite", launches=False).errors
     assert (nan["op"], lines_of(nan)) == ("aten::sqrt", [marked_line("nan_before_assert")])
     assert (fault["op"], lines_of(fault)) == ("aten::_assert_async", [marked_line("the_assert")])
+    assert fault["likely_cause"] == nan["message"]
 
 
 @pytest.mark.parametrize(("scene", "flags"), [("hang_at_synchronize", ""), ("hang_in_loop", "--nonfinite")])
@@ -135,6 +155,19 @@ def test_a_hang_is_named_wherever_the_host_waits(accelerated, scene, flags):
 def test_a_hang_between_operators_leaves_only_a_suspect(accelerated):
     hang = accelerated.late_scene("foreign_hang", flags="--timeout 4", launches=False).error
     assert (hang["kind"], hang["op"], suspects(hang)) == ("hang", None, ["aten::mul"])
+
+
+@only_on_stand_in
+@pytest.mark.parametrize(
+    ("how", "op", "rank"),
+    [("send", "c10d::send", None), ("blocking", "c10d::allreduce_", 1), ("async", "c10d::allreduce_", 1)],
+)
+def test_an_exchange_that_only_a_stream_waits_for_is_a_hang(accelerated, how, op, rank):
+    command = (*torchrun(accelerated, 2), PROGRAMS / "late_scenes.py", "stuck_exchange", how)
+    hang = accelerated.run(*command, flags="--timeout 4", launches=False).error
+    assert (hang["kind"], hang["op"], hang["rank"]) == ("hang", op, rank)
+    if how == "send":
+        assert (lines_of(hang), hang["collective"]["cycle_start"]) == ([marked_line("device_sends")], 0)
 
 
 def test_a_device_that_hangs_does_not_keep_the_program_from_ending(accelerated):
@@ -165,6 +198,33 @@ def test_a_fault_in_a_graph_names_the_replay(accelerated):
     assert (fault["op"], lines_of(fault)) == ("graph replay", [marked_line("faulty_replay")])
 
 
+@only_on_stand_in
+@pytest.mark.parametrize(("flags", "most_tasks"), [("--nonfinite", 3), ("--stats", 5)])
+def test_glances_cost_few_tasks_and_no_memory(accelerated, flags, most_tasks):
+    count = 2**29 if flags == "--nonfinite" else 2**25
+    tasks, peak = accelerated.late_scene("cost", count, flags=flags, launches=False).out.split()
+    assert float(tasks) <= most_tasks and int(peak) < 2 * 2 * count * 1.01
+
+
+@only_on_stand_in
+def test_a_glance_claims_no_count_and_says_what_it_did_not_read_again(accelerated):
+    run = accelerated.late_scene("large", flags="--nonfinite", launches=False)
+    assert (lines_of(run.error), run.error["elements"]) == ([marked_line("large")], None)
+    nan = accelerated.late_scene("nan_on_device", flags="--nonfinite", launches=False)
+    assert "when an operator last wrote it" in nan.err and "--sync" in nan.error["next"][-1]
+
+
+def test_what_an_operator_writes_unseen_is_read_again(accelerated):
+    run = accelerated.late_scene("written_unseen", flags="--nonfinite --exclude aten::fill_", launches=False)
+    assert [one["source"] for one in run.errors] in ([], ["spread"])
+    assert "uninspected" in json.dumps(run.report["findings"])
+
+
+def test_an_infinity_beside_a_filled_in_nan_is_not_new(accelerated):
+    run = accelerated.late_scene("hidden_infinity", flags="--nonfinite", launches=False)
+    assert run.errors == []
+
+
 @only_with_cuda
 @pytest.mark.parametrize("flags", ["--nonfinite", "--stats"])
 def test_inspection_costs_one_kernel_and_no_memory(accelerated, flags):
@@ -174,13 +234,15 @@ def test_inspection_costs_one_kernel_and_no_memory(accelerated, flags):
 
 
 def test_a_large_tensor_is_scanned_in_bounded_memory(accelerated):
-    run = accelerated.late_scene("large", flags="--nonfinite", launches=False)
+    flags = "--nonfinite" if accelerated.has_cuda else "--nonfinite --sync"
+    run = accelerated.late_scene("large", flags=flags, launches=False)
     assert (lines_of(run.error), run.error["elements"]) == ([marked_line("large")], 1)
     assert run.error["first_index"] == (2 * (2**19 + 1) + 7) * 5 + 1
     assert float(run.out) < (1.05 if accelerated.has_cuda else 9)
 
 
-def test_the_device_reduces_every_type_and_layout_as_the_host_does(accelerated):
+@pytest.mark.parametrize("how", ["", "--reduce-on device"])
+def test_the_device_reduces_every_type_and_layout_as_the_host_does(accelerated, how):
     def outputs(flags):
         run = accelerated.run(accelerated.python, PROGRAMS / "layouts.py", flags=f"--stats {flags}")
         assert (run.status, run.report["unchecked"]) == (0, []) and "copied to the host" not in run.err
@@ -192,10 +254,15 @@ def test_the_device_reduces_every_type_and_layout_as_the_host_does(accelerated):
             for tensor in launch["tensors"]
         ]
 
-    theirs, ours = outputs("--reduce-on host"), outputs("")
+    theirs, ours = outputs("--reduce-on host"), outputs(how)
     assert len(ours) == len(theirs) > 50
     exact = ("dtype", "shape", "nan", "posinf", "neginf")
     for mine, host in zip(ours, theirs, strict=True):
+        if not mine["counts_exact"]:
+            assert not how and not accelerated.has_cuda
+            shown = ("nan",) if host["nan"] else ("nan", "posinf", "neginf")
+            assert [mine[key] for key in shown] == [min(host[key], 1) for key in shown]
+            continue
         assert [mine[key] for key in exact] == [host[key] for key in exact]
         tolerance = 1e-6 if accelerated.has_cuda else 1e-4
         for key in ("min", "max", "mean", "l2"):

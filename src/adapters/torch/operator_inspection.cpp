@@ -4,6 +4,7 @@
 
 #include "probe/probe.h"
 #include "probe/process.h"
+#include "torch/device/glances.h"
 #include "torch/device/streams.h"
 #include "torch/device_queue.h"
 #include "torch/runtime.h"
@@ -125,15 +126,25 @@ void OperatorInspection::readout(const abi::Tensor& tensor, bool needs_moments, 
   }
 }
 
+void OperatorInspection::read_input(const abi::Tensor& tensor, bool needs_moments, Readout& before,
+                                    bool is_conditional) {
+  if (is_scanned_there(tensor, depth(false))) before.ticket = recall_glance(tensor, depth(false));
+  if (!before.ticket) readout(tensor, needs_moments, before, is_conditional);
+}
+
 void OperatorInspection::begin(const abi::Call& call, const Task& task, const Context& context,
                                const DeviceStream* uncaptured) {
   if (call.site != nullptr && call.site->scales_loss) scaled_step = task.step.value_or(0);
   context_ = context;
   uncaptured_ = uncaptured;
   choose(call, task);
+  if (call.facts->flow == Flow::reshapes) wants_ = {};
+  if (wants_.any()) read_what_it_overwrites(call);
+  forget_glances(call);
+}
+
+void OperatorInspection::read_what_it_overwrites(const abi::Call& call) {
   const Facts& facts = *call.facts;
-  if (facts.flow == Flow::reshapes) wants_ = {};
-  if (!wants_.any()) return;
   scans_.clear();
   sides_.clear();
   sides_.resize(call.tensor_count);
@@ -153,7 +164,7 @@ void OperatorInspection::begin(const abi::Call& call, const Task& task, const Co
     if (!facts.lets_inputs_go && role != Role::inout &&
         std::none_of(call.tensors, call.tensors + call.tensor_count, is_overwriting))
       continue;
-    readout(tensor, facts.flow == Flow::opaque && !is_remote(tensor.device), sides_[index].before);
+    read_input(tensor, facts.flow == Flow::opaque && !is_remote(tensor.device), sides_[index].before);
     if (facts.flow == Flow::opaque) sides_[index].storage = refer_to_storage(tensor);
   }
   start_scans(scans_, depth(false), uncaptured_);
@@ -188,7 +199,7 @@ void OperatorInspection::read_inputs(const abi::Call& call, const KnownCall& kno
     Readout& before = sides_[index].before;
     if (call.facts->role_of(tensor) == Role::input && !before.contents && !before.ticket &&
         tensor.data != nullptr && is_wanted(tensor))
-      readout(tensor, false, before, is_conditional);
+      read_input(tensor, false, before, is_conditional);
   }
 }
 
@@ -257,6 +268,9 @@ void OperatorInspection::end(const abi::Call& call, const Task& task, const Know
   if (needs_inputs || !scans_.empty()) read_inputs(call, known, !needs_inputs);
   const bool is_waiting = !scans_.empty() || !device_queue().is_empty();
   start_scans(scans_, depth(needs_moments), uncaptured_);
+  for (const uint32_t index : known.listed) {
+    if (const auto& ticket = sides_[index].after.ticket) remember_glance(call.tensors[index], *ticket);
+  }
   const bool is_ordinary = facts.flow != Flow::allocates && facts.flow != Flow::adopts &&
                            !facts.is_collective && !facts.updates_loss_scale;
   const auto has_ticket = [](const Side& side) { return side.before.ticket.has_value(); };

@@ -20,6 +20,9 @@ class OperatorInspection {
   bool is_wanted(const abi::Tensor& tensor) const;
   probe::Depth depth(bool needs_moments) const;
   void readout(const abi::Tensor& tensor, bool needs_moments, Readout& readout, bool is_conditional = false);
+  void read_input(const abi::Tensor& tensor, bool needs_moments, Readout& before,
+                  bool is_conditional = false);
+  void read_what_it_overwrites(const abi::Call& call);
   bool read_outputs(const abi::Call& call, const KnownCall& known, bool needs_moments);
   void read_inputs(const abi::Call& call, const KnownCall& known, bool is_conditional);
   void pass(const abi::Call& call, const Task& task, const KnownCall& known, bool is_sampled);

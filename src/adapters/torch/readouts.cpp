@@ -92,7 +92,7 @@ bool is_readable(const abi::Tensor& tensor) {
 
 double Readout::largest() const {
   if (!contents || !contents->statistics) return 0;
-  return std::max(std::abs(contents->statistics->min), std::abs(contents->statistics->max));
+  return std::fmax(0.0, std::fmax(std::abs(contents->statistics->min), std::abs(contents->statistics->max)));
 }
 
 Ticket ticket_for(const abi::Tensor& tensor, probe::Depth depth, std::shared_ptr<const void> result,

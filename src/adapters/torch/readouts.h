@@ -32,6 +32,7 @@ struct Ticket {
   uint64_t count = 0;  // of numbers
   uint64_t stamp = 0;
   bool is_conditional = false;
+  bool is_recalled = false;  // from the operator that wrote the tensor
   DeviceStream* stream = nullptr;
   uint64_t position = 0;
 };

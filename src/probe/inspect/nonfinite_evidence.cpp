@@ -23,6 +23,11 @@ std::optional<uint64_t> first_in(const Marks& marks, const Extent& extent, Speci
   return marks.first(value, extent.index_from(range.begin), extent.index_from(range.end));
 }
 
+// 0 if it is not known.
+uint64_t exact_count(const Reading& reading, Special value) {
+  return reading.contents.is_rough ? 0 : reading.count(value);
+}
+
 class Gatherer {
  public:
   Gatherer(Inspected& inspected, NonfiniteFindings& findings, ValueOriginRef error_in_step)
@@ -130,8 +135,9 @@ class Gatherer {
     inputs.reserve(taints_.size());
     for (const Taint& taint : taints_) {
       inputs.push_back({taint.value, taint.origin->source, taint.origin->standing, !taint.operand,
-                        taint.operand && is_in_place(made, operands_[*taint.operand]),
-                        may_pass(made, taint)});
+                        taint.operand && is_in_place(made, operands_[*taint.operand]), may_pass(made, taint),
+                        taint.operand && taint.value == Special::nan &&
+                            operands_[*taint.operand].before->contents.is_rough});
     }
     nonfinite::Case evidence{made.value, inputs, inspected_.circumstances, stored_source(made),
                              output.before && !has_nonfinite(output.before)};
@@ -144,7 +150,7 @@ class Gatherer {
   uint64_t count_of(const Made& made) const {
     const auto& after = operands_[made.operand].after;
     if (made.marks != nullptr) return made.marks->count(made.value);
-    return after ? after->count(made.value) : 0;
+    return after ? exact_count(*after, made.value) : 0;
   }
 
   bool is_in_place(const Made& made, const Operand& input) const {
@@ -238,7 +244,7 @@ class Gatherer {
                       .source = source,
                       .tensor = taint.tensor,
                       .first_index = taint.first_index,
-                      .count = operands_[*taint.operand].before->count(taint.value),
+                      .count = exact_count(*operands_[*taint.operand].before, taint.value),
                       .was_in_input = true},
                      {&taint, 1});
     }

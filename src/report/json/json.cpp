@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "analysis/assert_causes.h"
 #include "analysis/collectives.h"
 #include "report/json/json_stream.h"
 #include "report/text/phrases.h"
@@ -41,6 +42,11 @@ void add_mismatch(Json& json, const Finding& finding) {
   collective["waiting"] =
       list_of(mismatch.waiting, [](const auto& process) { return or_null(process->rank); });
   collective["missing"] = list_of(mismatch.strays, stray_json);
+  collective["chain"] = list_of(mismatch.chain, [](const TaskView& call) {
+    return Json{
+        {"rank", or_null(call.process->rank)}, {"op", call.op}, {"location", own_line_json(call.origin)}};
+  });
+  collective["cycle_start"] = or_null(mismatch.cycle_start);
   collective["unknown"] = mismatch.unknown;
   collective["location"] = own_line_json(mismatch.expected.origin);
   json["op"] = mismatch.expected.op;
@@ -217,6 +223,8 @@ Json finding_json(const Finding& finding, const Autopsy& autopsy) {
   add_report(json, finding);
   add_logged_fault(json, finding);
   add_mismatch(json, finding);
+  const Finding* cause = nonfinite_behind(finding, autopsy);
+  json["likely_cause"] = cause != nullptr ? Json(message_of(*cause)) : Json();
   add_violation(json, finding);
   json["next"] = list_of(next_steps(finding, autopsy), [](const NextStep& step) { return step.command; });
   return json;

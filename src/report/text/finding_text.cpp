@@ -3,6 +3,7 @@
 #include <csignal>
 #include <set>
 
+#include "analysis/assert_causes.h"
 #include "report/text/collective_text.h"
 #include "report/text/launch_text.h"
 #include "report/text/logged_fault_text.h"
@@ -218,6 +219,8 @@ void write_findings(Lines& out, const FindingGroup& group, const analysis::Autop
     out.add("  repeats   {} did this in all", counted(finding.count, "launch", "launches"));
   if (incident.nonfinite || incident.cause == Cause::later_call) out.add_block("  ", incident.log);
   if (finding.logged) write_logged_fault(out, *finding.logged);
+  if (const Finding* cause = analysis::nonfinite_behind(finding, autopsy))
+    out.add_field("cause", "probably that " + message_of(*cause));
   write_violation(out, finding);
   write_ancestors(out, finding);
   write_bearings(out, finding);

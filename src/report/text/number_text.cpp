@@ -126,6 +126,7 @@ std::string contents_text(DType dtype, const Contents& contents) {
   add_moment("mean", statistics.mean, fmt::format("{:.6g}", statistics.mean));
   add_moment("L2", statistics.l2, fmt::format("{:.6g}", statistics.l2));
   if (!hash_kind(contents.hash).empty()) parts.push_back(contents.hash);
+  if (contents.is_recalled) parts.emplace_back("when an operator last wrote it");
   if (contents.is_saved) parts.emplace_back("saved");
   if (!contents.problem.empty() && contents.problem != uncounted_problem) parts.push_back(contents.problem);
   return fmt::format("{}", fmt::join(parts, ", "));

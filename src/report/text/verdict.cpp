@@ -186,8 +186,11 @@ std::vector<NextStep> next_steps(const Finding& finding, const analysis::Autopsy
     rerun("capture it with its original inputs",
           fmt::format("--capture {}", launch->task.launch.value_or(0)));
   if (!finding.process->synchronous) {
+    const auto is_rough = [](const Tensor& tensor) { return tensor.after && tensor.after->is_rough; };
     const bool is_whole_graph = launch != nullptr && launch->task.graph && !launch->task.graph->node;
     if (incident.suspect_count > 0) rerun("settle which one it is", "--sync");
+    if (incident.nonfinite && std::ranges::any_of(incident.nonfinite->tensors, is_rough))
+      rerun("count the values, and read the inputs again", "--sync");
     if (is_whole_graph && severity_of(incident.cause) == Severity::error) rerun("find the node", "--sync");
   }
   if (!incident.kernels_option.empty() &&

@@ -87,8 +87,13 @@ class Model(nn.Module):
 
 def train(changes):
     torch.set_num_threads(3 if "threads" in changes else 1)
+    # A GPU cannot be opened before a fork.
+    from accelerator import NAME
+
+    device = "cpu" if "on-cpu" in changes else NAME
+    torch.set_default_device(None)
     torch.manual_seed(1 if "seed" in changes else 0)
-    model = Model(changes)
+    model = Model(changes).to(device)
     if "reloaded" in changes:
         torch.manual_seed(0)
         model.load_state_dict(Model(changes).state_dict())
@@ -103,6 +108,7 @@ def train(changes):
     for step in range(2):
         stride = 11 if "data" in changes and step == 1 else 7
         words = torch.tensor([(n * n + stride * n + step) % WORDS for n in range(4 * LENGTH)]).view(4, -1)
+        words = words.to(device)
         with torch.autocast("cpu", torch.bfloat16, enabled="bfloat16" in changes):
             logits = model(words) * (filler.sum() / 66_000)
             loss = F.cross_entropy(logits.flatten(0, 1), words.roll(1).flatten())
@@ -118,6 +124,7 @@ if __name__ == "__main__":
     for variant in sys.argv[1:]:
         if (child := os.fork()) == 0:
             train(set(variant.split("+")))
-            os._exit(0)
+            # With the exit handlers, which wait for a device.
+            sys.exit()
         assert os.waitpid(child, 0)[1] == 0
         print(variant, child)

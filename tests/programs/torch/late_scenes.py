@@ -146,6 +146,25 @@ def hang_at_exit(x):
     x * 2
 
 
+def stuck_exchange(x):
+    distributed = torch.distributed
+    with torch.device("cpu"):
+        distributed.init_process_group("gloo")
+    device.library.late_join_world()
+    rank, how = distributed.get_rank(), sys.argv[2]
+    if how == "send":
+        # @device_sends
+        distributed.send(x, 1 - rank)
+    elif rank == 1:
+        # @device_rank_sleeps
+        time.sleep(100)
+    elif how == "blocking":
+        distributed.all_reduce(x)
+    else:
+        distributed.all_reduce(x, async_op=True).wait()
+    busy(x, 20).sum().item()
+
+
 def copies_in_flight(x):
     # A block that is used again has its old bits.
     host = torch.full((8,), -100, dtype=torch.int32, device="cpu", pin_memory=not IS_STAND_IN).view(
@@ -179,6 +198,21 @@ def large(x):
     numbers.sqrt_()
     device.synchronize()
     print(device.take_peak() / numbers.nbytes)
+
+
+def nan_on_device(x):
+    (x * 2).sqrt()
+
+
+def written_unseen(x):
+    y = x * 2
+    y.fill_(torch.nan)
+    y + 1
+
+
+def hidden_infinity(x):
+    y = x.masked_fill(torch.arange(8) == 0, torch.nan).masked_fill(torch.arange(8) == 1, torch.inf)
+    torch.fmax(y, x)
 
 
 def graph(x):

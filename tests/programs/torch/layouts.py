@@ -16,9 +16,9 @@ if not IS_STAND_IN:
     FLOATS += [torch.double, torch.complex128, torch.float8_e4m3fn, torch.float8_e5m2, torch.float8_e4m3fnuz]
 
 torch.manual_seed(0)
-for dtype in FLOATS + INTEGERS:
+for index, dtype in enumerate(FLOATS + FLOATS[:4] + INTEGERS):
     numbers = torch.randn(7, 30, 101, device="cpu") * 40
-    if dtype in FLOATS:
+    if index < len(FLOATS):
         for value in (torch.nan, torch.inf, -torch.inf):
             numbers[torch.rand_like(numbers) < 0.001] = value
     source = numbers.to(dtype).to(NAME)

@@ -130,8 +130,6 @@ struct HostBlock {
   char* data;
 };
 
-constexpr uint32_t mark_period = 4096;
-
 // The sums are of scaled numbers, so that they cannot overflow.
 template <class Real>
 struct Moments {
@@ -147,6 +145,17 @@ struct Reduced {
   bool is_wide;
   uint64_t count;  // of numbers
 };
+
+// NOLINTBEGIN(modernize-avoid-c-arrays)
+struct Glance {
+  char extremes[16];  // the least number and the greatest, in the tensor's type. A NaN takes both places
+  char sum[8];        // these two are float32, except for a tensor of float64
+  char norm[8];
+  char unused[31];
+  char last_byte;  // never 0, so that it shows the arrival
+};
+// NOLINTEND(modernize-avoid-c-arrays)
+constexpr size_t max_glances = 512;
 
 using FrameVisitor = void (*)(void* user, const Frame* frames, size_t count);
 
@@ -169,7 +178,10 @@ struct Services {
   // These two only queue work, which writes to the block. A tensor is reduced in row-major pieces of at most
   // `piece_size` elements, each with a Reduced of its own. No piece has less than a third of that, or of all.
   const char* (*reduce)(void* impl, bool with_moments, uint64_t piece_size, HostBlock block, size_t offset);
-  const char* (*leave_mark)(Stream stream, uint32_t mark, HostBlock block);
+  // One copy has a Glance for each tensor, and at least one. A tensor that the device cannot serve is set to
+  // null.
+  const char* (*send_glances)(Stream stream, void** impls, size_t count, bool with_sums, HostBlock block,
+                              size_t offset);
   bool (*work_is_done)(void* work);
   void (*release_work)(void* work);
   // Where a thread is. Unless that thread is stopped, this waits for Python's lock.

@@ -4,10 +4,9 @@
 #include <c10/core/impl/VirtualGuardImpl.h>
 
 #include <cmath>
-#include <map>
-#include <mutex>
 #include <torch/csrc/distributed/c10d/Work.hpp>
 
+#include "glances.h"
 #include "serving.h"
 
 namespace kautopsy::pytorch::bridge {
@@ -75,18 +74,19 @@ void send(const at::Tensor& numbers, abi::HostBlock block, size_t offset) {
       .copy_(numbers, true);
 }
 
-// A copy from a table of all marks needs no kernel.
-const char* leave_mark(abi::Stream stream, uint32_t mark, abi::HostBlock block) {
-  static auto* const tables = new std::map<abi::Device, at::Tensor>;
-  static std::mutex mutex;
+const char* send_glances(abi::Stream stream, void** impls, size_t count, bool with_sums, abi::HostBlock block,
+                         size_t offset) {
   return problem_of([&] {
     const c10::StreamGuard on_stream(stream_of(stream));
-    std::unique_lock lock(mutex);
-    at::Tensor& table = (*tables)[stream.device];
-    if (!table.defined())
-      table = at::arange(int64_t{abi::mark_period}, at::kInt).to(device_of(stream.device));
-    lock.unlock();
-    send(table.narrow(0, mark, 1), block, 0);
+    GlanceRing& ring = GlanceRing::of(stream_of(stream));
+    const int64_t places = std::max<int64_t>(static_cast<int64_t>(count), 1);
+    const int64_t start = ring.take(places);
+    for (size_t index = 0; index < count; ++index) {
+      const auto place = start + static_cast<int64_t>(index * sizeof(abi::Glance));
+      if (problem_of([&] { ring.look(tensor_at(impls[index]), with_sums, place); }) != nullptr)
+        impls[index] = nullptr;
+    }
+    send(ring.bytes(start, places), block, offset);
   });
 }
 
@@ -194,7 +194,7 @@ const abi::Services& services() {
       .synchronize = [](abi::Stream stream) { return problem_of([&] { stream_of(stream).synchronize(); }); },
       .host_block = host_block,
       .reduce = reduce,
-      .leave_mark = leave_mark,
+      .send_glances = send_glances,
       .work_is_done = work_is_done,
       .release_work = [](void* work) { WeakWork::reclaim(static_cast<c10d::Work*>(work)); },
       .visit_python_stack = visit_python_stack};

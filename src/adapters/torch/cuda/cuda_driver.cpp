@@ -92,7 +92,7 @@ class CudaDriver : public PortableDriver {
     }
     if (prepare() && plan_.make(subjects_) && launch_plan(scans, depth, mark)) return true;
     for (const Scan& scan : scans) scan.readout->ticket.reset();
-    return !poll() && PortableDriver::scan(scans, depth, mark);
+    return !poll() && scan_in_full(scans, depth, mark);
   }
 
   std::optional<Failure> synchronize() const override {

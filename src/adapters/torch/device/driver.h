@@ -25,7 +25,7 @@ struct Scan {
 };
 
 // Marks are below this.
-constexpr uint32_t mark_period = abi::mark_period;
+constexpr uint32_t mark_period = 4096;
 
 // One thread at a time calls leave_mark() and scan(). Any thread may call the rest.
 class Driver {

@@ -1,5 +1,8 @@
 #include "torch/device/portable_driver.h"
 
+#include <cstring>
+
+#include "torch/device/glances.h"
 #include "torch/runtime.h"
 
 namespace kautopsy::pytorch {
@@ -43,33 +46,76 @@ void collect(const Ticket& ticket, Readout& readout) {
 
 bool PortableDriver::is_capturing() const { return services().is_capturing(stream_); }
 
-bool PortableDriver::leave_mark(uint32_t mark) {
-  if (!mark_block_) {
-    mark_block_ = services().host_block(stream_.device, sizeof mark, true);
-    mark_place_ = reinterpret_cast<const uint32_t*>(mark_block_->data);
-  }
-  return mark_block_->data != nullptr && services().leave_mark(stream_, mark, *mark_block_) == nullptr;
+ResultPool::Room PortableDriver::take_room(size_t size) {
+  // So that no glance lies in two lines of the cache, which could arrive apart.
+  constexpr size_t line = sizeof(abi::Glance);
+  return results_.take((size + line - 1) / line * line, [&](size_t block_size) {
+    const abi::HostBlock pinned = services().host_block(stream_.device, block_size, true);
+    can_pin_ = pinned.data != nullptr;
+    return can_pin_ ? pinned : services().host_block(stream_.device, block_size, false);
+  });
 }
+
+bool PortableDriver::send_glances(std::span<const Scan> scans, probe::Depth depth,
+                                  std::optional<uint32_t> mark) {
+  const size_t count = std::max<size_t>(scans.size(), 1);
+  const ResultPool::Room room = take_room(count * sizeof(abi::Glance));
+  // A copy to other memory would make the host wait, which a mark alone is not worth.
+  if (!room.block || (scans.empty() && !can_pin_)) return false;
+  std::memset(room.data(), 0, count * sizeof(abi::Glance));
+  std::vector<void*> tensors;
+  std::ranges::transform(scans, std::back_inserter(tensors),
+                         [](const Scan& scan) { return scan.tensor->impl; });
+  if (services().send_glances(stream_, tensors.data(), tensors.size(), depth.hash, *room.block,
+                              room.offset) != nullptr)
+    return false;
+  const bool is_whole = std::ranges::count(tensors, nullptr) == 0;
+  for (size_t index = 0; index < scans.size(); ++index) {
+    const ResultPool::Room own{room.block, room.offset + (index * sizeof(abi::Glance))};
+    if (tensors[index] != nullptr)
+      scans[index].readout->ticket = ticket_for_glance(*scans[index].tensor, depth, own);
+  }
+  const std::lock_guard lock(mutex_);
+  on_their_way_.push_back({room, count, is_whole ? mark : std::nullopt});
+  return is_whole;
+}
+
+bool PortableDriver::leave_mark(uint32_t mark) { return can_pin_ && send_glances({}, {}, mark); }
 
 uint32_t PortableDriver::last_mark() const {
-  const volatile uint32_t* place = mark_place_;
-  return place != nullptr ? *place : 0;
+  const auto has_arrived = [](const Copy& copy) {
+    const std::span glances(reinterpret_cast<const abi::Glance*>(copy.room.data()), copy.glances);
+    return std::ranges::all_of(glances, [](const abi::Glance& one) {
+      return __atomic_load_n(&one.last_byte, __ATOMIC_ACQUIRE) != 0;
+    });
+  };
+  const std::lock_guard lock(mutex_);
+  for (; !on_their_way_.empty() && has_arrived(on_their_way_.front()); on_their_way_.pop_front())
+    last_mark_ = on_their_way_.front().mark.value_or(last_mark_);
+  return last_mark_;
 }
 
-bool PortableDriver::scan(std::span<const Scan> scans, probe::Depth depth, uint32_t mark) {
-  const auto allocate = [&](size_t size) {
-    const abi::HostBlock pinned = services().host_block(stream_.device, size, true);
-    return pinned.data != nullptr ? pinned : services().host_block(stream_.device, size, false);
-  };
+bool PortableDriver::scan_in_full(std::span<const Scan> scans, probe::Depth depth, uint32_t mark) {
   for (const Scan& scan : scans) {
+    if (scan.readout->ticket) continue;
     const uint64_t piece_size = std::max(usual_piece_size, (3 * scan.tensor->count / (max_pieces - 1)) + 1);
     const ResultPool::Room room =
-        results_.take(((3 * scan.tensor->count / piece_size) + 1) * sizeof(abi::Reduced), allocate);
+        take_room(((3 * scan.tensor->count / piece_size) + 1) * sizeof(abi::Reduced));
     if (room.block &&
         services().reduce(scan.tensor->impl, depth.moments, piece_size, *room.block, room.offset) == nullptr)
       scan.readout->ticket = ticket_for(*scan.tensor, depth, {room.block, room.data()}, collect);
   }
   return leave_mark(mark);
+}
+
+bool PortableDriver::scan(std::span<const Scan> scans, probe::Depth depth, uint32_t mark) {
+  bool is_whole = glances_suffice();
+  for (std::span rest = scans; is_whole && !rest.empty();) {
+    const std::span batch = rest.first(std::min(rest.size(), abi::max_glances));
+    rest = rest.subspan(batch.size());
+    is_whole = send_glances(batch, depth, rest.empty() ? std::optional(mark) : std::nullopt);
+  }
+  return is_whole || scan_in_full(scans, depth, mark);
 }
 
 std::optional<Failure> PortableDriver::synchronize() const {
