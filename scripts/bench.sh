@@ -8,6 +8,8 @@ source "$(dirname "$0")/common.sh"
 install_packages "${build_packages[@]}" "${test_packages[@]}" oclgrind
 install_torch_releases
 install_msprobe
+install_python_tools
+install_openmm
 build release -DKAUTOPSY_TESTS=ON
 if (($# > 0)); then
   /usr/bin/python3 "$root/bench/$1.py" "${@:2}"

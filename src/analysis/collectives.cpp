@@ -232,11 +232,12 @@ void explain_collectives(const store::RunDirectory& run, Symbols& symbols, Autop
   if (!mismatch && stuck.empty()) return;
   std::ranges::sort(stuck, {}, [](const Finding& finding) { return finding.incident.time_ns; });
   for (const Finding& finding : mismatch ? std::span<Finding>() : stuck) {
-    const auto place = finding.culprit ? finding.culprit->task.collective : std::nullopt;
+    if (!finding.culprit) continue;
+    const TaskView& call = *finding.culprit;
+    const auto& place = call.task.collective;
     if (!place) continue;
-    CollectiveMismatch candidate = is_pairwise(finding.culprit->op)
-                                       ? chain_from(*finding.culprit, members)
-                                       : mismatch_at(members, place->group, place->sequence);
+    CollectiveMismatch candidate = is_pairwise(call.op) ? chain_from(call, members)
+                                                        : mismatch_at(members, place->group, place->sequence);
     if (!candidate.waiting.empty() && (!mismatch || (mismatch->strays.empty() && !mismatch->cycle_start)))
       mismatch = std::move(candidate);
   }

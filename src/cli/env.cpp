@@ -21,7 +21,11 @@ int env(const Settings& settings) {
   std::error_code ignored;
   const store::Path file = std::filesystem::canonical(with_file.config_path, ignored);
   const bool has_file = std::filesystem::is_regular_file(file, ignored);
-  Environment variables = recording_environment(has_file ? settings : with_file, destination.run->path());
+  Settings exported = has_file ? settings : with_file;
+  // It decides which driver they load, which is before they read the file.
+  if (const Option& cuda = option_named("cuda"); with_file.has(cuda))
+    exported.set(cuda, with_file.values().at(&cuda));
+  Environment variables = recording_environment(exported, destination.run->path());
   if (has_file) variables[config_variable] = file;
   report::Lines out(stdout);
   for (const auto& [name, value] : variables) out.add("export {}={}", name, report::shell_word(value));

@@ -1,5 +1,6 @@
 """`run --cuda`. What is marked `on_device` runs on the stand-in driver and on a GPU alike."""
 
+import json
 import sys
 from pathlib import Path
 
@@ -258,6 +259,13 @@ def test_without_the_flag_the_user_is_told_of_it(cuda):
     run = cuda.tool.run(cuda.scenes, "deep")
     assert run.report["launch_count"] == 0
     assert "--cuda" in reasons(run)
+
+
+@pytest.mark.parametrize("is_on", [True, False])
+def test_env_follows_a_config_file(cuda, is_on):
+    (cuda.tool.cwd / "config.json").write_text(json.dumps({"cuda": is_on}))
+    exports = cuda.tool("env", "--config", "config.json").stdout
+    assert ("kautopsy/cuda" in exports) == is_on
 
 
 def test_doctor_says_how_far_cuda_has_been_tested(cuda):

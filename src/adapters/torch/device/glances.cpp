@@ -42,7 +42,7 @@ void set_sums(const abi::Glance& glance, Statistics& statistics) {
   if (std::isfinite(norm) && !squares_underflow) statistics.l2 = norm;
 }
 
-void collect(const Ticket& ticket, Readout& readout) {
+void collect_glance(const Ticket& ticket, Readout& readout) {
   const abi::Glance& glance = static_cast<const Result*>(ticket.result.get())->glance();
   const DType part = part_of(ticket.dtype);
   const uint64_t two = 2;
@@ -78,11 +78,12 @@ bool glances_suffice() {
 }
 
 Ticket ticket_for_glance(const abi::Tensor& tensor, probe::Depth depth, ResultPool::Room room) {
-  return ticket_for(tensor, depth, std::make_shared<Result>(std::move(room)), collect);
+  return ticket_for(tensor, depth, std::make_shared<Result>(std::move(room)), collect_glance);
 }
 
 void remember_glance(const abi::Tensor& tensor, const Ticket& ticket) {
-  if (ticket.collect != collect || !tensor.is_dense || tensor.is_shared || !is_remote(tensor.device)) return;
+  if (ticket.collect != collect_glance || !tensor.is_dense || tensor.is_shared || !is_remote(tensor.device))
+    return;
   constexpr size_t least = 64;
   Outputs& outputs = probe::PerProcess<Outputs>::get();
   const std::lock_guard lock(outputs.mutex);
