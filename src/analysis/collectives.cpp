@@ -25,8 +25,11 @@ struct Member {
   std::map<std::string, uint32_t> numbers;  // its own in each group
   std::vector<TaskView> awaited;            // sends and receives
 
+  uint64_t last_call_ns = 0;  // since the epoch
+
   void add(TaskView task) {
     if (!task.task.collective) return;
+    last_call_ns = std::max(last_call_ns, process->start_ns + task.task.time_ns);
     numbers[task.task.collective->group] = task.task.collective->member;
     if (is_pairwise(task.op)) return;
     Calls& calls = groups[task.task.collective->group];
@@ -36,7 +39,9 @@ struct Member {
   }
 };
 
-Member read_member(Recording& recording, Symbols& symbols) {
+// A process that is still exchanging leaves no note of its place. So only if its last exchange was before
+// `silent_since_ns` does the lack of one show that it had ended.
+Member read_member(Recording& recording, Symbols& symbols, uint64_t silent_since_ns) {
   Member member{.process = recording.process};
   recording.for_each_journal_segment([&](store::Segment& segment) {
     std::vector<JoinedCollective> joined = segment.all<JoinedCollective>();
@@ -46,8 +51,10 @@ Member read_member(Recording& recording, Symbols& symbols) {
     Resolver resolver(catalog, store::BlobFolder(recording.folder.journal()), recording.process, symbols);
     for (JoinedCollective& one : joined) member.add(resolver.task(std::move(one.task), Progress::running));
   });
-  member.has_ended = !recording.is_alive() && (recording.has_exited() || !recording.whereabouts);
-  if (const auto& whereabouts = recording.whereabouts) {
+  const bool is_silent = !recording.whereabouts && member.last_call_ns < silent_since_ns;
+  member.has_ended = !recording.is_alive() && (recording.has_exited() || is_silent);
+  if (const auto& whereabouts = recording.whereabouts;
+      whereabouts && whereabouts->time_ns >= member.last_call_ns) {
     Resolver resolver(recording.catalog, store::BlobFolder(recording.folder.findings()), recording.process,
                       symbols);
     if (whereabouts->stack != 0) member.place = resolver.origin(whereabouts->stack);
@@ -154,14 +161,26 @@ CollectiveMismatch chain_from(const TaskView& stuck, const std::vector<Member>& 
   return mismatch;
 }
 
+// Those that are missing from a collective may be waiting for each other.
+std::optional<CollectiveMismatch> cycle_among_strays(const CollectiveMismatch& mismatch,
+                                                     const std::vector<Member>& members) {
+  for (const Stray& stray : mismatch.strays) {
+    const auto member = std::ranges::find(members, stray.process, &Member::process);
+    if (stray.instead || member == members.end() || member->awaited.size() != 1) continue;
+    if (CollectiveMismatch chain = chain_from(member->awaited.front(), members); chain.cycle_start)
+      return chain;
+  }
+  return std::nullopt;
+}
+
 // One process for each rank. Of a rank that was restarted, it is the last.
-std::vector<Member> read_members(const store::RunDirectory& run, Symbols& symbols) {
+std::vector<Member> read_members(const store::RunDirectory& run, Symbols& symbols, uint64_t silent_since_ns) {
   std::map<uint32_t, Member> by_rank;
   for (const store::ProcessFolder& folder : run.processes()) {
     Recording recording(folder);
     if (!recording.process->rank) continue;
     Member member = recording.counter(store::Counter::has_collectives) != 0 || recording.whereabouts
-                        ? read_member(recording, symbols)
+                        ? read_member(recording, symbols, silent_since_ns)
                         : Member{.process = recording.process, .has_ended = recording.has_exited()};
     // Data loaders have their parent's rank.
     const auto worth = [](const Member& one) {
@@ -227,10 +246,15 @@ void explain_collectives(const store::RunDirectory& run, Symbols& symbols, Autop
   std::vector<Finding> stuck;
   std::ranges::copy_if(autopsy.findings, std::back_inserter(stuck), is_stuck);
   if (stuck.empty() && !has_failed(autopsy)) return;
-  const std::vector<Member> members = read_members(run, symbols);
+  std::ranges::sort(stuck, {}, [](const Finding& finding) { return finding.incident.time_ns; });
+  // A process notes its place after half of the timeout.
+  constexpr uint64_t three_quarters_of_a_millisecond = 750'000;
+  const Incident* first = stuck.empty() ? nullptr : &stuck.front().incident;
+  const std::vector<Member> members = read_members(
+      run, symbols,
+      first != nullptr ? first->time_ns - (first->timeout_ms * three_quarters_of_a_millisecond) : UINT64_MAX);
   std::optional<CollectiveMismatch> mismatch = first_mismatch(members);
   if (!mismatch && stuck.empty()) return;
-  std::ranges::sort(stuck, {}, [](const Finding& finding) { return finding.incident.time_ns; });
   for (const Finding& finding : mismatch ? std::span<Finding>() : stuck) {
     if (!finding.culprit) continue;
     const TaskView& call = *finding.culprit;
@@ -242,6 +266,7 @@ void explain_collectives(const store::RunDirectory& run, Symbols& symbols, Autop
       mismatch = std::move(candidate);
   }
   if (!mismatch) return;
+  if (auto cycle = cycle_among_strays(*mismatch, members)) mismatch = std::move(cycle);
   const TaskView& expected = mismatch->expected;
   Finding finding = !stuck.empty()
                         ? stuck.front()

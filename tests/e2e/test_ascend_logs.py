@@ -109,7 +109,15 @@ def test_standard_input(cli):
 
 
 @pytest.mark.parametrize(
-    "prefix", ["[rank{0}]: ", "[default{0}]:", "[1,{0}]<stderr>:", "{0}: ", "(Worker pid=10{0}) "]
+    "prefix",
+    [
+        "[rank{0}]: ",
+        "[default{0}]:",
+        "[1,{0}]<stderr>:",
+        "{0}: ",
+        "(Worker pid=10{0}) ",
+        "[SERVER] (Worker pid=10{0}) ",
+    ],
 )
 def test_ranks_whose_lines_are_mixed(cli, prefix):
     kernels = ["Add_1", "Add_1", "Mul_2"]

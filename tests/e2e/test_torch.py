@@ -337,8 +337,7 @@ def test_the_rank_that_is_missing_from_a_collective_is_found(torch):
 
 
 def among_pairs(torch, trouble, timeout=4):
-    command = (*torchrun(torch, 3), PROGRAMS / "scenes.py", "pairs", trouble)
-    return torch.run(*command, flags=f"--timeout {timeout}", launches=False)
+    return torch.scene("pairs", trouble, flags=f"--timeout {timeout}", launches=False)
 
 
 @both_releases
@@ -353,11 +352,27 @@ def test_a_deadlock_of_receives_is_reported_as_its_cycle(torch):
 def test_a_chain_of_receives_leads_to_the_rank_that_does_not_send(torch):
     hang = among_pairs(torch, "absent").error
     assert (hang["rank"], hang["collective"]["cycle_start"]) == (2, None)
+    assert lines_of(hang) == [marked_line("sender_sleeps")]
     assert "rank 1" in hang["message"] and "waits in c10d::recv_ for rank 2" in hang["message"]
 
 
-def test_a_receive_that_nobody_waits_for_yet_is_no_hang(torch):
-    among_pairs(torch, "patient", timeout=2).assert_clean()
+def test_a_deadlock_in_a_subgroup_has_the_jobs_ranks_and_spares_those_at_a_barrier(torch):
+    collective = among_pairs(torch, "subgroup").error["collective"]
+    assert (collective["waiting"], collective["cycle_start"]) == ([1, 2], 0)
+
+
+def test_a_rank_that_is_busy_with_others_has_not_ended(torch):
+    (missing,) = among_pairs(torch, "busy").error["collective"]["missing"]
+    assert (missing["rank"], missing["ended"]) == (1, False)
+
+
+def test_a_receive_in_place_of_a_collective_has_its_line(torch):
+    assert "scenes.py:{1}".format(*marked_line("receives_instead")) in among_pairs(torch, "mixed").err
+
+
+@pytest.mark.parametrize("scene", ["patient", "listener"])
+def test_a_receive_that_does_not_hold_up_the_program_is_no_hang(torch, scene):
+    among_pairs(torch, scene, timeout=2).assert_clean()
 
 
 def test_a_mismatched_collective_is_found_from_inside_mpirun(torch):

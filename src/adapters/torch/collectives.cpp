@@ -117,7 +117,18 @@ struct WorkWait {
   std::optional<std::list<Followed>::iterator> holding_host;
   DeviceStream* stream = nullptr;
   bool is_fenced = false;
+  bool is_pairwise = false;
 };
+
+void join_job(uint32_t rank, void* python_thread) {
+  const auto timeout = probe::process_config().timeout;
+  if (!timeout) return;
+  probe::record_rank(rank);
+  Groups& groups = AllGroups::get();
+  const std::lock_guard lock(groups.mutex);
+  groups.python_thread = python_thread;
+  groups.next_note = groups.now + *timeout / 2;
+}
 
 std::optional<Collective> join_collective(const abi::Call& call) {
   Groups& groups = AllGroups::get();
@@ -151,7 +162,7 @@ void follow_collective(const probe::TaskRef& launch, const abi::Call& call, Devi
   if (groups.by_work.size() < max_followed) groups.by_work.insert_or_assign(call.work, followed);
 }
 
-WorkWait* begin_wait(const void* work) {
+WorkWait* begin_wait(const void* work, bool holds_program) {
   Groups* groups = AllGroups::peek();
   const auto timeout = probe::process_config().timeout;
   if (groups == nullptr || !timeout) return nullptr;
@@ -162,7 +173,8 @@ WorkWait* begin_wait(const void* work) {
   auto wait = std::make_unique<WorkWait>(followed.launch);
   followed.since = groups->now;
   groups->next_note = groups->now + *timeout / 2;
-  if (is_pairwise(followed.launch->name))
+  wait->is_pairwise = is_pairwise(followed.launch->name);
+  if (wait->is_pairwise && holds_program)
     wait->holding_host = groups->holding_host.insert(groups->holding_host.end(), followed);
   lock.unlock();
   // NCCL and HCCL return at once, and make the current stream wait instead.
@@ -181,10 +193,9 @@ void end_wait(WorkWait* wait) {
     wait->stream->add(wait->launch, wait->is_fenced);
     wait->stream->close(true);
   }
-  const auto place = wait->holding_host;
-  if (!place) return;
+  if (!wait->is_pairwise) return;
   const std::lock_guard lock(groups->mutex);
-  groups->holding_host.erase(*place);
+  if (const auto place = wait->holding_host) groups->holding_host.erase(*place);
   forget_released_streams(*groups);
   if (wait->stream != nullptr && groups->holding_streams.size() < max_followed)
     groups->holding_streams.push_back(

@@ -123,8 +123,12 @@ int kautopsy_torch_seeks_nonfinite() {
 
 int kautopsy_torch_has_timeout() { return probe::process_config().timeout ? 1 : 0; }
 
-WorkWait* kautopsy_torch_begin_wait(const void* work) {
-  return guarded([&] { return begin_wait(work); });
+void kautopsy_torch_join(uint32_t rank, void* python_thread) {
+  guarded([&] { join_job(rank, python_thread); });
+}
+
+WorkWait* kautopsy_torch_begin_wait(const void* work, int holds_program) {
+  return guarded([&] { return begin_wait(work, holds_program != 0); });
 }
 
 void kautopsy_torch_end_wait(WorkWait* wait) {

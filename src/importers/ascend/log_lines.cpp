@@ -106,6 +106,9 @@ class LineReader {
     static const Regex new_message(R"(^\s*(?:\[[WEI]\d{0,4} |\w*Error: |(?-i)Traceback ))");
     if (const std::string_view rank = late_rank.group_in(start); !rank.empty())
       named.rank = small_number(rank);
+    // Behind a prefix that is not known here.
+    static const Regex late_pid(R"(\([\w.:<> -]{1,80} pid=(\d{1,9})[^)]{0,60}\))");
+    if (const std::string_view pid = late_pid.group_in(start); !pid.empty()) named.pid = small_number(pid);
     const auto header = plog.find(start);
     if (header)
       std::tie(named.pid, named.thread) = std::pair(small_number((*header)[2]), small_number((*header)[3]));

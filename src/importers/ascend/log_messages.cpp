@@ -220,7 +220,7 @@ class Voice {
       const bool is_closed = !name.empty() && lower_case(text_after(name, from_start)).starts_with("[func:");
       facts.kernel = is_closed ? name : text_.first_word(name);
     }
-    if (facts.task || !facts.kernel.empty())
+    if (facts.task || facts.device || !facts.kernel.empty())
       add_message(Topic::task, text, std::move(facts)).mark = number_in(text, wraps);
   }
 

@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+import threading
 import time
 import weakref
 
@@ -137,8 +138,13 @@ def ranks():
 
 
 def pairs():
-    dist.init_process_group("gloo")
-    rank, trouble, x = dist.get_rank(), sys.argv[2], torch.ones(4)
+    """It forks its ranks, so no launcher's variable tells kautopsy which they are."""
+    torch.multiprocessing.start_processes(one_of_pairs, nprocs=3, start_method="fork")
+
+
+def one_of_pairs(rank):
+    dist.init_process_group("gloo", f"file://{os.getcwd()}/meeting", rank=rank, world_size=3)
+    trouble, x, last_two = sys.argv[2], torch.ones(4), dist.new_group([1, 2])
     if trouble == "ring":
         # @ring_receives
         dist.recv(x, (rank + 1) % 3)
@@ -147,6 +153,26 @@ def pairs():
     elif trouble == "absent":
         # @sender_sleeps
         time.sleep(100)
+    elif trouble == "subgroup":
+        if rank > 0:
+            dist.recv(x, 3 - rank, last_two)
+        dist.barrier()
+    elif trouble == "busy":
+        while rank > 0:
+            dist.all_reduce(x, group=last_two)
+            time.sleep(0.1)
+        dist.recv(x, 1)
+    elif trouble == "mixed":
+        if rank == 0:
+            # @receives_instead
+            dist.recv(x, 1)
+        dist.all_reduce(x)
+    elif trouble == "listener":
+        listener = threading.Thread(target=dist.recv, args=(x, (rank + 1) % 3))
+        listener.start()
+        time.sleep(3)
+        dist.send(torch.ones(4), (rank - 1) % 3)
+        listener.join()
     else:
         # These end at once, though gloo says so only to a wait.
         requests = [dist.irecv(torch.ones(4), (rank + 1) % 3), dist.isend(x, (rank - 1) % 3)]

@@ -75,7 +75,7 @@ def attach(torch: ModuleType, finder: Finder) -> None:
         regions.watch(torch, finder, bridge, unchecked)
         graphs.watch(torch, bridge, unchecked)
         ascend.watch(torch, adapter)
-        waits.watch(torch, adapter)
+        waits.watch(torch, finder, adapter)
         finish_first_at_exit(adapter.kautopsy_torch_finish)
     except Exception as error:
         reason = f"NO PYTORCH OPERATOR IS RECORDED: the adapter for torch {version} cannot be used: {error}"
