@@ -65,6 +65,13 @@ void conclude(const CaptureView& original, const Autopsy& autopsy, Supervision& 
         {original.launch.op,
          "the program's global variables were not captured, and began with their initial values"});
   }
+  for (const analysis::ArgumentView& argument : original.launch.arguments) {
+    if (argument.argument.kind != ArgumentKind::address) continue;
+    supervision.unchecked.push_back(
+        {original.launch.op,
+         fmt::format("{} makes the replay unsafe: it points into no captured memory, so it was not adjusted",
+                     argument.parameter.name)});
+  }
   for (const analysis::StorageView& stored : original.storages) {
     if (stored.storage.fidelity != Fidelity::missing) {
       if (stored.storage.problem.empty()) continue;

@@ -91,7 +91,9 @@ def test_two_busy_streams_give_two_suspects_and_sync_settles_it(cuda):
 
 
 @on_device
-@pytest.mark.parametrize("scene", ["waiting-stream", "blocking-stream", "unawaited", "reset"])
+@pytest.mark.parametrize(
+    "scene", ["waiting-stream", "blocking-stream", "unawaited", "reset", "during-reset", "during-exit"]
+)
 def test_only_the_launch_that_could_run_is_blamed(cuda, scene):
     finding = cuda.scene(scene).error
     assert (finding["op"], finding["suspects"]) == (STORE, [])
@@ -266,6 +268,26 @@ def test_env_follows_a_config_file(cuda, is_on):
     (cuda.tool.cwd / "config.json").write_text(json.dumps({"cuda": is_on}))
     exports = cuda.tool("env", "--config", "config.json").stdout
     assert ("kautopsy/cuda" in exports) == is_on
+
+
+def test_a_fault_is_found_behind_the_abort_that_it_causes(cuda):
+    assert [one["op"] for one in cuda.scene("abort").errors if one["signal"] is None] == [STORE]
+
+
+def test_the_programs_own_write_to_a_stream_is_blamed_with_its_size(cuda):
+    run = cuda.scene("stream-write")
+    assert run.error["culprit"]["op"] == "cuStreamWriteValue32"
+    assert "size      4 bytes" in run.err and "source" not in run.err
+
+
+def test_a_replay_says_when_a_pointer_leads_into_no_buffer(cuda):
+    run = cuda.scene("before-buffer", flags="--capture 0")
+    assert "arg0 makes the replay unsafe" in reasons(cuda.tool.replay(run.capture))
+
+
+def test_work_that_outlasts_the_program_is_unchecked(cuda):
+    run = cuda.scene("hang-at-exit")
+    assert (run.status, run.errors) == (0, []) and "had not finished its work" in reasons(run)
 
 
 def test_doctor_says_how_far_cuda_has_been_tested(cuda):

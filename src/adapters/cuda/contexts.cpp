@@ -11,6 +11,7 @@
 #include "cuda/hooks.h"
 #include "cuda/streams.h"
 #include "cuda/tasks.h"
+#include "probe/process.h"
 #include "probe/threads.h"
 
 namespace kautopsy::cuda {
@@ -27,9 +28,7 @@ struct Contexts {
 
 Contexts& contexts() { return probe::PerProcess<Contexts>::get(); }
 
-probe::Ref<Device> current_device() {
-  CUdevice ordinal = 0;
-  driver().cuCtxGetDevice(&ordinal);
+probe::Ref<Device> device_of(CUdevice ordinal) {
   std::array<char, 256> name{};
   driver().cuDeviceGetName(name.data(), name.size() - 1, ordinal);
   int version = 0;
@@ -53,6 +52,7 @@ std::vector<ContextRef> all_contexts() {
 }
 
 void forget_context(Context& context) {
+  if (has_work(context)) probe::unchecked("", "a context ended before its work had, which may have faulted");
   context.health = Health::gone;
   forget_streams_of(context);
   forget_allocations_of(context.handle);
@@ -82,12 +82,26 @@ constexpr auto end_context = [](const auto& next, auto which) {
   return result;
 };
 
+bool is_meant(const Context& context, CUdevice device) { return context.ordinal == device; }
+bool is_meant(const Context& context, CUcontext handle) { return context.handle == handle; }
+
+// Unlike a release, these calls are sure to end it.
+constexpr auto destroy_context = [](const auto& next, auto which) {
+  guarded([&] {
+    std::vector<ContextRef> doomed = healthy_contexts();
+    std::erase_if(doomed, [&](const ContextRef& context) { return !is_meant(*context, which); });
+    let_work_finish(doomed, probe::process_config().wait_limit);
+  });
+  return end_context(next, which);
+};
+
 }  // namespace
 
 Context::Context(CUcontext context, uint64_t unique_id) : handle(context), id(unique_id) {
   const RelaxedCapture relaxed;
   const CurrentContext current(context);
-  device = current_device();
+  driver().cuCtxGetDevice(&ordinal);
+  device = device_of(ordinal);
   constexpr size_t size = words_per_context * sizeof(uint32_t);
   void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) return;
@@ -154,12 +168,12 @@ std::vector<ContextRef> healthy_contexts() {
 std::shared_mutex& context_lives() { return contexts().lives; }
 
 void hook_contexts(Hooks& hooks) {
-  KAUTOPSY_HOOK(cuCtxDestroy, "_v2", 4000, end_context);
-  KAUTOPSY_HOOK(cuCtxDestroy, "", 2000, end_context);
+  KAUTOPSY_HOOK(cuCtxDestroy, "_v2", 4000, destroy_context);
+  KAUTOPSY_HOOK(cuCtxDestroy, "", 2000, destroy_context);
   KAUTOPSY_HOOK(cuDevicePrimaryCtxRelease, "_v2", 11000, end_context);
   KAUTOPSY_HOOK(cuDevicePrimaryCtxRelease, "", 7000, end_context);
-  KAUTOPSY_HOOK(cuDevicePrimaryCtxReset, "_v2", 11000, end_context);
-  KAUTOPSY_HOOK(cuDevicePrimaryCtxReset, "", 7000, end_context);
+  KAUTOPSY_HOOK(cuDevicePrimaryCtxReset, "_v2", 11000, destroy_context);
+  KAUTOPSY_HOOK(cuDevicePrimaryCtxReset, "", 7000, destroy_context);
 }
 
 }  // namespace kautopsy::cuda

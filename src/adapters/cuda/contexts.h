@@ -28,6 +28,7 @@ class Context {
 
   CUcontext const handle;  // NOLINT(misc-misplaced-const)
   const uint64_t id;       // unlike the handle, it changes with a reset
+  CUdevice ordinal = 0;
   probe::Ref<Device> device;
   std::atomic<Health> health = Health::well;
   // The legacy stream and the blocking streams wait for each other. These count what each side was given.

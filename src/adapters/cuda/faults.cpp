@@ -18,6 +18,7 @@ using namespace std::chrono_literals;
 constexpr auto sentinel_tick = 10ms;
 // A thread that has been told of a fault may end the process, so it waits for one that is judging it.
 constexpr auto judging_patience = 5s;
+constexpr auto patience_at_exit = 1s;
 
 struct Judging {
   std::atomic<bool> is_under_way = false;
@@ -87,6 +88,10 @@ void judge(std::string_view call, CUresult error) {
   probe::poll();
 }
 
+bool is_any_busy(std::span<const ContextRef> contexts) {
+  return std::ranges::any_of(contexts, [](const ContextRef& context) { return has_work(*context); });
+}
+
 // Not on the probe's monitor: the driver can block this thread behind a call that waits for a hung kernel.
 struct Sentinel {
   Sentinel() {
@@ -100,7 +105,13 @@ struct Sentinel {
     static_cast<void>(std::atexit([] {
       if (probe::PerProcess<Sentinel>::peek() == nullptr) return;
       probe::PerProcess<Judging>::get().is_exiting = true;
-      if (probe::this_thread().runtime_depth == 0) look_for_faults();
+      if (probe::this_thread().runtime_depth != 0) return;
+      guarded([] {
+        const std::vector<ContextRef> contexts = healthy_contexts();
+        let_work_finish(contexts, patience_at_exit);
+        if (is_any_busy(contexts))
+          probe::unchecked("", "a device had not finished its work when the program ended");
+      });
     }));
   }
 };
@@ -113,6 +124,14 @@ void note_error(const char* call, CUresult result) noexcept {
 
 void look_for_faults() noexcept {
   guarded([] { judge("", CUDA_SUCCESS); });
+}
+
+void let_work_finish(std::span<const ContextRef> contexts, std::chrono::nanoseconds limit) {
+  probe::wait_until(limit, [&] {
+    look_for_faults();
+    return !is_any_busy(contexts);
+  });
+  probe::poll();
 }
 
 void watch_for_faults() { probe::PerProcess<Sentinel>::get(); }

@@ -1,6 +1,10 @@
 // Notices that a context has failed, and has the probe judge it while the marks show what was running.
 #pragma once
 
+#include <chrono>
+#include <span>
+
+#include "cuda/contexts.h"
 #include "cuda/driver.h"
 
 namespace kautopsy::cuda {
@@ -13,5 +17,8 @@ void look_for_faults() noexcept;
 
 // From now on, also finds the faults that the program does not wait for, or hears of through another call.
 void watch_for_faults();
+
+// Before a context ends, since nothing tells of a fault after that. The time is for all of them together.
+void let_work_finish(std::span<const ContextRef> contexts, std::chrono::nanoseconds limit);
 
 }  // namespace kautopsy::cuda

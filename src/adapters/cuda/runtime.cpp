@@ -1,7 +1,9 @@
+#include <csignal>
 #include <string>
 
 #include "cuda/captures.h"
 #include "cuda/hooks.h"
+#include "probe/incidents.h"
 
 namespace kautopsy::cuda {
 namespace {
@@ -20,6 +22,11 @@ class Cuda : public probe::Runtime {
     if (!module_path.substr(module_path.rfind('/') + 1).starts_with("libcuda.so")) return {};
     const bool is_ours = module_path.find(KAUTOPSY_PRIVATE_DIR "/cuda/") != std::string_view::npos;
     return {is_ours ? probe::CodeRole::entry : probe::CodeRole::driver};
+  }
+
+  // The program may be aborting over an error from a call that has no hook.
+  void explain_signal(std::span<const uint64_t> /*stack*/, probe::IncidentDraft& draft) const override {
+    if (draft.signal == SIGABRT) look_for_faults();
   }
 
   bool capture(const probe::LiveTask& launch, CaptureReason reason, Evidence& evidence) const override {

@@ -1,5 +1,6 @@
 #include "cuda/streams.h"
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "cuda/hooks.h"
@@ -138,6 +139,13 @@ void forget_stream(uint64_t id) {
 
 void forget_streams_of(const Context& context) {
   close_streams_if([&](uint64_t, const MarkedStream& stream) { return &stream.context() == &context; });
+}
+
+bool has_work(const Context& context) {
+  const std::lock_guard lock(streams().mutex);
+  return std::ranges::any_of(streams().by_id, [&](const auto& entry) {
+    return &entry.second->context() == &context && entry.second->has_work();
+  });
 }
 
 bool is_any_stream_stalled() {

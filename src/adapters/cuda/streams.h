@@ -25,6 +25,7 @@ class MarkedStream {
   bool has_reached(uint32_t number) const { return static_cast<int32_t>(mark_.value() - number) >= 0; }
   // False once the driver has refused a mark.
   bool has_marks() const { return has_marks_; }
+  bool has_work() const { return has_marks_ && !has_reached(written_) && context_->health == Health::well; }
   // Whether it has work, and has ended none since the last call.
   bool is_stalled();
 
@@ -61,5 +62,6 @@ std::optional<uint64_t> stream_id(CUstream handle);
 void forget_stream(uint64_t id);
 void forget_streams_of(const Context& context);
 bool is_any_stream_stalled();
+bool has_work(const Context& context);
 
 }  // namespace kautopsy::cuda

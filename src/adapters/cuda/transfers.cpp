@@ -60,12 +60,22 @@ constexpr auto fill_rows = [](const auto& next, CUdeviceptr destination, size_t 
                          destination, pitch, value, width, height, stream...);
 };
 
+constexpr auto write_value = [](const auto& next, CUstream stream, CUdeviceptr destination, auto value,
+                                unsigned flags) {
+  return record_transfer({.destination = destination, .size = sizeof value}, next, stream, destination, value,
+                         flags);
+};
+
 // Only its name and its place in the stream are recorded.
 constexpr auto copy_otherwise = [](const auto& next, auto... arguments) {
   return record_transfer({}, next, arguments...);
 };
 
 void hook_fills(Hooks& hooks) {
+  KAUTOPSY_HOOK(cuStreamWriteValue32, "", 8000, write_value);
+  KAUTOPSY_HOOK(cuStreamWriteValue32, "_v2", 11070, write_value);
+  KAUTOPSY_HOOK(cuStreamWriteValue64, "", 9000, write_value);
+  KAUTOPSY_HOOK(cuStreamWriteValue64, "_v2", 11070, write_value);
   KAUTOPSY_HOOK(cuMemsetD8, "_v2", 3020, fill_elements);
   KAUTOPSY_HOOK(cuMemsetD8Async, "", 3020, fill_elements);
   KAUTOPSY_HOOK(cuMemsetD2D8, "_v2", 3020, fill_rows);

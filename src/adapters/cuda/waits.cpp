@@ -16,6 +16,12 @@ constexpr auto wait_on_host = [](const auto& next, auto... arguments) {
 // Every hook looks at the result, which is all that these need.
 constexpr auto ask_for_status = [](const auto& next, auto... arguments) { return next(arguments...); };
 
+// The program may have that error from a call that has no hook. It may also only be listing all errors.
+constexpr auto describe_error = [](const auto& next, CUresult error, const char** text) {
+  if (is_sticky(error)) look_for_faults();
+  return next(error, text);
+};
+
 constexpr auto hold_up_stream = [](const auto& next, auto... arguments) {
   const CUresult result = next(arguments...);
   if (result == CUDA_SUCCESS) interrupt_stream(next.stream(stream_among(arguments...)));
@@ -47,6 +53,12 @@ void hook_waits(Hooks& hooks) {
   KAUTOPSY_HOOK(cuEventRecord, "", 2000, ask_for_status);
   KAUTOPSY_HOOK(cuEventRecordWithFlags, "", 11010, ask_for_status);
   KAUTOPSY_HOOK(cuStreamIsCapturing, "", 10000, ask_for_status);
+  KAUTOPSY_HOOK(cuEventCreate, "", 2000, ask_for_status);
+  KAUTOPSY_HOOK(cuEventDestroy, "_v2", 4000, ask_for_status);
+  KAUTOPSY_HOOK(cuStreamCreate, "", 2000, ask_for_status);
+  KAUTOPSY_HOOK(cuStreamCreateWithPriority, "", 5050, ask_for_status);
+  KAUTOPSY_HOOK(cuGetErrorName, "", 6000, describe_error);
+  KAUTOPSY_HOOK(cuGetErrorString, "", 6000, describe_error);
   KAUTOPSY_HOOK(cuStreamWaitEvent, "", 3020, hold_up_stream);
   KAUTOPSY_HOOK(cuStreamWaitValue32, "", 8000, hold_up_stream);
   KAUTOPSY_HOOK(cuStreamWaitValue32, "_v2", 11070, hold_up_stream);

@@ -137,6 +137,10 @@ void write_tiling(Lines& out, const Operator& op) {
   if (op.tiling_data.size() > shown_bytes) out.add("            `kautopsy show --json` has the rest");
 }
 
+bool is_absent_side(const TaskView& task, const ArgumentView& argument) {
+  return task.task.kind == TaskKind::transfer && argument.argument.kind == ArgumentKind::null;
+}
+
 void write_argument_table(Lines& out, const TaskView& launch) {
   if (launch.arguments.empty()) return;
   out.add("  arguments");
@@ -148,10 +152,13 @@ void write_argument_table(Lines& out, const TaskView& launch) {
     type_width = std::max(type_width, std::min(type_text(argument.parameter).size(), widest));
   }
   for (const ArgumentView& argument : launch.arguments) {
+    if (is_absent_side(launch, argument)) continue;
     out.add("    {:<{}}  {:<{}}  {}", argument.parameter.name, name_width, type_text(argument.parameter),
             type_width, argument_text(argument, false));
     if (argument.argument.kind == ArgumentKind::value) write_inner_pointers(out, argument);
   }
+  const uint64_t size = launch.arguments.front().argument.size;
+  if (launch.task.kind == TaskKind::transfer && size != 0) out.add_field("size", size_text(size));
 }
 
 }  // namespace
@@ -199,9 +206,7 @@ std::string_view launch_verb(const TaskView& launch) {
 std::string arguments_in_brief(const TaskView& task) {
   std::vector<std::string> parts;
   for (const ArgumentView& argument : task.arguments) {
-    const bool is_absent_side =
-        task.task.kind == TaskKind::transfer && argument.argument.kind == ArgumentKind::null;
-    if (!is_absent_side)
+    if (!is_absent_side(task, argument))
       parts.push_back(fmt::format("{}={}", argument.parameter.name, argument_text(argument, true)));
   }
   return fmt::format("{}", fmt::join(parts, ", "));

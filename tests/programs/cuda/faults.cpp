@@ -1,5 +1,6 @@
 #include <chrono>
 #include <cstdio>
+#include <cstdlib>
 #include <thread>
 #include <vector>
 
@@ -100,6 +101,45 @@ void after_reset() {
   check(cuCtxSynchronize());
 }
 
+void during_reset() {
+  LAUNCH(linger, nullptr, 200 * millisecond);
+  LAUNCH(store, nullptr, new_buffer(), far_away, 7);
+  cuDevicePrimaryCtxReset(0);
+}
+
+void during_exit() {
+  LAUNCH(linger, nullptr, 200 * millisecond);
+  LAUNCH(store, nullptr, new_buffer(), far_away, 7);
+}
+
+void before_abort() {
+  CUstream stream = new_stream();
+  LAUNCH(store, nullptr, new_buffer(), far_away, 7);
+  // No hook sees this call.
+  for (unsigned flags = 0; cuStreamGetFlags(stream, &flags) == CUDA_SUCCESS;) std::this_thread::yield();
+  std::abort();
+}
+
+void in_stream_write() {
+  const CUdeviceptr buffer = new_buffer();
+  CUstream stream = new_stream();
+  fill_often(stream, buffer, 1);
+  cuStreamWriteValue32(stream, 16, 1, 0);
+  fill_often(stream, buffer, 1);
+  check(cuStreamSynchronize(stream));
+}
+
+void before_its_buffer() {
+  LAUNCH(store, nullptr, new_buffer() - sizeof(int), 1L, 7);
+  check(cuCtxSynchronize());
+}
+
+void endless_at_exit() {
+  const CUdeviceptr flag = new_buffer();
+  LAUNCH(fill, nullptr, flag, 0, element_count);
+  LAUNCH(wait_for, nullptr, flag);
+}
+
 void endless() {
   const CUdeviceptr flag = new_buffer();
   CUstream stream = new_stream();
@@ -131,6 +171,12 @@ Scenes fault_scenes() {
           {"struct", inside_struct},
           {"unawaited", never_waited_for},
           {"reset", after_reset},
+          {"during-reset", during_reset},
+          {"during-exit", during_exit},
+          {"abort", before_abort},
+          {"stream-write", in_stream_write},
+          {"before-buffer", before_its_buffer},
+          {"hang-at-exit", endless_at_exit},
           {"hang", endless},
           {"refused", refused}};
 }
