@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <sched.h>
 
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstdint>
@@ -90,39 +91,67 @@ class Pool {
 
   static std::shared_ptr<T> make() {
     Pool& pool = PerProcess<Pool>::get();
-    T* object = pool.take();
-    return {object != nullptr ? object : new T, [](T* used) { give_back(used); }};
+    Slot* spare = pool.take();
+    Slot* slot = spare != nullptr ? spare : new Slot;
+    return {&slot->object, [](T* used) { renew(used); }, InSlot<T>(slot)};
   }
 
  private:
   static constexpr size_t max_spares = 1024;
 
-  T* take() {
+  struct Slot {
+    alignas(void*) std::array<std::byte, 6 * sizeof(void*)> counts;  // of the shared pointer
+    T object;
+  };
+
+  // The slot is free once the counts have gone, which a weak pointer can put off.
+  template <class Counts>
+  struct InSlot {
+    using value_type = Counts;  // NOLINT(readability-identifier-naming)
+
+    explicit InSlot(Slot* own) : slot(own) {}
+    template <class Other>
+    InSlot(const InSlot<Other>& other) : slot(other.slot) {}  // NOLINT(*-explicit-*): allocators convert
+
+    Counts* allocate(size_t /*one*/) {
+      static_assert(sizeof(Counts) <= sizeof slot->counts && alignof(Counts) <= alignof(void*));
+      return reinterpret_cast<Counts*>(slot->counts.data());
+    }
+
+    void deallocate(Counts* /*counts*/, size_t /*one*/) {
+      Pool* pool = PerProcess<Pool>::peek();
+      if (pool == nullptr || !pool->keep(slot)) delete slot;
+    }
+
+    bool operator==(const InSlot&) const = default;
+
+    Slot* slot;
+  };
+
+  Slot* take() {
     const std::lock_guard lock(mutex_);
     if (spares_.empty()) return nullptr;
-    T* object = spares_.back();
+    Slot* slot = spares_.back();
     spares_.pop_back();
-    return object;
+    return slot;
   }
 
-  bool keep(T* object) {
+  bool keep(Slot* slot) {
     const std::lock_guard lock(mutex_);
     if (spares_.size() == max_spares) return false;
-    spares_.push_back(object);
+    spares_.push_back(slot);
     return true;
   }
 
-  static void give_back(T* object) {
+  static void renew(T* object) {
     std::tuple lists{std::move(object->*Lists)...};  // NOLINT(misc-const-correctness): unless there are none
     std::destroy_at(object);
     new (object) T;
     std::apply([&](auto&... list) { ((list.clear(), (object->*Lists).swap(list)), ...); }, lists);
-    Pool* pool = PerProcess<Pool>::peek();
-    if (pool == nullptr || !pool->keep(object)) delete object;
   }
 
   Mutex mutex_;
-  std::vector<T*> spares_;
+  std::vector<Slot*> spares_;
 };
 
 // For the results that the device still owes us.
