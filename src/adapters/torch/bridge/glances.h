@@ -40,8 +40,8 @@ class GlanceRing {
     if (!with_sums) return;
     const at::ScalarType type = numbers.scalar_type() == at::kDouble ? at::kDouble : at::kFloat;
     const at::Tensor real = numbers.is_floating_point() ? numbers : numbers.to(type);
-    at::Tensor sum = number_at(offset + offsetof(abi::Glance, sum), type);
-    at::Tensor norm = number_at(offset + offsetof(abi::Glance, norm), type);
+    at::Tensor sum = number_at(offset + int64_t{offsetof(abi::Glance, sum)}, type);
+    at::Tensor norm = number_at(offset + int64_t{offsetof(abi::Glance, norm)}, type);
     at::sum_out(sum, real, at::IntArrayRef{}, false, type);
     at::linalg_vector_norm_out(norm, real, 2, std::nullopt, false, type);
   }
