@@ -81,16 +81,13 @@ void note_whereabouts(Groups& groups, std::chrono::nanoseconds timeout) {
   std::unique_lock lock(groups.mutex);
   Whereabouts whereabouts{.time_ns = wall_clock_ns()};
   std::vector<store::DefinitionRef> needs;
-  for (const probe::TaskRef& launch : groups.last | std::views::values)
-    whereabouts.last_collectives.push_back(needs.emplace_back(launch)->key());
-  const size_t collectives = needs.size();
+  for (const probe::TaskRef& launch : groups.last | std::views::values) needs.emplace_back(launch);
   for (const Followed& one : groups.holding_host) needs.emplace_back(one.launch);
   forget_released_streams(groups);
   if (!groups.holding_streams.empty()) needs.emplace_back(groups.holding_streams.front().launch);
-  for (const store::DefinitionRef& awaited : std::span(needs).subspan(collectives))
-    whereabouts.last_collectives.push_back(awaited->key());
+  for (const store::DefinitionRef& launch : needs) whereabouts.last_collectives.push_back(launch->key());
   // A wait may end, and the note must not outlast it for long.
-  if (needs.size() > collectives) groups.next_note = groups.now + timeout / 4;
+  if (needs.size() > groups.last.size()) groups.next_note = groups.now + timeout / 4;
   void* python_thread = groups.python_thread;
   lock.unlock();
   if (const auto stack = place_of(python_thread)) whereabouts.stack = needs.emplace_back(stack)->key();
@@ -117,7 +114,6 @@ struct WorkWait {
   std::optional<std::list<Followed>::iterator> holding_host;
   DeviceStream* stream = nullptr;
   bool is_fenced = false;
-  bool is_pairwise = false;
 };
 
 void join_job(uint32_t rank, void* python_thread) {
@@ -173,8 +169,7 @@ WorkWait* begin_wait(const void* work, bool holds_program) {
   auto wait = std::make_unique<WorkWait>(followed.launch);
   followed.since = groups->now;
   groups->next_note = groups->now + *timeout / 2;
-  wait->is_pairwise = is_pairwise(followed.launch->name);
-  if (wait->is_pairwise && holds_program)
+  if (holds_program && is_pairwise(followed.launch->name))
     wait->holding_host = groups->holding_host.insert(groups->holding_host.end(), followed);
   lock.unlock();
   // NCCL and HCCL return at once, and make the current stream wait instead.
@@ -193,7 +188,7 @@ void end_wait(WorkWait* wait) {
     wait->stream->add(wait->launch, wait->is_fenced);
     wait->stream->close(true);
   }
-  if (!wait->is_pairwise) return;
+  if (!is_pairwise(wait->launch->name)) return;
   const std::lock_guard lock(groups->mutex);
   if (const auto place = wait->holding_host) groups->holding_host.erase(*place);
   forget_released_streams(*groups);

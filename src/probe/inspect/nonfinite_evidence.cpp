@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "model/imported.h"
+
 namespace kautopsy::probe {
 namespace {
 
@@ -25,7 +27,7 @@ std::optional<uint64_t> first_in(const Marks& marks, const Extent& extent, Speci
 
 // 0 if it is not known.
 uint64_t exact_count(const Reading& reading, Special value) {
-  return reading.contents.is_rough ? 0 : reading.count(value);
+  return has_exact_counts(reading.contents) ? reading.count(value) : 0;
 }
 
 class Gatherer {
@@ -137,7 +139,7 @@ class Gatherer {
       inputs.push_back({taint.value, taint.origin->source, taint.origin->standing, !taint.operand,
                         taint.operand && is_in_place(made, operands_[*taint.operand]), may_pass(made, taint),
                         taint.operand && taint.value == Special::nan &&
-                            operands_[*taint.operand].before->contents.is_rough});
+                            !has_exact_counts(operands_[*taint.operand].before->contents)});
     }
     nonfinite::Case evidence{made.value, inputs, inspected_.circumstances, stored_source(made),
                              output.before && !has_nonfinite(output.before)};

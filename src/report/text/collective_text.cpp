@@ -64,14 +64,14 @@ std::string mismatch_message(const analysis::Finding& finding) {
 }
 
 void write_mismatch(Lines& out, const analysis::CollectiveMismatch& mismatch) {
-  std::vector<uint32_t> ranks;
-  ranks.reserve(mismatch.waiting.size());
-  for (const auto& process : mismatch.waiting) ranks.push_back(process->rank.value_or(0));
   for (const analysis::TaskView& call : mismatch.chain) {
     out.add("  rank {} called {}", call.process->rank.value_or(0), call.op);
     write_place(out, "at", *call.origin);
   }
   if (mismatch.chain.empty()) {
+    std::vector<uint32_t> ranks;
+    ranks.reserve(mismatch.waiting.size());
+    for (const auto& process : mismatch.waiting) ranks.push_back(process->rank.value_or(0));
     out.add("  {} {} called it", ranks.size() == 1 ? "rank" : "ranks", fmt::join(ranks, ", "));
     write_place(out, "at", *mismatch.expected.origin);
   }
