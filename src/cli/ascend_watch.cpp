@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <ctime>
+#include <thread>
+
 #include "base/environment.h"
 #include "config/job.h"
 #include "importers/ascend/exception_dumps.h"
@@ -14,8 +17,19 @@ namespace {
 namespace fs = std::filesystem;
 using store::Path;
 
-// Files get their times from a clock that lags by a tick.
-constexpr std::chrono::milliseconds file_clock_lag{20};
+// Files get their times from a clock that lags by a tick. Once it has passed a moment, those times tell
+// exactly which files came after it.
+void await_file_clock(fs::file_time_type moment) {
+  const auto wanted = std::chrono::file_clock::to_sys(moment).time_since_epoch();
+  constexpr std::chrono::microseconds pause{250};
+  // The limit is for a clock that is set back.
+  for (int pauses = 0; pauses < 200; ++pauses) {
+    timespec now{};
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    if (std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec) >= wanted) return;
+    std::this_thread::sleep_for(pause);
+  }
+}
 
 Path log_folder() {
   if (const auto folder = environment_variable("ASCEND_PROCESS_LOG_PATH")) return *folder;
@@ -42,13 +56,14 @@ AscendWatch::AscendWatch(const Config& config)
       copy_limit_(config.capture_limit),
       logs_(log_folder()),
       work_folders_{"."},
-      start_(fs::file_time_type::clock::now() - file_clock_lag) {
+      start_(fs::file_time_type::clock::now()) {
   for (const char* variable : {"ASCEND_DUMP_PATH", "ASCEND_WORK_PATH", "NPU_COLLECT_PATH"}) {
     if (const auto folder = environment_variable(variable)) work_folders_.insert(*folder);
   }
 }
 
 void AscendWatch::prepare(Environment& environment) const {
+  await_file_clock(start_);
   // The lightest scene, which torch-npu turns on anyway.
   if (wants_dumps_ && !environment_variable("ASCEND_DUMP_SCENE") && !environment_variable("NPU_COLLECT_PATH"))
     environment["ASCEND_DUMP_SCENE"] = "aic_err_brief_dump";

@@ -15,7 +15,7 @@ class AscendWatch {
   // Made before the program starts.
   explicit AscendWatch(const Config& config);
 
-  // Turns the dumps on, unless the user has made a choice.
+  // Called just before it starts. Turns the dumps on, unless the user has made a choice.
   void prepare(Environment& environment) const;
 
   // The files tell only a pid, and other jobs write to the same folders.

@@ -54,7 +54,10 @@ def test_the_users_choices_stand(cli):
 
 def test_the_files_of_other_programs_accuse_nobody(cli):
     at_home(cli).execute(PYTHON, FAILING, env={"ASCEND_DUMP_SCENE": "aic_err_brief_dump"})
-    assert "Ascend" not in cli.run("false").err
+    # They are written a moment before the run begins.
+    script = f"find . -type f -exec touch {{}} + && exec {cli.command} run -o {cli.new_folder()} -- false"
+    just_after = cli.execute("sh", "-c", script).stderr
+    assert "NOTHING WAS RECORDED" in just_after and "Ascend" not in just_after
     run = cli.run("sh", "-c", f"{PYTHON} {FAILING}; false", env={"LOGGED_PID": "999999999"})
     assert (run.status, run.errors) == (1, [])
     assert "dumped a failed task meanwhile" in run.err and "plog-999999999_1.log" in run.err
