@@ -19,6 +19,9 @@ struct NumberRange {
   bool operator==(const NumberRange&) const = default;
 };
 
+// Whose tensors are inspected.
+enum class Level : uint8_t { operators, modules };
+
 // An empty list chooses everything.
 struct Selection {
   std::vector<std::string> only;  // patterns of operators' names
@@ -43,6 +46,7 @@ struct Watch {
   std::optional<uint64_t> max_findings;
   uint64_t disk_budget = 10 * gibibyte;
   ToolSet tools = 0;
+  Level level = Level::operators;
 
   bool operator==(const Watch&) const = default;
 };

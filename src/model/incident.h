@@ -48,6 +48,7 @@ enum class Cause : uint8_t {
   write_only_read,      // from here to undefined_readback, each comes with a Violation
   undefined_arithmetic,
   undefined_readback,  // undefined bytes have reached the host
+  failed_operator,     // its exception has ended the program
 };
 
 enum class Access : uint8_t { unknown, read, write, execute };

@@ -22,6 +22,7 @@ enum class Source : uint8_t {
   poison,        // the mark of fresh memory under --poison
   received,      // from another process
   loss_scaling,  // an overflow that the program expects, and skips
+  handed_over,   // in shared memory, as a worker hands over a batch
 };
 
 // A value that was in a launch's inputs, and where it entered.
@@ -41,6 +42,12 @@ struct Magnitude {
   double largest = 0;
 };
 
+// What an elementwise launch has made one number from: an element of a tensor, or a scalar.
+struct Ingredient {
+  std::string name;
+  double value = 0;
+};
+
 struct Nonfinite {
   Special value = Special::nan;
   Source source = Source::unknown;
@@ -49,8 +56,10 @@ struct Nonfinite {
   uint64_t count = 0;
   std::vector<Tensor> tensors;
   std::vector<Ancestor> ancestors;
-  bool was_in_input = false;       // the launch only met the value
-  std::vector<Magnitude> history;  // of earlier launches from the same place
+  bool was_in_input = false;            // the launch only met the value
+  std::vector<Magnitude> history;       // of earlier launches from the same place
+  std::vector<Ingredient> ingredients;  // of the first such value, in the order of the parameters
+  std::optional<double> lost_epsilon;   // was meant to keep an input from 0, and is 0 in its type
 };
 
 // A later launch that made such values from those of an incident.

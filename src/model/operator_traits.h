@@ -45,10 +45,28 @@ enum class ErrorGrowth : uint8_t {
   collective,
 };
 
+// How an operator can make an infinity from finite numbers.
+enum class Infinities : uint8_t {
+  unknown,
+  by_overflow,
+  at_poles,  // as in 1 / 0 and log(0), or by overflow
+};
+
+// What has become of a value that is not finite, if it was in an operator's input and is in no result.
+enum class Disposal : uint8_t {
+  absorbs,  // it may have spoilt the result, as in 1 / Inf or argmax
+  tests,    // the program only looks at it
+  discards,
+  discards_neginf,
+  exports,  // to the host
+};
+
 // The defaults are those of an operator whose name is unknown.
 struct OperatorTraits {
   Flow flow = Flow::computes;
   ErrorGrowth error_growth = ErrorGrowth::general;
+  Infinities infinities = Infinities::unknown;
+  Disposal disposal = Disposal::absorbs;
   bool is_elementwise = false;
   bool overwrites_first = false;  // in place, it never reads what its first argument held
   bool takes_only_shape = false;  // of its first argument

@@ -56,6 +56,7 @@ struct Tensor {
   std::optional<Contents> after;
   uint64_t address = 0;                  // on the device, where a runtime tells it
   std::optional<uint32_t> address_word;  // the word of the argument block that holds the address
+  std::string label;                     // what the program calls it, such as a parameter's name
 };
 
 // It repeats the task, whose own record ages out.

@@ -140,14 +140,15 @@ template <> struct Schema<Contents> : Fields<0, &Contents::statistics, &Contents
     &Contents::is_unfinished, &Contents::problem, &Contents::is_rough, &Contents::is_recalled> {};
 template <> struct Schema<Tensor> : Fields<0, &Tensor::name, &Tensor::role, &Tensor::dtype, &Tensor::shape,
     &Tensor::strides, &Tensor::layout, &Tensor::before, &Tensor::after, &Tensor::address,
-    &Tensor::address_word> {};
+    &Tensor::address_word, &Tensor::label> {};
 template <> struct Schema<Inspection> : Fields<21, &Inspection::task, &Inspection::tensors> {};
 template <> struct Schema<Ancestor> : Fields<0, &Ancestor::tensor, &Ancestor::value, &Ancestor::source,
     &Ancestor::task, &Ancestor::allocation, &Ancestor::first_index> {};
 template <> struct Schema<Magnitude> : Fields<0, &Magnitude::step, &Magnitude::launch, &Magnitude::largest> {};
+template <> struct Schema<Ingredient> : Fields<0, &Ingredient::name, &Ingredient::value> {};
 template <> struct Schema<Nonfinite> : Fields<0, &Nonfinite::value, &Nonfinite::source, &Nonfinite::tensor,
     &Nonfinite::first_index, &Nonfinite::count, &Nonfinite::tensors, &Nonfinite::ancestors,
-    &Nonfinite::was_in_input, &Nonfinite::history> {};
+    &Nonfinite::was_in_input, &Nonfinite::history, &Nonfinite::ingredients, &Nonfinite::lost_epsilon> {};
 template <> struct Schema<Consequence> : Fields<22, &Consequence::incident, &Consequence::task,
     &Consequence::tensor, &Consequence::value, &Consequence::count> {};
 // clang-format on

@@ -12,7 +12,7 @@ template <> struct Schema<Selection> : Fields<0, &Selection::only, &Selection::e
     &Selection::steps, &Selection::ranks, &Selection::every, &Selection::inputs, &Selection::outputs> {};
 template <> struct Schema<Watch> : Fields<0, &Watch::nonfinite, &Watch::stats, &Watch::tensors,
     &Watch::fault_dumps, &Watch::verbose, &Watch::selection, &Watch::max_findings, &Watch::disk_budget,
-    &Watch::tools> {};
+    &Watch::tools, &Watch::level> {};
 template <> struct Schema<Assignment> : Fields<0, &Assignment::option, &Assignment::value> {};
 template <> struct Schema<ControlChange> : Fields<24, &ControlChange::turn, &ControlChange::assignments> {};
 template <> struct Schema<ProcessStatus> : Fields<25, &ProcessStatus::changes_taken, &ProcessStatus::watch,
