@@ -6,6 +6,7 @@
 #include <set>
 #include <utility>
 
+#include "probe/certain_errors.h"
 #include "probe/record/recorder.h"
 
 namespace kautopsy::probe {
@@ -137,6 +138,7 @@ Id NonfiniteFindings::keep(Cause cause, size_t operand, Nonfinite facts, std::sp
   if (cause == Cause::nonfinite_error || draft.nonfinite->source == Source::received)
     add_consequence_counter(draft);
   if (cause == Cause::nonfinite_error) {
+    note_certain_error();
     new_error_ = draft.id;
     deserves_capture_ = rivals.empty();
   }
