@@ -21,7 +21,7 @@ test_packages=(
   python3-pytest python3-pytest-xdist python3-venv shellcheck python3-jsonschema
   chromium chromium-driver python3-selenium python3-dev clang-15 llvm-spirv-15 spirv-tools
 )
-python_packages=(mypy==1.18.2 numpy ruff==0.14.0 tinygrad==0.14.0)
+python_packages=(mypy==1.18.2 numpy pytest==9.2.0 ruff==0.14.0 tinygrad==0.14.0)
 
 install_packages() {
   local missing=() package sudo=()
@@ -116,6 +116,16 @@ install_torch_releases() {
   install_torch 2.5.1 3.10
 }
 
+# Jupyter and pytest for the newest PyTorch. Only a folder of this name counts as installed packages in a stack.
+install_python_clients() {
+  local prefix=$tools/python-clients python=$tools/torch/2.14.1/bin/python
+  local packages=(ipykernel==7.4.0 nbclient==0.11.0 pytest==9.2.0 pytest-xdist==3.9.0)
+  [[ $(cat "$prefix/installed" 2>/dev/null) == "${packages[*]}" || ! -x $python ]] && return
+  rm -rf "$prefix"
+  "$python" -m pip install -q --only-binary :all: --no-warn-conflicts --target "$prefix/site-packages" "${packages[@]}"
+  echo "${packages[*]}" >"$prefix/installed"
+}
+
 # PyPI's torch-npu needs its own release of PyTorch. Its headers are under a licence that is not open.
 install_torch_npu() {
   local release=2.13.0 prefix=$tools/torch-npu
@@ -174,6 +184,7 @@ install_everything() {
   install_extra_drivers
   install_rusticl
   install_torch_releases
+  install_python_clients
 }
 
 # configure PRESET [CMAKE OPTIONS...]

@@ -125,7 +125,10 @@ class Finding:
 class Run:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.json: Json = json.loads(ask("show", path, "--json"))
+        self._read(json.loads(ask("show", path, "--json")))
+
+    def _read(self, report: Json) -> None:
+        self.json = report
         self.findings = [
             Finding(**fields_from(Finding, one, **shared_fields(one))) for one in self.json["findings"]
         ]

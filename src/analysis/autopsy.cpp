@@ -39,7 +39,11 @@ ProcessState state_of(const Recording& recording) {
 }
 
 void add_losses(const Recording& recording, Autopsy& autopsy) {
-  autopsy.unchecked.insert(autopsy.unchecked.end(), recording.unchecked.begin(), recording.unchecked.end());
+  // Each watched block says them again.
+  std::set<std::pair<std::string_view, std::string_view>> listed;
+  for (const Unchecked& entry : recording.unchecked) {
+    if (listed.emplace(entry.op, entry.reason).second) autopsy.unchecked.push_back(entry);
+  }
   for (const std::string& problem : recording.damage) autopsy.unchecked.push_back({"", problem});
   // At an exit the process lists them itself.
   if (const uint64_t open = recording.counter(Counter::inspections_open);
@@ -91,9 +95,12 @@ void add_process(const store::ProcessFolder& folder, const Supervision* own, Sym
       folder, recording.process, state_of(recording), recording.counter(Counter::launches), {}};
   if (own == nullptr || summary.state != ProcessState::exited) {
     const Activity& activity = summary.activity.emplace(read_activity(recording, symbols));
-    // The counter may be damaged, or behind a live journal.
-    for (const TaskView& newest : activity.newest)
-      summary.launch_count = std::max(summary.launch_count, newest.task.launch.value_or(0) + 1);
+    // The counter may be damaged, or behind a live journal. But a block's launches do not begin at 0.
+    const bool is_final = !recording.is_alive() && summary.launch_count != 0;
+    for (const TaskView& newest : activity.newest) {
+      if (!is_final)
+        summary.launch_count = std::max(summary.launch_count, newest.task.launch.value_or(0) + 1);
+    }
   }
   const Supervision* supervision = autopsy.supervision_of(*recording.process);
   const bool succeeded =

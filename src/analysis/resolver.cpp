@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <array>
 #include <fstream>
 
 #include "base/error.h"
@@ -17,9 +18,12 @@ constexpr uint64_t max_program_text = 256 * mebibyte;
 constexpr size_t max_frames = 256;
 
 bool is_own_line(const Location& location) {
-  // Python names generated code like <this>, but also a script given with -c or on standard input.
+  // Python names generated code like <this>, but also what is given with -c, on standard input or at a
+  // prompt.
+  constexpr std::array typed{"<string>", "<stdin", "<python-input-", "<ipython-input-"};
   const bool is_generated =
-      location.file.starts_with('<') && location.file != "<string>" && location.file != "<stdin>";
+      location.file.starts_with('<') &&
+      std::ranges::none_of(typed, [&](const char* start) { return location.file.starts_with(start); });
   return location.line != 0 && !location.file.empty() && !is_generated && !is_library_path(location.file) &&
          !is_library_path(location.binary);
 }

@@ -4,6 +4,7 @@
 #include <iostream>
 
 #include "base/error.h"
+#include "cli/block_server.h"
 #include "cli/manual.h"
 #include "cli/verbs.h"
 #include "report/text/lines.h"
@@ -320,6 +321,7 @@ int fail(const std::exception& error, int status) {
 int main(int argc, char** argv) {
   using namespace kautopsy;
   try {
+    if (argc == 2 && argv[1] == cli::serve_blocks_flag) return cli::serve_blocks();
     const int status = cli::Grammar().dispatch({argv + 1, argv + argc});
     if (!std::cout.flush() || std::ferror(stdout) != 0)
       throw std::runtime_error("the output could not be written");

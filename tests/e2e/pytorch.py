@@ -20,6 +20,13 @@ ASK_FOR_FLAGS = """if 1:
     print(f"-D_GLIBCXX_USE_CXX11_ABI={int(torch._C._GLIBCXX_USE_CXX11_ABI)}")"""
 
 
+def python_clients():
+    """A folder with Jupyter and pytest for the newest release."""
+    folder = TOOLS / "python-clients/site-packages"
+    need(folder.is_dir(), "Jupyter and pytest for PyTorch's interpreter")
+    return folder
+
+
 class TorchTool(Tool):
     def scene(self, *words, **options):
         return self.run(self.python, PROGRAMS / "scenes.py", *words, **options)

@@ -1,10 +1,11 @@
 """The wheel, installed outside the checkout."""
 
 import os
+import shutil
 
 import pytest
 from harness import ROOT, TOOLS
-from pytorch import PROGRAMS
+from pytorch import PROGRAMS, python_clients
 
 pytestmark = pytest.mark.foreign
 
@@ -40,6 +41,9 @@ def test_the_wheel_gives_the_command_and_the_package(torch):
     result = torch.execute(command, "run", "-o", "run", "--nonfinite", "--", python, PROGRAMS / "marked.py")
     assert result.returncode == 66
     assert succeed(python, "-c", READER, "run") == "[0.0, 2.0, 4.0, 6.0]\n"
+    shutil.copy(PROGRAMS / "watched_suite.py", torch.cwd / "test_suite.py")
+    tests = [python, "-m", "pytest", "--kautopsy", "-k", "healthy or broken", "test_suite.py"]
+    assert "2 failed, 1 passed" in torch.execute(*tests, env={"PYTHONPATH": str(python_clients())}).stdout
     in_c_locale = ["env", "-u", "LC_ALL", "-u", "LC_CTYPE", "LANG=C", command]
     assert "LC_CTYPE" not in succeed(*in_c_locale, "run", "--", "printenv")
     assert "Recording works" in succeed(command, "doctor")

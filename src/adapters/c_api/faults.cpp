@@ -7,6 +7,7 @@
 #include "c_api/devices.h"
 #include "c_api/launches.h"
 #include "c_api/tensors.h"
+#include "probe/blocks.h"
 #include "probe/incidents.h"
 #include "probe/nonfinite.h"
 #include "probe/probe.h"
@@ -54,6 +55,10 @@ class Reports {
   // Returns the incident that stands for it, which is the draft's own only if that is to be written.
   Id admit(const std::string& sameness, IncidentDraft& draft) {
     const std::lock_guard lock(mutex_);
+    if (block_change_.has_happened()) {
+      by_sameness_.clear();
+      overflows_ = faults_ = 0;
+    }
     auto known = by_sameness_.find(sameness);
     if (known == by_sameness_.end()) {
       const bool is_overflow = draft.cause != Cause::reported_fault;
@@ -78,6 +83,7 @@ class Reports {
 
   std::mutex mutex_;
   std::map<std::string, First> by_sameness_;
+  BlockChange block_change_;
   size_t faults_ = 0;
   size_t overflows_ = 0;
 };

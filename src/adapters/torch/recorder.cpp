@@ -3,6 +3,8 @@
 #include <csignal>
 #include <set>
 
+#include "probe/blocks.h"
+#include "probe/certain_errors.h"
 #include "probe/probe.h"
 #include "probe/process.h"
 #include "probe/threads.h"
@@ -22,6 +24,16 @@ struct Recorders {
 Recorders& recorders() { return probe::PerProcess<Recorders>::get(); }
 
 thread_local Recorder* own_recorder;
+
+std::atomic<void (*)()> error_listener;
+
+// Once on each thread, and with no lock held, since the listener runs Python.
+void announce_certain_errors(const abi::Call& ended) {
+  void (*const listener)() = error_listener.load(std::memory_order_relaxed);
+  if (listener == nullptr || ended.site == nullptr || ended.has_thrown) return;
+  static thread_local uint64_t announced;
+  if (const uint64_t count = probe::certain_errors(); std::exchange(announced, count) != count) listener();
+}
 
 std::optional<abi::Device> remote_device_of(const abi::Call& call) {
   for (const abi::Tensor& tensor : std::span(call.tensors, call.tensor_count)) {
@@ -83,7 +95,8 @@ Recorder& Recorder::of_this_thread() {
 }
 
 bool Recorder::begin(const abi::Call& call) {
-  if ((call.site != nullptr && call.site->is_compiling) || is_wrapped(call)) return false;
+  if (probe::is_between_blocks() || (call.site != nullptr && call.site->is_compiling) || is_wrapped(call))
+    return false;
   const probe::OwnWork own_work;
   context_ = scopes_.context_of(call);
   // A collective's own threads copy what has arrived.
@@ -220,6 +233,7 @@ void Recorder::end(const abi::Call& call) {
   open_stream.reset();
   if (stream_ != nullptr && stream_->health().has_failed())
     report_device_failures({call.facts->name, call.site});
+  announce_certain_errors(call);
 }
 
 probe::TaskRef Recorder::running_launch() {
@@ -331,3 +345,22 @@ void Recorder::capture_running(const probe::LiveTask& launch, CaptureReason reas
 }
 
 }  // namespace kautopsy::pytorch
+
+// For a program that watches itself.
+extern "C" {
+using namespace kautopsy;
+using namespace kautopsy::pytorch;
+
+void kautopsy_torch_listen(void (*listener)()) { error_listener = listener; }
+
+// Before a verdict.
+void kautopsy_torch_catch_up() {
+  try {
+    const probe::OwnWork own_work;
+    device_queue().flush();
+    report_device_failures({"a wait at the block's end"});
+  } catch (const std::exception& error) {
+    probe::lose(error);
+  }
+}
+}

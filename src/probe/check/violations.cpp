@@ -4,6 +4,7 @@
 
 #include "base/environment.h"
 #include "model/kinds.h"
+#include "probe/blocks.h"
 #include "probe/checks.h"
 #include "probe/incidents.h"
 #include "probe/record/recorder.h"
@@ -24,6 +25,7 @@ struct KnownOffences {
   size_t errors = 0;
   size_t warnings = 0;
   std::atomic<bool> has_captured = false;
+  BlockChange block_change;
 };
 
 struct CheckedLaunches {
@@ -46,6 +48,11 @@ bool admit(const Offence& offence, const std::string& place, std::optional<uint3
   auto& known = PerProcess<KnownOffences>::get();
   Notes& notes = recorder().notes;
   const std::lock_guard lock(known.mutex);
+  if (known.block_change.has_happened()) {
+    known.counters.clear();
+    known.errors = known.warnings = 0;
+    known.has_captured = false;
+  }
   if (const auto found = known.counters.find(place); found != known.counters.end()) {
     if (const auto& repeats = found->second) notes.count(*repeats);
     return false;

@@ -6,6 +6,7 @@
 #include <set>
 #include <utility>
 
+#include "probe/blocks.h"
 #include "probe/certain_errors.h"
 #include "probe/record/recorder.h"
 
@@ -28,9 +29,18 @@ struct Ledger {
   std::map<Id, uint32_t> consequence_counters;
   size_t errors = 0;
   size_t lesser_findings = 0;
+  std::atomic<size_t> captures = 0;
+  BlockChange block_change;
 };
 
 Ledger& ledger() { return PerProcess<Ledger>::get(); }
+
+void forget_earlier_blocks() {
+  Ledger& known = ledger();
+  if (!known.block_change.has_happened()) return;
+  known.by_key.clear();
+  known.captures = known.errors = known.lesser_findings = 0;
+}
 
 bool has_room_for(Cause cause) {
   const bool is_error = cause == Cause::nonfinite_error;
@@ -111,6 +121,7 @@ Id NonfiniteFindings::keep(Cause cause, size_t operand, Nonfinite facts, std::sp
   const bool asks_for_rivals = cause != Cause::nonfinite_note && inspected_.rivals;
   const std::vector<TaskRef> rivals = asks_for_rivals ? inspected_.rivals(holder) : std::vector<TaskRef>();
   Notes& notes = recorder().notes;
+  forget_earlier_blocks();
   const std::string key = repeat_key(cause, facts, inspected_, rivals);
   if (const auto known = ledger().by_key.find(key); known != ledger().by_key.end()) {
     if (const auto& repeats = known->second.repeats) notes.count(*repeats);
@@ -158,10 +169,9 @@ void NonfiniteFindings::add_consequence(Id incident, const std::string& tensor, 
 
 void NonfiniteFindings::add_evidence() const {
   if (new_error_ == 0) return;
-  static std::atomic<size_t> captures;
   Evidence evidence{.incident = new_error_, .is_final = true};
   if (deserves_capture_ && inspected_.capture) {
-    if (++captures <= max_captured_errors) {
+    if (++ledger().captures <= max_captured_errors) {
       inspected_.capture(evidence);
     } else {
       evidence.capture_problem =

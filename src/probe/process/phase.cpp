@@ -18,14 +18,19 @@ std::atomic<bool> has_phase;
 std::atomic<bool> step_is_set;
 std::atomic<bool> program_sets_steps;
 std::atomic<uint64_t> current_step;
+std::atomic<uint64_t> suggested_step;
+std::atomic<uint64_t> suggested_as_first;
+std::atomic<bool> is_restarting;
 // Exists only while a range is open. A destructor would run before the last launches of an exiting thread.
 thread_local Ranges* open_ranges;
 
 }  // namespace
 
 void suggest_step(uint64_t step) {
+  suggested_step = step;
+  if (is_restarting) suggested_as_first = step;
   if (program_sets_steps) return;
-  current_step = step;
+  current_step = step - suggested_as_first;
   step_is_set = true;
   has_phase = true;
 }
@@ -35,6 +40,13 @@ void set_step(uint64_t step) {
   current_step = step;
   step_is_set = true;
   has_phase = true;
+}
+
+void restart_steps() {
+  program_sets_steps = false;
+  current_step = 0;
+  suggested_as_first = suggested_step.load();
+  is_restarting = true;
 }
 
 void push_range(std::string_view name) {
@@ -54,6 +66,7 @@ void pop_range() {
 
 void mark_phase(Task& task) {
   if (!has_phase.load(std::memory_order_relaxed)) return;
+  if (is_restarting.load(std::memory_order_relaxed)) is_restarting = false;
   if (step_is_set) task.step = current_step.load();
   if (open_ranges != nullptr) task.range = open_ranges->path;
 }

@@ -11,4 +11,7 @@ namespace kautopsy::probe {
 // Gives it the step and the ranges that the program has set.
 void mark_phase(Task& task);
 
+// The step that a runtime suggests for the next task counts as 0, whatever the program has set so far.
+void restart_steps();
+
 }  // namespace kautopsy::probe

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <utility>
+
 #include "probe/incidents.h"
 #include "probe/threads.h"
 
@@ -27,6 +29,7 @@ std::string key_of(const FailedCall& failure, const Ref<Stack>& stack) {
 void Notes::failed(const Runtime& runtime, const FailedCall& failure, const Ref<Stack>& stack) {
   const std::string key = key_of(failure, stack);
   std::unique_lock lock(mutex_);
+  forget_earlier_blocks();
   if (const auto known = repeats_.find(key); known != repeats_.end()) {
     count(known->second);
     return;
@@ -59,9 +62,20 @@ void Notes::failed(const Runtime& runtime, const FailedCall& failure, const Ref<
 
 std::optional<uint32_t> Notes::new_counter() {
   const std::lock_guard lock(mutex_);
-  if (counts_.size() == store::repeat_counter_count) return std::nullopt;
-  counts_.push_back(0);
-  return static_cast<uint32_t>(counts_.size() - 1);
+  if (counters_used_ == counts_.size()) return std::nullopt;
+  if (std::exchange(counts_.at(counters_used_), 0) != 0) log_.set(store::repeat_counter(counters_used_), 0);
+  return counters_used_++;
+}
+
+void Notes::reuse_counters() {
+  const std::lock_guard lock(mutex_);
+  counters_used_ = 0;
+}
+
+void Notes::forget_earlier_blocks() {
+  if (!block_change_.has_happened()) return;
+  repeats_.clear();
+  unchecked_.clear();
 }
 
 uint64_t Notes::count(uint32_t counter) {
@@ -72,6 +86,7 @@ uint64_t Notes::count(uint32_t counter) {
 
 void Notes::unchecked(std::string op, std::string reason) {
   const std::lock_guard lock(mutex_);
+  forget_earlier_blocks();
   if (unchecked_.size() >= max_unchecked)
     std::tie(op, reason) = std::pair("", "more went unchecked than can be listed");
   if (unchecked_.emplace(op, reason).second) log_.keep(Unchecked{op, reason});

@@ -6,6 +6,7 @@
 #include <set>
 #include <string>
 
+#include "probe/blocks.h"
 #include "probe/probe.h"
 #include "probe/record/log.h"
 
@@ -22,12 +23,18 @@ class Notes {
   std::optional<uint32_t> new_counter();
   // Returns its new value.
   uint64_t count(uint32_t counter);
+  // For when no verdict needs the earlier ones any more.
+  void reuse_counters();
 
  private:
+  void forget_earlier_blocks();
+
   Log& log_;
   std::recursive_mutex mutex_;
   std::map<std::string, uint32_t> repeats_;
-  std::vector<uint64_t> counts_;
+  std::vector<uint64_t> counts_ = std::vector<uint64_t>(store::repeat_counter_count);
+  uint32_t counters_used_ = 0;
+  BlockChange block_change_;
   std::set<std::pair<std::string, std::string>> unchecked_;
 };
 

@@ -2,7 +2,9 @@
 
 #include <chrono>
 
+#include "base/environment.h"
 #include "probe/threads.h"
+#include "store/block_schema.h"
 #include "store/violation_schema.h"
 
 namespace kautopsy::probe {
@@ -19,6 +21,7 @@ constinit Events events;
 
 Recorder::Recorder() : config(process_config()), log(config) {
   if (!config.suppressions.rules.empty()) log.keep(config.suppressions);
+  if (const auto pids = environment_variable(store::watchers_variable)) log.keep(store::Watchers{*pids});
 }
 
 void Recorder::wait_while_investigating() const noexcept {

@@ -47,6 +47,8 @@ struct ThreadState {
   std::unordered_map<const char*, KnownOperator> operators;
 };
 
+at::CallbackHandle callback;
+
 // Apart from the rest, so that the many events inside an operator can test it at once.
 thread_local const void* outermost;
 
@@ -242,11 +244,17 @@ const abi::Services* kautopsy_bridge_services() { return &bridge::services(); }
 void kautopsy_bridge_start(const abi::Adapter* adapter, void* module_call) {
   bridge::adapter = adapter;
   bridge::start_sites(module_call);
-  at::addGlobalCallback(at::RecordFunctionCallback(bridge::on_start, bridge::on_end)
-                            .needsInputs(true)
-                            .needsOutputs(true)
-                            .scopes({at::RecordScope::FUNCTION, at::RecordScope::BACKWARD_FUNCTION,
-                                     at::RecordScope::USER_SCOPE}));
+  bridge::callback =
+      at::addGlobalCallback(at::RecordFunctionCallback(bridge::on_start, bridge::on_end)
+                                .needsInputs(true)
+                                .needsOutputs(true)
+                                .scopes({at::RecordScope::FUNCTION, at::RecordScope::BACKWARD_FUNCTION,
+                                         at::RecordScope::USER_SCOPE}));
+}
+
+// While it is off, an operator costs what it would without us.
+void kautopsy_bridge_observe(bool is_on) {
+  is_on ? at::reenableCallback(bridge::callback) : at::disableCallback(bridge::callback);
 }
 
 // Nothing is recorded meanwhile, as in a capture.

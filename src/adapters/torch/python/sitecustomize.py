@@ -13,7 +13,8 @@ class TorchWatcher:
     """A finder that finds nothing until torch is asked for."""
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> object:
-        if name != "torch":
+        # A watched block may have installed the hooks already.
+        if name != "torch" or "_kautopsy_torch.hooks" in sys.modules:
             return None
         sys.meta_path.remove(self)  # type: ignore[arg-type]
         sys.path.insert(0, FOLDER)
@@ -21,7 +22,7 @@ class TorchWatcher:
             import _kautopsy_torch.hooks
         finally:
             sys.path.remove(FOLDER)
-        return _kautopsy_torch.hooks.install().find_spec(name)
+        return _kautopsy_torch.hooks.attachment().await_torch().find_spec(name)
 
 
 def main() -> None:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from . import backends
+from . import backends, hooks
 
 METHODS = ("capture_begin", "capture_end", "replay")
 
@@ -34,9 +34,13 @@ class Capture:
 def watch_class(graph_class: Any, bridge: ctypes.CDLL, unchecked: Callable[[str], None]) -> None:
     begin, end, replay = (getattr(graph_class, name) for name in METHODS)
     captures: weakref.WeakKeyDictionary[Any, Capture] = weakref.WeakKeyDictionary()
+    attachment = hooks.attachment()
 
     @functools.wraps(begin)
     def capture_begin(graph: Any, *arguments: Any, **options: Any) -> Any:
+        if attachment.is_resting:
+            captures.pop(graph, None)
+            return begin(graph, *arguments, **options)
         capture = Capture(bridge)
         try:
             result = begin(graph, *arguments, **options)
@@ -57,7 +61,11 @@ def watch_class(graph_class: Any, bridge: ctypes.CDLL, unchecked: Callable[[str]
 
     @functools.wraps(replay)
     def watched_replay(graph: Any, *arguments: Any, **options: Any) -> Any:
+        if attachment.is_resting:
+            return replay(graph, *arguments, **options)
         capture = captures.get(graph)
+        if capture is None:
+            unchecked("a graph that was captured while nothing was recorded is not seen when it is replayed")
         if capture is None or not bridge.kautopsy_bridge_begin_replay(capture.handle):
             return replay(graph, *arguments, **options)
         has_thrown = True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib.util
 import sys
 from collections.abc import Callable, Sequence
@@ -54,15 +55,32 @@ class Finder:
         return spec
 
 
-def install() -> Finder:
-    finder = Finder()
+class Attachment:
+    """It is made at the first `import torch`, or in the first watched block after that."""
 
-    def attach(torch: ModuleType) -> None:
-        del finder.hooks["torch"]
+    def __init__(self) -> None:
+        self.finder = Finder()
+        self.is_made = False
+        self.is_resting = False  # between the blocks of a program that is recorded only inside them
+        self.afterwards: Callable[[], None] = lambda: None
+        sys.meta_path.insert(0, self.finder)
+
+    def await_torch(self) -> Finder:
+        if not self.is_made:
+            self.finder.after_import("torch", self.make)
+        return self.finder
+
+    def make(self, torch: ModuleType) -> None:
+        self.finder.hooks.pop("torch", None)
+        if self.is_resting:
+            return
         from . import attach
 
-        attach.attach(torch, finder)
+        attach.attach(torch, self.finder)
+        self.is_made = True
+        self.afterwards()
 
-    finder.hooks["torch"] = attach
-    sys.meta_path.insert(0, finder)
-    return finder
+
+@functools.cache
+def attachment() -> Attachment:
+    return Attachment()

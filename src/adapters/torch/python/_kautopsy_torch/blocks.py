@@ -1,0 +1,51 @@
+"""For python/kautopsy, which attaches late and records only inside its blocks."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import sys
+
+from . import attach, hooks
+
+
+@functools.cache
+def adapter() -> ctypes.CDLL:
+    return ctypes.CDLL(str(attach.ADAPTER))
+
+
+class Blocks:
+    def __init__(self, listener: object) -> None:
+        """The C function `listener` hears of errors."""
+        self.listener = listener
+        self.attachment = hooks.attachment()
+        self.attachment.afterwards = self.listen
+        self.failed_earlier = False
+
+    def listen(self) -> None:
+        if attach.bridge:
+            adapter().kautopsy_torch_listen(self.listener)
+            attach.bridge.kautopsy_bridge_observe(True)
+
+    def enter(self) -> None:
+        self.attachment.is_resting = False
+        self.failed_earlier = self.attachment.is_made and not attach.bridge
+        self.listen()
+        # None stands there for a module that must not be imported.
+        if sys.modules.get("torch", True) is not None:
+            self.attachment.await_torch()
+
+    def catch_up(self) -> list[str]:
+        """Waits for the devices' results, and returns the reasons why there are none."""
+        if attach.bridge:
+            adapter().kautopsy_torch_catch_up()
+        if not self.failed_earlier:
+            return []
+        return [f"NO PYTORCH OPERATOR IS RECORDED: `kautopsy doctor --python {sys.executable}` says why"]
+
+    def leave(self, rests: bool) -> None:
+        """The last block has ended."""
+        self.attachment.is_resting = rests
+        if attach.bridge:
+            adapter().kautopsy_torch_listen(None)
+            attach.bridge.kautopsy_bridge_observe(not rests)
