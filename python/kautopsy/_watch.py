@@ -55,7 +55,8 @@ class FindingError(Exception):
 
 def print_verdict(run: WatchedRun) -> None:
     with contextlib.suppress(OSError, ValueError):
-        print(repr(run), file=sys.stderr, flush=True)
+        # In one piece, so that the verdicts of several ranks do not mix.
+        print(f"{run!r}\n", end="", file=sys.stderr, flush=True)
 
 
 class watch:

@@ -196,9 +196,11 @@ void Excerpt::copy_to(const store::RunDirectory& target, std::span<const Uncheck
     ProcessCopy copy(recording, mark != marks_.end() ? mark->second : Mark{});
     const bool was_idle = mark != marks_.end() && copy.since_mark(Counter::launches) == 0;
     if (was_idle && !is_watcher(recording)) continue;
-    const store::ProcessFolder copied{target.path() / folder.path.filename()};
-    fs::remove_all(copied.path);
-    copy.write(copied, {gaps.begin(), is_watcher(recording) ? gaps.end() : gaps.begin()});
+    // Other ranks may be reading the same run.
+    const store::Draft draft(target.path());
+    copy.write({draft.path()}, {gaps.begin(), is_watcher(recording) ? gaps.end() : gaps.begin()});
+    fs::remove_all(target.path() / folder.path.filename());
+    draft.publish(target.path() / folder.path.filename());
   }
 }
 

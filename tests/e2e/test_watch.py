@@ -32,7 +32,8 @@ def play(torch, *scenes):
 
 @both_releases
 def test_blocks_work_in_a_process_that_was_not_started_under_kautopsy(torch):
-    scenes = "marks bad_arguments each_block_has_its_verdict nested nothing_outside threads raising children"
+    scenes = "marks bad_arguments default_device each_block_has_its_verdict nested nothing_outside"
+    scenes += " threads raising children"
     result = play(torch, *scenes.split())
     assert result.returncode == 0
     assert "kautopsy: error: nonfinite" in result.stderr
@@ -58,6 +59,10 @@ def test_the_debugger_opens_in_the_users_frame_and_a_crash_has_a_verdict(torch):
     assert "broken()\n-> " in out and "('has torch', True)" in out, out + err
     assert process.returncode == 128 - SEGV
     assert "the program ended inside the watched block" in err and "SIGSEGV" in err
+
+
+def test_a_block_waits_for_the_results_of_a_device(accelerated):
+    assert play(accelerated, "on_device").returncode == 0
 
 
 def test_opencl_is_seen_only_if_it_starts_in_a_block(tool):

@@ -34,6 +34,14 @@ def import_inside():
     assert_broken(run)
 
 
+def default_device():
+    import torch
+
+    with torch.device("cpu"), torch.inference_mode(), kautopsy.watch() as run:
+        broken(torch)
+    assert_broken(run)
+
+
 def each_block_has_its_verdict():
     import torch
 
@@ -140,6 +148,19 @@ def children():
             os._exit(0)
         assert os.wait()[1] == 0
     assert_broken(run)
+
+
+def on_device():
+    import torch
+    from accelerator import device
+
+    numbers = torch.full((4,), -1.0)
+    graph, _ = device.capture(lambda: numbers + 1)
+    with kautopsy.watch() as run:
+        roots = numbers.sqrt()
+        graph.replay()
+    assert [error.op for error in run.errors] == ["aten::sqrt"], (run, roots)
+    assert "a graph that was captured while nothing was recorded" in run.unchecked[0]["reason"]
 
 
 def unaware():

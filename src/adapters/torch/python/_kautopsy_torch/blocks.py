@@ -31,9 +31,12 @@ class Blocks:
         self.attachment.is_resting = False
         self.failed_earlier = self.attachment.is_made and not attach.bridge
         self.listen()
-        # None stands there for a module that must not be imported.
-        if sys.modules.get("torch", True) is not None:
+        if "torch" not in sys.modules:
             self.attachment.await_torch()
+        elif (torch := sys.modules["torch"]) and not self.attachment.is_made:
+            # The program's modes, such as a default device, would stand in the way of the self-test.
+            with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+                self.attachment.make(torch)
 
     def catch_up(self) -> list[str]:
         """Waits for the devices' results, and returns the reasons why there are none."""
