@@ -237,6 +237,25 @@ bool has_received_nan(const Nonfinite& facts) {
   return !has_delivery && facts.value == Special::nan;
 }
 
+bool is_from_a_worker(const Finding& finding) {
+  return !finding.ancestors.empty() && std::ranges::all_of(finding.ancestors, [](const AncestorView& view) {
+    return view.ancestor.source == Source::handed_over;
+  });
+}
+
+// A worker has its parent's rank, or none.
+void credit_workers(Autopsy& autopsy) {
+  for (Finding& finding : autopsy.findings) {
+    const auto has_made_it = [&](const Finding& error) {
+      return error.incident.cause == Cause::nonfinite_error && error.process != finding.process &&
+             (!error.process->rank || error.process->rank == finding.process->rank) &&
+             error.incident.time_ns <= finding.incident.time_ns && !is_from_a_worker(error);
+    };
+    if (is_from_a_worker(finding) && std::ranges::any_of(autopsy.findings, has_made_it))
+      finding.incident.cause = nonfinite::judge_received(nonfinite::Sender::accused);
+  }
+}
+
 }  // namespace
 
 void explain_collectives(const store::RunDirectory& run, Symbols& symbols, Autopsy& autopsy) {
@@ -280,6 +299,7 @@ void explain_collectives(const store::RunDirectory& run, Symbols& symbols, Autop
 }
 
 void credit_senders(Autopsy& autopsy) {
+  credit_workers(autopsy);
   bool has_error = false;
   bool has_infinite_error = false;
   for (const Finding& finding : autopsy.findings) {

@@ -6,6 +6,7 @@
 #include "analysis/resolver.h"
 #include "analysis/violations.h"
 #include "model/kinds.h"
+#include "nonfinite/reason.h"
 #include "store/blobs.h"
 #include "store/capture_file.h"
 
@@ -102,6 +103,26 @@ void add_kin(const Recording& recording, const Nonfinite& facts, Finding& findin
   finding.culprit->progress = Progress::complete;
 }
 
+void add_fate(const Recording& recording, Finding& finding, Resolver& resolver) {
+  if (const auto found = recording.reruns.find(finding.incident.id); found != recording.reruns.end()) {
+    finding.rerun = found->second;
+    finding.rerun_site = resolver.origin(found->second.stack);
+    // It was only a warning in case the compiled code holds the value as a constant.
+    const Rerun& rerun = found->second;
+    if (rerun.problem.empty() &&
+        (rerun.op.empty() || nonfinite::reason_for(rerun.op, rerun.facts) != nonfinite::Reason::unknown))
+      finding.incident.cause = Cause::nonfinite_error;
+  }
+  const auto found = recording.fates.find(finding.incident.id);
+  if (found == recording.fates.end()) return;
+  finding.fate = found->second.destination;
+  finding.fate_launch = resolver.task(TaskState{found->second.task, Progress::complete});
+  if (finding.fate != Destination::discarded) return;
+  finding.incident.cause = Cause::nonfinite_note;
+  finding.evidence.capture_problem.clear();
+  finding.capture.clear();
+}
+
 }  // namespace
 
 std::vector<Finding> findings_of(const Recording& recording, Symbols& symbols) {
@@ -122,6 +143,7 @@ std::vector<Finding> findings_of(const Recording& recording, Symbols& symbols) {
       finding.count = std::max<uint64_t>(recording.counter(store::repeat_counter(*incident.counter)), 1);
     if (const auto& facts = incident.nonfinite) add_kin(recording, *facts, finding, resolver);
     add_evidence(recording, finding, resolver);
+    add_fate(recording, finding, resolver);
     add_report(recording, finding);
     add_logged_fault(recording, finding);
     add_violation(recording, finding, resolver);

@@ -67,6 +67,10 @@ struct Finding {
   std::vector<AncestorView> ancestors;
   std::vector<ConsequenceView> consequences;  // the first few
   uint64_t consequence_count = 0;
+  Destination fate = Destination::unknown;
+  std::optional<TaskView> fate_launch;
+  std::optional<Rerun> rerun;  // of a compiled region
+  CallSiteRef rerun_site;
   Evidence evidence;
   std::filesystem::path capture;
   std::shared_ptr<const ReportedFault> report;         // if a runtime made one through the C API

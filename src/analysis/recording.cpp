@@ -7,6 +7,7 @@
 
 #include "base/environment.h"
 #include "store/earlier_records.h"
+#include "store/fate_schema.h"
 #include "store/journal.h"
 #include "store/operator_schema.h"
 #include "store/violation_schema.h"
@@ -55,6 +56,8 @@ void Recording::add_findings(store::Segment& segment) {
   for (const ReportedFault& one : store::reported_faults_in(segment)) reports[one.incident] = one;
   for (const LoggedFault& one : segment.all<LoggedFault>()) logged_faults[one.incident] = one;
   for (const Violation& one : segment.all<Violation>()) violations[one.incident] = one;
+  for (const Fate& one : segment.all<Fate>()) fates[one.incident] = one;
+  for (const Rerun& one : segment.all<Rerun>()) reruns[one.incident] = one;
   for (Suppressions& one : segment.all<Suppressions>()) suppressions = std::move(one);
   for (Whereabouts& one : segment.all<Whereabouts>()) whereabouts = std::move(one);
   for (const Survival& one : segment.all<Survival>()) survived_.insert(one.incident);

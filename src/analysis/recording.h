@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "config/suppressions.h"
+#include "model/fate.h"
 #include "model/violation.h"
 #include "store/catalog.h"
 #include "store/counters.h"
@@ -39,6 +40,8 @@ class Recording {
   std::map<Id, ReportedFault> reports;
   std::map<Id, LoggedFault> logged_faults;
   std::map<Id, Violation> violations;
+  std::map<Id, Fate> fates;
+  std::map<Id, Rerun> reruns;
   Suppressions suppressions;
   std::optional<Whereabouts> whereabouts;  // the last
   std::multimap<Id, Consequence> consequences;

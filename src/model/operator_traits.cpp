@@ -32,8 +32,9 @@ constexpr auto operator_rows = std::to_array<OperatorRow>({
      "takealongdim tensormove tile to tocopy transdata transpose transposed tril triu type typeas unbind "
      "unflatten unsafeindex unsqueeze viewas vstack where zero zeros zeroslike "},
     {Flow::moves, ErrorGrowth::general,
-     " aminmax cummax cummin fmax fmin kthvalue maxpoolwithindices median msort nantonum threshold todense "
-     "tosparse uniquedim "},
+     " aminmax chunkcat cummax cummin fmax fmin kthvalue maxpoolwithindices median msort nantonum threshold "
+     "todense "
+     "splitwithsizescopy tosparse uniquedim "},
     {Flow::moves, ErrorGrowth::adds, " clamp clampmax clampmin clip relu "},
     {Flow::moves, ErrorGrowth::decides, " sort thresholdbackward topk unique unique2 "},
     {Flow::moves, ErrorGrowth::adopts, " liftfreshcopy "},
@@ -93,6 +94,19 @@ constexpr std::string_view faulting_names =
     "unsafeindex ";
 constexpr std::string_view method_names = " bfloat16 cpu cuda double float half npu numpy set t to type ";
 constexpr std::string_view waiting_names = " isnonzero item localscalardense ";
+// PyTorch resolves a tensor before it turns it into a list or an array.
+constexpr std::string_view exporting_names = " resolveconj resolveneg ";
+constexpr std::string_view testing_names =
+    " eq ge greater greaterequal gt isclose isfinite isinf isnan isneginf isposinf isreal le less lessequal "
+    "lt ne notequal signbit ";
+constexpr std::string_view discarding_names = " hardtanh nanmean nanmedian nanquantile nansum relu6 ";
+constexpr std::string_view masking_names =
+    " argmax crossentropyloss exp exp2 logaddexp logcumsumexp logsumexp nllloss nlllossnd "
+    "transformerencoderlayerfwd ";
+constexpr std::string_view overflowing_names =
+    " bfloat16 cast copy cosh cumprod exp exp2 expm1 float half mseloss prod sinh std to tocopy type typeas "
+    "var ";
+constexpr std::string_view dividing_names = " addcdiv div divide pow realdiv reciprocal truediv truedivide ";
 
 bool has_name(std::string_view names, const std::string& name) {
   return names.find(' ' + name + ' ') != std::string_view::npos;
@@ -127,6 +141,24 @@ std::string name_in_table(std::string_view type) {
   return name;
 }
 
+Infinities infinities_of(const std::string& name, ErrorGrowth growth) {
+  if (has_name(dividing_names, name)) return Infinities::at_poles;
+  const bool is_polynomial = growth >= ErrorGrowth::adds && growth <= ErrorGrowth::contracts;
+  return is_polynomial || has_name(overflowing_names, name) ? Infinities::by_overflow : Infinities::unknown;
+}
+
+Disposal disposal_of(const std::string& name, const OperatorTraits& traits) {
+  if (traits.waits_for_device || has_name(exporting_names, name)) return Disposal::exports;
+  if (has_name(testing_names, name)) return Disposal::tests;
+  // A derivative is linear in its gradient, so it can only lose such a value by masking it.
+  if (traits.flow == Flow::moves || traits.error_growth == ErrorGrowth::derives ||
+      has_name(discarding_names, name))
+    return Disposal::discards;
+  const bool takes_masks = has_name(masking_names, name) || name.find("softmax") != std::string::npos ||
+                           name.find("attention") != std::string::npos;
+  return takes_masks ? Disposal::discards_neginf : Disposal::absorbs;
+}
+
 }  // namespace
 
 OperatorTraits traits_of(std::string_view type) {
@@ -143,6 +175,8 @@ OperatorTraits traits_of(std::string_view type) {
   } else if (name.find("backward") != std::string::npos || name.ends_with("grad")) {
     traits.error_growth = ErrorGrowth::derives;
   }
+  traits.infinities = infinities_of(name, traits.error_growth);
+  traits.disposal = disposal_of(name, traits);
   return traits;
 }
 

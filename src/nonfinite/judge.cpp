@@ -167,9 +167,12 @@ Ruling inherited_infinity(const Case& evidence) {
   return inherited(evidence, meant);
 }
 
-// Masks and logarithms of probabilities use it.
+// Masks and logarithms of probabilities use it. A mask can overflow too, which only its fate shows.
 Ruling negative_infinity(const Case& evidence) {
-  if (evidence.value != Special::neginf) return std::nullopt;
+  const bool is_suspicious = evidence.reason == Reason::overflow ||
+                             (evidence.launch.is_loss_scaled && is_singularity(evidence.reason));
+  if (evidence.value != Special::neginf || (evidence.launch.is_followed && is_suspicious))
+    return std::nullopt;
   return made_here(Cause::nonfinite_note,
                    evidence.launch.lacks_inputs ? Source::uninspected : Source::computed);
 }
@@ -184,7 +187,8 @@ Ruling follows_a_delivery(const Case& evidence) {
 }
 
 Ruling expected_overflow(const Case& evidence) {
-  if (!evidence.launch.is_loss_scaled || evidence.launch.is_in_optimizer) return std::nullopt;
+  if (!evidence.launch.is_loss_scaled || evidence.launch.is_in_optimizer || is_singularity(evidence.reason))
+    return std::nullopt;
   return Verdict{Cause::nonfinite_note, Source::loss_scaling, std::nullopt, Source::computed,
                  Standing::excused};
 }

@@ -6,7 +6,7 @@
 
 #include "model/incident.h"
 #include "model/operator_traits.h"
-#include "nonfinite/specials.h"
+#include "nonfinite/reason.h"
 
 namespace kautopsy::nonfinite {
 
@@ -39,6 +39,7 @@ struct Circumstances {
   bool is_loss_scaled = false;    // an overflow would only skip the step and shrink the scale
   bool is_in_optimizer = false;
   bool may_be_masked = false;  // by the rest of a derivative's formula
+  bool is_followed = false;    // an error becomes a note if the program discards its value
 };
 
 // One kind of value in one result.
@@ -50,6 +51,7 @@ struct Case {
   // Source::unknown if they prove nothing else, and absent if there are none to ask.
   std::optional<Source> stored;
   bool was_finite = false;  // the result is updated in place, and had no such value before
+  Reason reason = Reason::unknown;
 };
 
 struct Verdict {

@@ -40,6 +40,17 @@ STORIES = {
     "listed_mask": ("aten::mul", "forward", "NaN"),
     "cross_entropy_by_hand": ("aten::neg", "forward", "+Inf"),
 }
+CAUSES = {
+    "masked_row": "a whole row is -Inf",
+    "entropy": "0 * Inf",
+    "deviation_of_one": "too few elements",
+    "angle": "outside the function's domain",
+    "half_adam": "an eps of 1e-08 is zero in float16",
+    "all_labels_ignored": "every label is ignored",
+    "zero_vector": "0 / 0",
+    "autocast": "overflowed float16",
+    "other_thread": "the logarithm of a negative number",
+}
 
 
 def lines_of(finding):
@@ -69,6 +80,7 @@ def told_stories(torch, flags, names=STORIES, has_counts=True):
         ("custom_function", "custom_backward"),
     ]:
         assert lines_of(found[name])[1] == marked_line(mark)
+    assert [name for name, cause in CAUSES.items() if cause not in found[name]["message"]] == []
     assert found["where_and_sqrt"]["backward"]["node"] == "SqrtBackward0"
     assert f"from the -Inf of aten::log at {PROGRAMS}/stories.py:{marked_line('log_of_zero')[1]}" in run.err
     growth = [sample["largest"] for sample in found["learning_rate"]["history"]]
@@ -160,7 +172,10 @@ def test_training_is_recorded_unchanged_and_no_tensor_lingers(torch):
 
 def test_loss_scaling_excuses_overflows_while_the_scale_can_shrink(torch):
     run = torch.scene("scaled", flags="--nonfinite", launches=False)
-    assert (lines_of(run.error)[0], run.error["step"]) == (marked_line("hopeless"), 8 + 3)
+    assert [(lines_of(one)[0], one["step"]) for one in run.errors] == [
+        (marked_line("incurable"), 8),
+        (marked_line("hopeless"), 9 + 3),
+    ]
     assert run.report["findings"][0]["source"] == "loss-scaling"
 
 
@@ -179,6 +194,7 @@ def test_what_is_opaque_is_inspected_or_listed(torch):
         marked_line("under_vmap"),
         marked_line("python_operator"),
     ]
+    assert run.errors[1]["op"] == "scenes::root"
     reasons = " ".join(entry["reason"] for entry in run.report["unchecked"])
     assert all(word in reasons for word in ("meta tensors", "nested tensors", "torch.func"))
 

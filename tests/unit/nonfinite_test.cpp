@@ -61,8 +61,11 @@ Case case_from(const std::vector<std::string>& row, std::span<const Input> input
                            .has_signalled = take("signalled"),
                            .is_loss_scaled = take("scaled"),
                            .is_in_optimizer = take("optimizer"),
-                           .may_be_masked = take("may-be-masked")},
+                           .may_be_masked = take("may-be-masked"),
+                           .is_followed = take("followed")},
                 .was_finite = take("was-finite")};
+  if (take("singular")) evidence.reason = Reason::division_by_zero;
+  if (take("overflow")) evidence.reason = Reason::overflow;
   if (take("has-source")) evidence.stored = Source::unknown;
   if (take("has-constant")) evidence.stored = Source::constant;
   if (take("has-poison")) evidence.stored = Source::poison;

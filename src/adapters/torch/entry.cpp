@@ -6,21 +6,12 @@
 #include "torch/collectives.h"
 #include "torch/device_faults.h"
 #include "torch/device_queue.h"
+#include "torch/guarded.h"
 #include "torch/recorder.h"
 #include "torch/runtime.h"
 
 namespace kautopsy::pytorch {
 namespace {
-
-template <class Action>
-auto guarded(const Action& action) noexcept -> decltype(action()) {
-  try {
-    return action();
-  } catch (const std::exception& error) {
-    probe::lose(error);
-    return decltype(action())();
-  }
-}
 
 // What the self-test's last operator looked like.
 struct Sighting {
@@ -135,5 +126,8 @@ void kautopsy_torch_end_wait(WorkWait* wait) {
   guarded([&] { end_wait(wait); });
 }
 
-void kautopsy_torch_finish() { guarded(finish_devices); }
+void kautopsy_torch_finish() {
+  guarded(finish_devices);
+  guarded([] { lineage().forget_all(); });
+}
 }

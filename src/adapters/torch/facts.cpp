@@ -70,8 +70,9 @@ std::string Facts::name_of(const abi::Tensor& tensor) const {
 
 const Facts* define_operator(const abi::Schema& schema) {
   const std::string_view name = schema.name;
-  // The functional collectives are made of the plain ones.
-  if (name.starts_with("profiler::") || name.find("c10d_functional") != std::string_view::npos)
+  // The functional collectives and FSDP's copies are made of plain operators.
+  if (name.starts_with("profiler::") || name.starts_with("fsdp::") ||
+      name.find("c10d_functional") != std::string_view::npos)
     return nullptr;
   const std::string_view base = base_name(name);
   const OperatorTraits traits = base.empty() ? OperatorTraits{} : traits_of(base);
@@ -79,6 +80,8 @@ const Facts* define_operator(const abi::Schema& schema) {
   Facts facts{.name = schema.name,
               .overload = schema.overload,
               .flow = is_collective ? Flow::moves : flow_of(schema, traits.flow),
+              .error_growth = traits.error_growth,
+              .disposal = traits.disposal,
               .is_collective = is_collective,
               .is_pointwise = schema.is_pointwise || name.starts_with("aten::_foreach_"),
               .updates_loss_scale = name == "aten::_amp_update_scale_",
@@ -86,6 +89,8 @@ const Facts* define_operator(const abi::Schema& schema) {
               .lets_inputs_go = is_collective || name == "compiled region",
               .is_torchs_own = !base.empty(),
               .may_fault = base.empty() || traits.may_fault};
+  if (facts.flow == Flow::opaque) facts.disposal = Disposal::discards_neginf;
+  if (facts.flow == Flow::adopts) facts.disposal = Disposal::tests;
   std::string key = facts.name + "." + facts.overload;
   for (const abi::Parameter& parameter : std::span(schema.parameters, schema.parameter_count)) {
     const Role role = role_for(facts, traits, parameter, facts.parameters.size());

@@ -16,6 +16,8 @@ struct Facts {
   std::string name;
   std::string overload;
   Flow flow = Flow::computes;
+  ErrorGrowth error_growth = ErrorGrowth::general;
+  Disposal disposal = Disposal::absorbs;
   bool is_collective = false;
   bool is_pointwise = false;
   bool writes_arguments = false;

@@ -13,6 +13,8 @@ constexpr uint32_t max_saves_for_a_place = 4;
 // Whether GradScaler would still skip a step over an overflow and try a smaller scale.
 std::atomic<bool> scale_can_shrink = true;
 
+thread_local Id error_of_region;
+
 struct Storages {
   probe::Lineage lineage;
   std::mutex mutex;
@@ -42,6 +44,7 @@ void take_readings(const Operation& operation, std::vector<probe::Operand>& oper
     probe::Operand& operand = operands[index];
     operand.before = reading_of(side.before);
     operand.after = reading_of(side.after);
+    operand.ingredients = side.ingredients;
     if (side.is_poison) operand.explanations.of_value[Special::nan] = Source::poison;
     // What it adopts was there before, and may have an origin already.
     if (operation.facts->flow == Flow::adopts && side.after.nonfinite() > 0) {
@@ -54,6 +57,7 @@ void take_readings(const Operation& operation, std::vector<probe::Operand>& oper
 
 // For a value in memory that no outermost operator has written.
 Source source_of_outsiders(const Operation& operation, const Tensor& tensor) {
+  if (operation.site != nullptr && operation.site->takes_shared_memory) return Source::handed_over;
   // A lone number, as in `x[i] = nan`, is a fill value and no data.
   if (operation.facts->flow == Flow::adopts) return tensor.shape.empty() ? Source::constant : Source::upload;
   if (!operation.call->forward_op.empty()) return Source::unknown;
@@ -69,11 +73,16 @@ probe::Inspected evidence_of(const Operation& operation) {
                         .has_late_results = facts.is_collective,
                         .is_loss_scaled = operation.is_scaled && scale_can_shrink,
                         .is_in_optimizer = operation.call->phase == Phase::optimizer,
-                        .may_be_masked = operation.node != nullptr},
+                        .may_be_masked = operation.node != nullptr,
+                        .is_followed = true},
       .scalars = operation.scalars,
       .place = (operation.site != nullptr ? operation.site->place : "") + " " + operation.call->node,
       .is_elementwise = facts.is_pointwise,
-      .names_outsiders = true};
+      .names_outsiders = true,
+      .lost_epsilon = operation.lost_epsilon,
+      .disposal = operation.destination != Destination::unknown ? Disposal::exports : facts.disposal,
+      .destination = operation.destination,
+      .is_recomputation = operation.site != nullptr && operation.site->is_recomputing};
   inspected.operands.reserve(operation.sides.size());
   for (const Side& side : operation.sides) {
     const Tensor& tensor = operation.call->tensors[inspected.operands.size()];
@@ -84,13 +93,16 @@ probe::Inspected evidence_of(const Operation& operation) {
                                   .span = side.span,
                                   .is_dense = side.is_dense,
                                   .outside = source_of_outsiders(operation, tensor),
-                                  .is_fresh = facts.flow == Flow::adopts && !facts.writes_arguments});
+                                  .is_fresh = facts.flow == Flow::adopts && !facts.writes_arguments,
+                                  .is_weight = side.is_weight});
+    inspected.operands.back().tensor.label = side.label;
   }
   take_readings(operation, inspected.operands);
   return inspected;
 }
 
 void submit_to_judge(Operation& operation) {
+  const bool is_at_hand = operation.save != nullptr;
   const auto read_again = [&] {
     if (const auto deepen = std::exchange(operation.deepen, nullptr)) deepen(operation);
   };
@@ -116,6 +128,13 @@ void submit_to_judge(Operation& operation) {
     operation.node->accusations.emplace_back(
         std::move(accusation), capturer_of(operation.launch, saves ? operation.save() : nullptr));
   }
+  if (inspected.new_finding == 0 || operation.facts->name != "compiled region") return;
+  if (is_at_hand) {
+    error_of_region = inspected.new_finding;
+  } else {
+    probe::record_rerun(
+        {inspected.new_finding, "its inputs had gone when its device answered; --sync keeps them"}, nullptr);
+  }
 }
 
 void follow_values(Operation& operation) {
@@ -123,7 +142,8 @@ void follow_values(Operation& operation) {
   const auto needs_judge = [&](const Side& side) {
     const auto& after = side.after.contents;
     return side.after.nonfinite() > 0 || (after && !after->statistics) ||
-           (facts.flow == Flow::adopts && side.before.nonfinite() > 0);
+           (facts.flow == Flow::adopts && side.before.nonfinite() > 0) ||
+           (facts.flow != Flow::allocates && lineage().follows(side.storage.key));
   };
   if (facts.is_collective || std::ranges::any_of(operation.sides, needs_judge)) {
     submit_to_judge(operation);
@@ -153,6 +173,8 @@ void record_statistics(const Operation& operation) {
 }
 
 }  // namespace
+
+Id take_error_of_region() { return std::exchange(error_of_region, 0); }
 
 probe::Lineage& lineage() { return probe::PerProcess<Storages>::get().lineage; }
 

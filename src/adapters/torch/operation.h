@@ -16,6 +16,9 @@ struct Side {
   uint64_t count = 0;
   bool is_dense = false;
   bool is_poison = false;  // its first NaN has the mark
+  bool is_weight = false;
+  std::string label;
+  BySpecial<std::vector<Ingredient>> ingredients;
 };
 
 // Nothing in it keeps a tensor alive.
@@ -28,6 +31,8 @@ struct Operation {
   bool is_sampled = false;
   bool is_scaled = false;    // by the program's loss scaling
   bool follows_gap = false;  // some operator before it was not inspected
+  Destination destination = Destination::unknown;
+  std::optional<double> lost_epsilon;
   std::vector<Side> sides;
   std::vector<probe::ScalarOperand> scalars;
   std::shared_ptr<Growth> growth;
@@ -43,6 +48,9 @@ struct Node {
   std::vector<probe::MemoryRef> candidates;  // for its results
   std::vector<std::pair<std::shared_ptr<probe::Accusation>, probe::Capturer>> accusations;
 };
+
+// The error that a compiled region has just made on this thread, or 0. It is given once.
+Id take_error_of_region();
 
 // Of the storages.
 probe::Lineage& lineage();

@@ -84,6 +84,10 @@ void deepen(const abi::Call& call, const KnownCall& known, Operation& operation)
     if (kept && !kept->hash.empty()) readout.contents = kept;
     if (const auto first = readout.firsts.at(static_cast<size_t>(Special::nan)))
       side.is_poison = is_poison(tensor, *first);
+    for (const Special value : specials) {
+      if (const auto first = side.after.firsts.at(static_cast<size_t>(value)))
+        side.ingredients[value] = ingredients_of(call, tensor, *first);
+    }
   }
 }
 
@@ -107,6 +111,14 @@ void OperatorInspection::choose(const abi::Call& call, const Task& task) {
   if (call.facts->flow == Flow::allocates && period != 0)
     wants_.nonfinite = wants_.nonfinite || !wants_.stats;
   if (!wants_.nonfinite) note_gap();
+}
+
+Destination OperatorInspection::destination_of(const abi::Call& call) const {
+  if (call.site != nullptr && call.site->destination != Destination::unknown) return call.site->destination;
+  if (call.facts->disposal == Disposal::exports) return Destination::host;
+  if (call.facts->is_collective) return Destination::other_process;
+  const bool accumulates = context_.node != nullptr && context_.node->ends_with("AccumulateGrad");
+  return accumulates ? Destination::gradient : Destination::unknown;
 }
 
 bool OperatorInspection::is_wanted(const abi::Tensor& tensor) const {
@@ -138,7 +150,8 @@ void OperatorInspection::begin(const abi::Call& call, const Task& task, const Co
   context_ = context;
   uncaptured_ = uncaptured;
   choose(call, task);
-  if (call.facts->flow == Flow::reshapes) wants_ = {};
+  if (call.facts->flow == Flow::reshapes)
+    wants_ = {.nonfinite = wants_.nonfinite && destination_of(call) != Destination::unknown};
   if (wants_.any()) read_what_it_overwrites(call);
   forget_glances(call);
 }
@@ -178,7 +191,7 @@ bool OperatorInspection::read_outputs(const abi::Call& call, const KnownCall& kn
     const abi::Tensor& tensor = call.tensors[index];
     if (!is_written(facts.role_of(tensor)) || is_view(call, tensor)) continue;
     has_output = true;
-    if (!is_readable(tensor)) report_unreadable(call, tensor);
+    if (!is_readable(tensor) && facts.flow != Flow::allocates) report_unreadable(call, tensor);
     // A collective's results are still on their way.
     if (!is_wanted(tensor) || facts.flow == Flow::allocates || facts.is_collective) continue;
     // What has not landed yet will be what its source is now.
@@ -238,6 +251,7 @@ Operation OperatorInspection::operation_for(const abi::Call& call, probe::TaskRe
                       .wants = wants_,
                       .is_scaled = is_scaled && is_in_scaled_step,
                       .follows_gap = has_gap,
+                      .destination = destination_of(call),
                       .scalars = nonfinite_scalars(call),
                       .growth = known.growth};
   for (const uint32_t index : known.listed) {
@@ -249,6 +263,8 @@ Operation OperatorInspection::operation_for(const abi::Call& call, probe::TaskRe
     side.count = tensor.count;
     side.is_dense = tensor.is_dense;
   }
+  if (wants_.nonfinite && context_.phase == Phase::optimizer && call.facts->flow != Flow::allocates)
+    names_.label(call, known, operation);
   return operation;
 }
 
@@ -259,11 +275,24 @@ void OperatorInspection::end(const abi::Call& call, const Task& task, const Know
   sides_.resize(call.tensor_count);
   const bool is_sampled = wants_.nonfinite && (wants_.stats || known.growth->is_due(task.step.value_or(0)));
   const bool needs_moments = is_sampled || facts.updates_loss_scale;
-  if (!read_outputs(call, known, needs_moments)) return;
-  const bool is_suspect = std::ranges::any_of(sides_, [&](const Side& side) {
-    const auto& after = side.after.contents;
-    return after && (!after->problem.empty() || (wants_.nonfinite && side.after.nonfinite() > 0));
-  });
+  const auto is_followed = [](const abi::Tensor& tensor) {
+    return lineage().follows(storage_of(tensor).key);
+  };
+  const bool uses_followed_value =
+      wants_.nonfinite && std::any_of(call.tensors, call.tensors + call.tensor_count, is_followed);
+  if (!read_outputs(call, known, needs_moments)) {
+    // A value that a device has yet to report may be among its inputs.
+    if (!wants_.nonfinite || (!uses_followed_value && device_queue().is_empty()) ||
+        destination_of(call) == Destination::unknown)
+      return;
+    wants_ = {.nonfinite = true};
+  }
+  const std::optional<double> lost_epsilon = epsilons_.follow(call, task.launch.value_or(0));
+  const bool is_suspect =
+      uses_followed_value || std::ranges::any_of(sides_, [&](const Side& side) {
+        const auto& after = side.after.contents;
+        return after && (!after->problem.empty() || (wants_.nonfinite && side.after.nonfinite() > 0));
+      });
   const bool needs_inputs = is_suspect || wants_.stats || facts.flow == Flow::adopts;
   if (needs_inputs || !scans_.empty()) read_inputs(call, known, !needs_inputs);
   const bool is_waiting = !scans_.empty() || !device_queue().is_empty();
@@ -281,6 +310,7 @@ void OperatorInspection::end(const abi::Call& call, const Task& task, const Know
   if (!lasting) lasting = lasting_copy(task, known, Progress::complete);
   Operation operation = operation_for(call, std::move(lasting), known);
   operation.is_sampled = is_sampled;
+  operation.lost_epsilon = lost_epsilon;
   for (const Side& side : operation.sides) {
     const auto& after = side.after.contents;
     if (after && !after->statistics)

@@ -1,8 +1,9 @@
 // The readouts around one thread's operators. An operator whose outputs are finite costs one scan of those.
 #pragma once
 
+#include "torch/causes.h"
 #include "torch/device/driver.h"
-#include "torch/operation.h"
+#include "torch/parameter_names.h"
 
 namespace kautopsy::pytorch {
 
@@ -17,6 +18,7 @@ class OperatorInspection {
 
  private:
   void choose(const abi::Call& call, const Task& task);
+  Destination destination_of(const abi::Call& call) const;
   bool is_wanted(const abi::Tensor& tensor) const;
   probe::Depth depth(bool needs_moments) const;
   void readout(const abi::Tensor& tensor, bool needs_moments, Readout& readout, bool is_conditional = false);
@@ -28,6 +30,8 @@ class OperatorInspection {
   void pass(const abi::Call& call, const Task& task, const KnownCall& known, bool is_sampled);
   Operation operation_for(const abi::Call& call, probe::TaskRef launch, const KnownCall& known);
 
+  LostEpsilons epsilons_;
+  ParameterNames names_;
   probe::Wants wants_;
   Context context_;
   const DeviceStream* uncaptured_ = nullptr;

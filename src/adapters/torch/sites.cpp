@@ -24,8 +24,8 @@ bool is_in(const abi::Frame& frame, std::initializer_list<std::string_view> file
 bool is_plumbing(const abi::Frame& frame) {
   return (is_in(frame, {"/torch/nn/modules/module.py"}) &&
           std::string_view(frame.function).ends_with("call_impl")) ||
-         is_in(frame,
-               {"/_kautopsy_torch/regions.py", "/_kautopsy_torch/graphs.py", "/_kautopsy_torch/waits.py"});
+         is_in(frame, {"/_kautopsy_torch/regions.py", "/_kautopsy_torch/reruns.py",
+                       "/_kautopsy_torch/graphs.py", "/_kautopsy_torch/waits.py"});
 }
 
 bool is_compiler(const abi::Frame& frame) {
@@ -44,6 +44,9 @@ Site site_of(std::span<const abi::Frame> frames, const char* module) {
         site.is_recomputing || (is_inside_backward && is_in(frame, {"/torch/utils/checkpoint.py"}));
     if (is_in(frame, {"grad_scaler.py"}))
       (std::string_view(frame.function) == "scale" ? site.scales_loss : site.ends_scaled_step) = true;
+    if (is_in(frame, {"/torch/multiprocessing/reductions.py"})) site.takes_shared_memory = true;
+    if (is_in(frame, {"/torch/_tensor_str.py"})) site.destination = Destination::host;
+    if (std::string_view(frame.function) == "_make_grads") site.destination = Destination::loss;
     if (site.place.empty() && !is_plumbing(frame) &&
         !std::string_view(frame.file).starts_with(installation().folder))
       site.place = fmt::format("{}:{}", frame.file, frame.line);

@@ -1,6 +1,7 @@
 // A place in the Python program from which operators are called.
 #pragma once
 
+#include "model/fate.h"
 #include "probe/runtime.h"
 #include "torch/bridge/abi.h"
 
@@ -12,7 +13,9 @@ struct Site {
   bool is_compiling = false;    // its operators only trace the program
   bool is_recomputing = false;  // a checkpointed forward pass, inside the backward one
   bool scales_loss = false;
-  bool ends_scaled_step = false;  // the rest of GradScaler's work
+  bool ends_scaled_step = false;                   // the rest of GradScaler's work
+  bool takes_shared_memory = false;                // from another process
+  Destination destination = Destination::unknown;  // of the tensors that are used here
 };
 
 probe::Ref<Stack> stack_of(std::span<const abi::Frame> frames, const char* module);

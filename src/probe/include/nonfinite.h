@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "model/fate.h"
 #include "nonfinite/judge.h"
 #include "probe/readouts.h"
 
@@ -49,10 +50,13 @@ struct Operand {
   // What a value is that no launch has written there. Source::unknown is for what a forward operator saved.
   Source outside = Source::upload;
   bool is_fresh = false;  // it has just been written out of sight, so it holds no garbage
+  bool is_weight = false;
+  BySpecial<std::vector<Ingredient>> ingredients;  // of the first such value in `after`
 
   // The rest is the probe's.
   Provenance* provenance = nullptr;
-  uint64_t argument_bit = 0;  // as in Explanations::moves_from
+  bool has_been_awaited = false;  // its memory has been an exchange's destination
+  uint64_t argument_bit = 0;      // as in Explanations::moves_from
   // From this number on, another argument may have written to the same memory.
   uint64_t shared_begin = UINT64_MAX;
   Explanations shared_explanations;
@@ -76,17 +80,26 @@ struct Inspected {
   bool is_elementwise = false;         // for readings without marks
   bool names_outsiders = false;        // a value from outside is said to enter through this launch
   std::vector<Magnitude> history;
+  std::optional<double> lost_epsilon;
+  // These three are for a launch that `is_followed`.
+  Disposal disposal = Disposal::absorbs;
+  Destination destination = Destination::unknown;  // which its inputs have reached
+  bool is_recomputation = false;                   // of an earlier launch; what follows it may be left out
   // Called at most once, before a new finding is written. It may replace the readings and the history.
   std::function<void()> deepen;
   // Other tasks that may have written to the operand's memory meanwhile. They become suspects too.
   std::function<std::vector<TaskRef>(const Operand&)> rivals;
   Capturer capture;
+  Id new_finding = 0;  // the probe sets it to an error or a warning that is no repeat
 };
 
 void record_statistics(const Inspected& inspected);
 
 // Lets later launches be listed under an error that a runtime has reported.
 void count_consequences_of(Incident& incident);
+
+// `stack` is null unless an operator was found.
+void record_rerun(Rerun rerun, const Ref<Stack>& stack);
 
 // An error that waits for its value's fate.
 struct Accusation;
@@ -109,21 +122,28 @@ class Lineage {
   void note_finite(const MemoryRef& memory, Range range);
   // Whether note_finite() has nothing to do. It takes no lock.
   bool is_empty() const { return is_empty_.load(std::memory_order_relaxed); }
+  // Whether a value lies there whose fate is still open, so that a launch that uses it must be judged.
+  bool follows(uint64_t key) const {
+    return has_open_fates_.load(std::memory_order_relaxed) && has_copy_in(key);
+  }
 
   // Now and then, forgets the memories whose holders have gone, once all launches that were queued by then
   // are judged.
   void sweep(uint64_t queued, uint64_t judged, bool (*is_alive)(void* holder));
+  // Values that have not been discarded by now never count as discarded.
   void forget_all();
 
  private:
   struct State;
 
+  bool has_copy_in(uint64_t key) const;
   Provenance& provenance_of(const MemoryRef& memory);
   void clear(const MemoryRef& memory, Range range);
   void update_output(const Operand& output, const TaskRef& launch);
 
   std::unique_ptr<State> state_;
   std::atomic<bool> is_empty_ = true;
+  std::atomic<bool> has_open_fates_ = false;
 };
 
 }  // namespace kautopsy::probe

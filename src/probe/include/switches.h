@@ -55,6 +55,7 @@ uint64_t watch_period();
 
 // Counts an error towards --max-findings. False if the limit had been reached: then do not record it.
 bool admit_finding();
+bool has_reached_max_findings();
 
 // Takes bytes from --disk-budget. False if they do not fit: then do not write them.
 bool spend_disk(uint64_t bytes);

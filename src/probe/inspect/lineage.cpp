@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "probe/inspect/nonfinite_evidence.h"
+#include "probe/inspect/fates.h"
 
 namespace kautopsy::probe {
 
@@ -12,9 +12,11 @@ struct Lineage::State {
     std::shared_ptr<void> holder;
     Provenance provenance{nullptr};
     std::optional<uint64_t> needed_until;  // once its holder has gone
+    bool has_been_awaited = false;
   };
 
   std::unordered_map<uint64_t, Record> records;
+  Fates fates;
   size_t next_sweep = 0;
   ValueOriginRef last_error;
   std::optional<uint64_t> step_of_last_error;
@@ -38,6 +40,7 @@ void Lineage::clear(const MemoryRef& memory, Range range) {
     record->second.provenance.assign(range, nullptr);
     return;
   }
+  state_->fates.forget(memory.key);
   state_->records.erase(record);
   is_empty_ = state_->records.empty();
 }
@@ -67,15 +70,19 @@ std::shared_ptr<Accusation> Lineage::judge(Inspected& inspected) {
   std::unique_lock lock(provenance_mutex());
   for (Operand& operand : inspected.operands) {
     const bool is_awaited = is_late && is_written(operand.tensor.role) && is_floating(operand.tensor.dtype);
-    if (operand.memory && (is_awaited || has_nonfinite(operand.before) || has_nonfinite(operand.after)))
-      operand.provenance = &provenance_of(*operand.memory);
+    if (!operand.memory || !(is_awaited || has_nonfinite(operand.before) || has_nonfinite(operand.after)))
+      continue;
+    operand.provenance = &provenance_of(*operand.memory);
+    operand.has_been_awaited = state_->records[operand.memory->key].has_been_awaited |= is_awaited;
   }
   Judged judged =
       judge_results(inspected, findings, step == state_->step_of_last_error ? state_->last_error : nullptr);
   if (judged.error) std::tie(state_->last_error, state_->step_of_last_error) = std::tie(judged.error, step);
+  if (inspected.circumstances.is_followed) state_->fates.follow(inspected, judged, findings);
   for (const Operand& operand : inspected.operands) {
     if (!is_late) update_output(operand, inspected.launch);
   }
+  has_open_fates_ = !state_->fates.is_empty();
   lock.unlock();
   findings.add_evidence();
   return std::move(judged.accusation);
@@ -83,22 +90,28 @@ std::shared_ptr<Accusation> Lineage::judge(Inspected& inspected) {
 
 void Lineage::settle(Accusation& accusation, std::span<const MemoryRef> survivors, Capturer capture) {
   std::unique_lock lock(provenance_mutex());
-  bool has_survived = false;
+  std::vector<Hideout> hideouts;
   for (const MemoryRef& memory : survivors) {
     const auto record = state_->records.find(memory.key);
     if (record == state_->records.end()) continue;
     for (const Special value : specials) {
-      record->second.provenance.for_each({0, UINT64_MAX}, value, [&](Range, const ValueOriginRef& origin) {
-        has_survived = has_survived || origin == accusation.origin;
-      });
+      record->second.provenance.for_each({0, UINT64_MAX}, value,
+                                         [&](Range range, const ValueOriginRef& origin) {
+                                           if (origin == accusation.origin)
+                                             hideouts.push_back({memory.key, range, value});
+                                         });
     }
   }
-  if (!has_survived) return;
+  if (hideouts.empty()) return;
+  const Accusation without_capture = accusation;
   accusation.inspected.capture = std::move(capture);
   NonfiniteFindings findings(accusation.inspected);
   accusation.origin->error =
       findings.keep(Cause::nonfinite_error, accusation.operand, accusation.facts, accusation.taints);
   accusation.origin->standing = nonfinite::Standing::accused;
+  if (is_undecided(accusation.origin->error))
+    state_->fates.begin(without_capture, accusation.origin->error, hideouts);
+  has_open_fates_ = !state_->fates.is_empty();
   state_->last_error = accusation.origin;
   state_->step_of_last_error = accusation.inspected.launch->step;
   lock.unlock();
@@ -118,6 +131,11 @@ void Lineage::note_written(const MemoryRef& memory, Range range, const TaskRef& 
   }
 }
 
+bool Lineage::has_copy_in(uint64_t key) const {
+  const std::lock_guard lock(provenance_mutex());
+  return state_->fates.has_copy_in(key);
+}
+
 void Lineage::note_finite(const MemoryRef& memory, Range range) {
   const std::lock_guard lock(provenance_mutex());
   clear(memory, range);
@@ -133,14 +151,20 @@ void Lineage::sweep(uint64_t queued, uint64_t judged, bool (*is_alive)(void*)) {
     if (!record.needed_until && !is_alive(record.holder.get())) record.needed_until = queued;
     alive += record.needed_until ? 0 : 1;
   }
-  std::erase_if(records,
-                [&](const auto& entry) { return entry.second.needed_until.value_or(UINT64_MAX) <= judged; });
+  std::erase_if(records, [&](const auto& entry) {
+    const bool is_over = entry.second.needed_until.value_or(UINT64_MAX) <= judged;
+    if (is_over) state_->fates.forget(entry.first);
+    return is_over;
+  });
+  has_open_fates_ = !state_->fates.is_empty();
   state_->next_sweep = least + records.size() + alive;
   is_empty_ = records.empty();
 }
 
 void Lineage::forget_all() {
   const std::lock_guard lock(provenance_mutex());
+  state_->fates.forget_all();
+  has_open_fates_ = false;
   state_->records.clear();
   is_empty_ = true;
 }

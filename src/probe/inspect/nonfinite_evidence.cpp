@@ -97,7 +97,22 @@ class Gatherer {
     taints_.push_back({operand.tensor.name, value, origin, index, first_index_in(unexplained.front())});
   }
 
+  // A wait for an exchange may copy from a buffer of its own to where the result was expected.
+  ValueOriginRef awaited_origin(Special value) const {
+    ValueOriginRef awaited;
+    for (const Operand& output : operands_) {
+      if (inspected_.circumstances.flow != Flow::moves || !output.has_been_awaited ||
+          output.tensor.role != Role::output)
+        continue;
+      output.provenance->for_each(range_of(output), value, [&](Range, const ValueOriginRef& origin) {
+        if (origin) awaited = origin;
+      });
+    }
+    return awaited;
+  }
+
   ValueOriginRef origin_of_outsider(Source source, Special value) const {
+    if (auto awaited = awaited_origin(value)) return awaited;
     // The operators inside a forward operator save results of their own for its backward pass.
     if (source == Source::unknown && value != Special::neginf && error_in_step_) return error_in_step_;
     return inspected_.names_outsiders ? own_origin(source)
@@ -144,9 +159,20 @@ class Gatherer {
     nonfinite::Case evidence{made.value, inputs, inspected_.circumstances, stored_source(made),
                              output.before && !has_nonfinite(output.before)};
     evidence.launch.flow = output.explanations.flow.value_or(evidence.launch.flow);
+    if (evidence.launch.is_followed && (made.value == Special::neginf || evidence.launch.is_loss_scaled))
+      evidence.reason = reason_for(made);
     const ValueOriginRef origin = carry_out(nonfinite::judge(evidence), made);
     if (origin->error != 0) judged_.error = origin;
+    if (evidence.launch.is_followed) judged_.results.push_back({made.operand, made.value, origin});
     assign(made, origin);
+  }
+
+  nonfinite::Reason reason_for(const Made& made) {
+    BySpecial<bool> was_given;
+    for (const Taint& taint : taints_) was_given[taint.value] = true;
+    if (was_given[made.value] || was_given[Special::nan] || !operands_[made.operand].after)
+      return nonfinite::Reason::unknown;
+    return findings_.reason_for(made.operand, made.value, was_given);
   }
 
   uint64_t count_of(const Made& made) const {
@@ -204,15 +230,18 @@ class Gatherer {
                     .count = count_of(made)};
     if (verdict.finding == Cause::nonfinite_error) own_error_ = origin;
     if (verdict.standing == Standing::suspected) {
-      findings_.deepen();
       judged_.accusation = std::make_shared<Accusation>(
-          Accusation{origin, inspected_, made.operand, std::move(facts), taints_});
+          Accusation{origin, findings_.lasting_copy(), made.operand, std::move(facts), taints_});
       return origin;
     }
     std::span<const Taint> ancestors = taints_;
     if (verdict.finding == Cause::nonfinite_note)
       ancestors = ancestors.subspan(verdict.parent.value_or(0), verdict.parent ? 1 : 0);
-    const Id incident = findings_.keep(*verdict.finding, made.operand, std::move(facts), ancestors);
+    const Id incident = findings_.keep(*verdict.finding, made.operand, facts, ancestors);
+    if (is_undecided(incident)) {
+      judged_.doubts.emplace_back(
+          Accusation{origin, {}, made.operand, std::move(facts), taints_, *verdict.finding}, incident);
+    }
     if (verdict.standing == Standing::accused) origin->error = incident;
     if (!verdict.parent) origin->was_noted = true;
     return origin;

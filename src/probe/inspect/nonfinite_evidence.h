@@ -5,17 +5,27 @@
 
 namespace kautopsy::probe {
 
-struct Accusation {
-  ValueOriginRef origin;
-  Inspected inspected;
+// One kind of value in one operand, after the launch.
+struct Result {
   size_t operand;
-  Nonfinite facts;
-  std::vector<Taint> taints;
+  Special value;
+  ValueOriginRef origin;
+};
+
+// Where such a value lies.
+struct Hideout {
+  uint64_t memory;
+  Range range;
+  Special value;
+  uint64_t count = UINT64_MAX;  // if it is not known
 };
 
 struct Judged {
   ValueOriginRef error;  // the last that the launch has made or spread
   std::shared_ptr<Accusation> accusation;
+  // These two only for a launch that `is_followed`. The accusations have their incidents, and no `inspected`.
+  std::vector<Result> results;
+  std::vector<std::pair<Accusation, Id>> doubts;
 };
 
 bool has_nonfinite(const std::shared_ptr<const Reading>& reading);

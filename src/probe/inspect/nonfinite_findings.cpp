@@ -9,6 +9,7 @@
 #include "probe/blocks.h"
 #include "probe/certain_errors.h"
 #include "probe/record/recorder.h"
+#include "store/fate_schema.h"
 
 namespace kautopsy::probe {
 namespace {
@@ -24,7 +25,17 @@ struct Reported {
   std::optional<uint32_t> repeats;
 };
 
+// A finding whose value the program may yet discard.
+struct Undecided {
+  bool is_error = false;
+  bool awaits_admission = false;  // to --max-findings
+  bool is_discarded = false;
+  bool is_settled = false;
+};
+
 struct Ledger {
+  std::map<Id, Undecided> undecided;
+  std::atomic<size_t> discarded_errors = 0;
   std::map<std::string, Reported> by_key;
   std::map<Id, uint32_t> consequence_counters;
   size_t errors = 0;
@@ -39,13 +50,23 @@ void forget_earlier_blocks() {
   Ledger& known = ledger();
   if (!known.block_change.has_happened()) return;
   known.by_key.clear();
-  known.captures = known.errors = known.lesser_findings = 0;
+  known.captures = known.discarded_errors = known.errors = known.lesser_findings = 0;
 }
 
-bool has_room_for(Cause cause) {
+// Inspection must go on to see an error discarded, so that counts only once it is certain, or the next has
+// come.
+bool admit_error(bool is_undecided) {
+  for (auto& [incident, earlier] : ledger().undecided) {
+    if (!earlier.is_discarded && std::exchange(earlier.awaits_admission, false)) admit_finding();
+  }
+  return is_undecided ? !has_reached_max_findings() : admit_finding();
+}
+
+bool has_room_for(Cause cause, bool is_undecided) {
   const bool is_error = cause == Cause::nonfinite_error;
   const size_t limit = is_error ? max_errors : max_lesser_findings;
-  if (++(is_error ? ledger().errors : ledger().lesser_findings) <= limit) return !is_error || admit_finding();
+  if (++(is_error ? ledger().errors : ledger().lesser_findings) <= limit)
+    return !is_error || admit_error(is_undecided);
   unchecked("", fmt::format("non-finite {} after the first {} different ones were not recorded",
                             is_error ? "errors" : "notes", limit));
   return false;
@@ -97,6 +118,54 @@ void count_consequences_of(Incident& incident) {
   add_consequence_counter(incident);
 }
 
+void record_rerun(Rerun rerun, const Ref<Stack>& stack) {
+  const store::DefinitionRef needed = stack;
+  rerun.stack = stack ? stack->id : 0;
+  recorder().log.keep(rerun, {&needed, stack ? 1U : 0U});
+}
+
+bool is_undecided(Id incident) { return ledger().undecided.contains(incident); }
+
+void record_fate(Id incident, Destination destination, const TaskRef& launch) {
+  const auto found = ledger().undecided.find(incident);
+  if (found == ledger().undecided.end() || found->second.is_settled) return;
+  Undecided& finding = found->second;
+  const store::DefinitionRef needed = launch;
+  recorder().log.keep(Fate{incident, destination, launch ? launch->id : 0}, {&needed, launch ? 1U : 0U});
+  finding.is_discarded = destination == Destination::discarded;
+  finding.is_settled = !finding.is_discarded;
+  if (!finding.is_error) return;
+  if (finding.is_discarded) {
+    ++ledger().discarded_errors;
+    return;
+  }
+  if (std::exchange(finding.awaits_admission, false)) admit_finding();
+  note_certain_error();
+}
+
+nonfinite::Reason NonfiniteFindings::reason_for(size_t operand, Special value,
+                                                const BySpecial<bool>& was_given) {
+  const std::string op = inspected_.launch->op();
+  if (value != Special::nan && traits_of(plain_name(op)).infinities == Infinities::at_poles) deepen();
+  std::vector<Tensor> tensors(inspected_.operands.size());
+  std::ranges::transform(inspected_.operands, tensors.begin(), with_contents);
+  return nonfinite::reason_for(
+      {op, value, was_given, inspected_.operands[operand].ingredients[value], tensors});
+}
+
+Inspected NonfiniteFindings::lasting_copy() {
+  deepen();
+  Inspected copy = inspected_;
+  copy.capture = nullptr;
+  for (Operand& operand : copy.operands) operand.memory.reset();
+  return copy;
+}
+
+Id NonfiniteFindings::keep_again(const Accusation& repeat) {
+  inspected_.place += " again";
+  return keep(repeat.cause, repeat.operand, repeat.facts, repeat.taints);
+}
+
 void NonfiniteFindings::deepen() {
   if (const auto read_again = std::exchange(inspected_.deepen, nullptr)) read_again();
 }
@@ -128,7 +197,9 @@ Id NonfiniteFindings::keep(Cause cause, size_t operand, Nonfinite facts, std::sp
     return known->second.incident;
   }
   // What follows from an error that found no room must not become an error of its own.
-  if (!has_room_for(cause)) return next_id();
+  const bool is_undecided = inspected_.circumstances.is_followed && cause != Cause::nonfinite_note &&
+                            facts.source != Source::received;
+  if (!has_room_for(cause, is_undecided)) return next_id();
 
   IncidentDraft draft(cause);
   if (rivals.empty()) {
@@ -140,6 +211,8 @@ Id NonfiniteFindings::keep(Cause cause, size_t operand, Nonfinite facts, std::sp
   deepen();
   if (!facts.first_index)
     facts.first_index = (facts.was_in_input ? holder.before : holder.after)->first(facts.value);
+  facts.ingredients = holder.ingredients[facts.value];
+  facts.lost_epsilon = inspected_.lost_epsilon;
   if (cause == Cause::nonfinite_error) facts.history = inspected_.history;
   for (const Operand& one : inspected_.operands) facts.tensors.push_back(with_contents(one));
   add_ancestors(ancestors, facts, draft);
@@ -148,8 +221,11 @@ Id NonfiniteFindings::keep(Cause cause, size_t operand, Nonfinite facts, std::sp
   if (const auto& repeats = draft.counter) notes.count(*repeats);
   if (cause == Cause::nonfinite_error || draft.nonfinite->source == Source::received)
     add_consequence_counter(draft);
-  if (cause == Cause::nonfinite_error) {
-    note_certain_error();
+  const bool is_error = cause == Cause::nonfinite_error;
+  if (is_undecided) ledger().undecided[draft.id] = {.is_error = is_error, .awaits_admission = is_error};
+  if (cause != Cause::nonfinite_note && new_error_ == 0) inspected_.new_finding = draft.id;
+  if (is_error) {
+    if (!is_undecided) note_certain_error();
     new_error_ = draft.id;
     deserves_capture_ = rivals.empty();
   }
@@ -171,7 +247,8 @@ void NonfiniteFindings::add_evidence() const {
   if (new_error_ == 0) return;
   Evidence evidence{.incident = new_error_, .is_final = true};
   if (deserves_capture_ && inspected_.capture) {
-    if (++ledger().captures <= max_captured_errors) {
+    if (++ledger().captures <=
+        max_captured_errors + std::min<size_t>(ledger().discarded_errors, max_captured_errors)) {
       inspected_.capture(evidence);
     } else {
       evidence.capture_problem =

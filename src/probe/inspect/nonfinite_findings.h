@@ -14,6 +14,21 @@ struct Taint {
   std::optional<uint64_t> first_index;
 };
 
+// A finding that may be written later.
+struct Accusation {
+  ValueOriginRef origin;
+  Inspected inspected;
+  size_t operand;
+  Nonfinite facts;
+  std::vector<Taint> taints;
+  Cause cause = Cause::nonfinite_error;
+};
+
+// Whether its value's fate is to be followed. These two need provenance_mutex().
+bool is_undecided(Id incident);
+// `launch` may be null.
+void record_fate(Id incident, Destination destination, const TaskRef& launch);
+
 // Writes one launch's findings, or counts them as repeats. All but add_evidence() need provenance_mutex().
 class NonfiniteFindings {
  public:
@@ -21,12 +36,17 @@ class NonfiniteFindings {
 
   // `facts` are about the operand with that index. Returns the incident that stands for the finding.
   Id keep(Cause cause, size_t operand, Nonfinite facts, std::span<const Taint> ancestors);
+  // For a repeat that needs a finding of its own.
+  Id keep_again(const Accusation& repeat);
+  nonfinite::Reason reason_for(size_t operand, Special value, const BySpecial<bool>& was_given);
+  // With all that a finding needs, and no hold on any tensor.
+  Inspected lasting_copy();
   void add_consequence(Id incident, const std::string& tensor, Special value, uint64_t count);
-  void deepen();
   // Slow: it saves a capture.
   void add_evidence() const;
 
  private:
+  void deepen();
   void add_ancestors(std::span<const Taint> taints, Nonfinite& facts, IncidentDraft& draft) const;
 
   Inspected& inspected_;

@@ -19,6 +19,10 @@ class Switchboard {
   Watch watch();
   Wants select(const Candidate& launch);
   bool admit_finding();
+  bool is_full() {
+    const std::lock_guard lock(mutex_);
+    return has_reached_max_findings();
+  }
   bool spend_disk(uint64_t bytes);
   void change(const std::function<void(Watch&)>& edit);
 

@@ -32,6 +32,8 @@ uint64_t watch_period() { return switchboard().period; }
 
 bool admit_finding() { return switchboard().admit_finding(); }
 
+bool has_reached_max_findings() { return switchboard().is_full(); }
+
 bool spend_disk(uint64_t bytes) { return switchboard().spend_disk(bytes); }
 
 void change_watch(const std::function<void(Watch&)>& change) { switchboard().change(change); }

@@ -3,6 +3,7 @@
 
 #include "model/imported.h"
 #include "report/json/json_parts.h"
+#include "report/text/cause_text.h"
 #include "report/text/number_text.h"
 
 namespace kautopsy::report {
@@ -62,11 +63,25 @@ Json consequence_json(const analysis::ConsequenceView& view) {
           {"elements", count_json(view.consequence.count)}};
 }
 
+Json fate_json(const analysis::Finding& finding) {
+  return {{"kind", name_of(finding.fate)},
+          {"task", finding.fate_launch ? task_json(*finding.fate_launch) : Json()}};
+}
+
+Json rerun_json(const Rerun& rerun, const analysis::CallSite& site) {
+  return {{"op", or_null(rerun.op)},
+          {"node", or_null(rerun.node)},
+          {"module", or_null(site.module.value_or(""))},
+          {"stack", list_of(site.stack, location_json)},
+          {"problem", or_null(rerun.problem)}};
+}
+
 }  // namespace
 
 Json tensor_json(const Tensor& tensor) {
   Json json;
   json["name"] = tensor.name;
+  json["parameter"] = or_null(tensor.label);
   json["role"] = name_of(tensor.role);
   json["dtype"] = or_null(std::string(kautopsy::name_of(tensor.dtype)));
   json["shape"] = tensor.shape;
@@ -97,9 +112,13 @@ void add_nonfinite(Json& json, const analysis::Finding& finding) {
   json["ancestors"] = list_of(finding.ancestors, ancestor_json);
   json["consequences"] = list_of(finding.consequences, consequence_json);
   json["consequence_count"] = finding.consequence_count;
+  json["fate"] = facts ? fate_json(finding) : Json();
+  json["uncompiled"] = finding.rerun ? rerun_json(*finding.rerun, *finding.rerun_site) : Json();
+  Json& locations = json["locations"];
+  if (finding.rerun && finding.rerun_site->own_line)
+    locations.insert(locations.begin(), location_json(*finding.rerun_site->own_line));
   for (const analysis::AncestorView& ancestor : finding.ancestors) {
     const auto place = ancestor.place();
-    Json& locations = json["locations"];
     if (place && std::ranges::count(locations, location_json(*place)) == 0)
       locations.push_back(location_json(*place));
   }

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "analysis/assert_causes.h"
+#include "report/text/cause_text.h"
 #include "report/text/collective_text.h"
 #include "report/text/launch_text.h"
 #include "report/text/logged_fault_text.h"
@@ -223,6 +224,7 @@ void write_findings(Lines& out, const FindingGroup& group, const analysis::Autop
     out.add_field("cause", "probably that " + message_of(*cause));
   write_violation(out, finding);
   write_ancestors(out, finding);
+  if (const std::string fate = fate_text(finding); !fate.empty()) out.add_field("fate", fate);
   write_bearings(out, finding);
   if (finding.gate) write_place(out, "made", *finding.gate->origin);
   if (finding.report) {

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "model/imported.h"
+#include "report/text/cause_text.h"
 #include "report/text/launch_text.h"
 #include "report/text/phrases.h"
 
@@ -39,6 +40,22 @@ std::string extent_text(const Nonfinite& facts) {
   return facts.count == 1 ? "at " + element : fmt::format("in {} places, first at {}", facts.count, element);
 }
 
+std::string parameter_text(const Nonfinite& facts) {
+  const auto tensor = std::ranges::find(facts.tensors, facts.tensor, &Tensor::name);
+  return tensor != facts.tensors.end() ? labelled(", for the parameter ", tensor->label) : "";
+}
+
+const std::string& type_of(const analysis::TaskView& launch) {
+  return launch.operation->type.empty() ? launch.op : launch.operation->type;
+}
+
+// Where an input has exploded, a mask only happens to be there too.
+bool is_bystander(const analysis::Finding& finding, const Ancestor& ancestor) {
+  const auto& facts = finding.incident.nonfinite;
+  return ancestor.value == Special::neginf && facts && facts->value != Special::neginf &&
+         !explosion_text(*facts).empty();
+}
+
 std::string entry_text(const analysis::AncestorView& view) {
   const std::string who = view.task ? task_title(*view.task) : "a task whose record is lost";
   const std::string memory = view.memory ? allocation_title(*view.memory) : "its memory";
@@ -70,6 +87,7 @@ std::string call_entry_text(Source source, const analysis::TaskView& launch) {
       return "which came while operators were not inspected, and was first seen by " + who;
     case Source::unwritten: return "in memory that no operator had written since " + who;
     case Source::poison: return "the poison of memory that was left unwritten by " + who;
+    case Source::handed_over: return "which another process had handed over, as a DataLoader's worker does";
     case Source::received: return "received through " + who;
     case Source::unknown:
       return fmt::format("which {}{} had saved for its backward pass", launch.operation->forward_op,
@@ -135,21 +153,30 @@ std::string contents_text(DType dtype, const Contents& contents) {
 std::string_view name_of(Special value) { return name_among(std::array{"NaN", "+Inf", "-Inf"}, value); }
 
 std::string_view name_of(Source source) {
-  return name_among(
-      std::array{"unknown", "computed", "spread", "constant", "scalar", "reinterpreted", "upload", "fill",
-                 "unwritten", "uninspected", "overflow", "rewritten", "poison", "received", "loss-scaling"},
-      source);
+  return name_among(std::array{"unknown", "computed", "spread", "constant", "scalar", "reinterpreted",
+                               "upload", "fill", "unwritten", "uninspected", "overflow", "rewritten",
+                               "poison", "received", "loss-scaling", "handed-over"},
+                    source);
 }
 
 std::string_view name_of(Role role) {
   return name_among(std::array{"inout", "input", "output", "workspace", "parameter"}, role);
 }
 
-std::string nonfinite_message(const analysis::Finding& finding, const std::string& subject) {
-  if (!finding.incident.nonfinite) return subject + " has values that are not finite";
-  const Nonfinite& facts = *finding.incident.nonfinite;
+namespace {
+
+std::string making_text(const analysis::Finding& finding, const Nonfinite& facts, const std::string& deed) {
+  const bool is_operator = finding.culprit && !finding.culprit->is_kernel();
+  const std::string reason = is_operator ? labelled(": ", reason_text(type_of(*finding.culprit), facts)) : "";
+  const std::string explosion = is_operator ? explosion_text(facts) : "";
+  if (!explosion.empty()) return fmt::format("{}: {}{}", explosion, deed, reason);
+  return deed + reason + forebear_text(finding);
+}
+
+std::string deed_text(const analysis::Finding& finding, const Nonfinite& facts, const std::string& subject) {
   if (facts.source == Source::overflow) return subject + " overflowed, as its device signalled";
-  const std::string what = fmt::format("{} {}", name_of(facts.value), extent_text(facts));
+  const std::string what =
+      fmt::format("{} {}", name_of(facts.value), extent_text(facts)) + parameter_text(facts);
   if (facts.was_in_input) return fmt::format("{} was given {}", subject, what);
   switch (facts.source) {
     case Source::constant: {
@@ -175,8 +202,18 @@ std::string nonfinite_message(const analysis::Finding& finding, const std::strin
     case Source::upload: return fmt::format("{} brought in {}", subject, what);
     case Source::loss_scaling:
       return fmt::format("{} made {}; the loss is scaled, so that step is skipped", subject, what);
-    default: return fmt::format("{} made {}{}", subject, what, forebear_text(finding));
+    default: return making_text(finding, facts, fmt::format("{} made {}", subject, what));
   }
+}
+
+}  // namespace
+
+std::string nonfinite_message(const analysis::Finding& finding, const std::string& subject) {
+  const auto& facts = finding.incident.nonfinite;
+  if (!facts) return subject + " has values that are not finite";
+  return joined({deed_text(finding, *facts, subject), rerun_text(finding),
+                 finding.fate == Destination::discarded ? fate_text(finding) : ""},
+                "; ");
 }
 
 std::string ancestor_text(const analysis::AncestorView& view) {
@@ -210,7 +247,7 @@ void write_tensor_table(Lines& out, std::string_view indent, std::span<const Ten
       std::string text = contents_text(tensor.dtype, contents);
       if (text.empty() && contents.statistics && contents.statistics->count > 0) text = "finite";
       out.add("{}{:<{}}  {:<3}  {:<{}}  {}", indent, tensor.name, name_width, moment,
-              typed_shape_text(tensor), type_width, text);
+              typed_shape_text(tensor), type_width, joined({text, labelled("for ", tensor.label)}, "; "));
     };
     if (tensor.before && tensor.role != Role::output) add("in", *tensor.before);
     if (tensor.after) add("out", *tensor.after);
@@ -221,7 +258,8 @@ void write_ancestors(Lines& out, const analysis::Finding& finding) {
   const std::string message = nonfinite_message(finding, "");
   for (const analysis::AncestorView& ancestor : finding.ancestors) {
     const std::string text = ancestor_text(ancestor);
-    if (!message.ends_with(text)) out.add("  input     {}", text);
+    if (message.find(text) == std::string::npos && !is_bystander(finding, ancestor.ancestor))
+      out.add("  input     {}", text);
   }
 }
 

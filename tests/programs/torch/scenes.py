@@ -51,9 +51,11 @@ def scaled():
     scaler = torch.amp.GradScaler(NAME, init_scale=2.0**22)
     train(nn.Linear(4, 4), 8, scaler)
     assert scaler.get_scale() < 2**22
+    # @incurable
+    train(nn.Linear(4, 4), 1, torch.amp.GradScaler(NAME, init_scale=8), lambda y: -(y - y).sqrt().sum())
     # No scale is small enough for this one.
     # @hopeless
-    train(nn.Linear(4, 4), 8, torch.amp.GradScaler(NAME, init_scale=8), lambda y: (y * 0).sqrt().sum())
+    train(nn.Linear(4, 4), 8, torch.amp.GradScaler(NAME, init_scale=8), lambda y: y.float().sum() * 1e9)
 
 
 class Table(torch.utils.data.Dataset):
@@ -66,7 +68,7 @@ class Table(torch.utils.data.Dataset):
 
 
 def loader():
-    print(len(list(torch.utils.data.DataLoader(Table(), num_workers=2))))
+    print(len([batch * 2 for batch in torch.utils.data.DataLoader(Table(), num_workers=2)]))
 
 
 def opaque():
@@ -77,9 +79,9 @@ def opaque():
 
     @torch.library.custom_op("scenes::root", mutates_args=())
     def root(x: torch.Tensor) -> torch.Tensor:
-        # @python_operator
         return x.sqrt()
 
+    # @python_operator
     root(torch.tensor([-1.0]))
 
 

@@ -158,6 +158,7 @@ struct Glance {
 constexpr size_t max_glances = 512;
 
 using FrameVisitor = void (*)(void* user, const Frame* frames, size_t count);
+using ParameterVisitor = void (*)(void* user, const char* name, const void* data, bool is_gradient);
 
 // A function that returns a text returns null, or what went wrong. The text lasts until the next call.
 struct Services {
@@ -186,6 +187,8 @@ struct Services {
   void (*release_work)(void* work);
   // Where a thread is. Unless that thread is stopped, this waits for Python's lock.
   void (*visit_python_stack)(void* python_thread, bool is_stopped, FrameVisitor visit, void* user);
+  // Those of the models that have been called, and their gradients. This waits for Python's lock.
+  void (*visit_parameters)(ParameterVisitor visit, void* user);
 };
 
 struct Adapter {

@@ -35,6 +35,7 @@ void start_sites(void* module_call);
 // Both are null on a thread without Python.
 const Site* current_site(void*& python_thread);
 void visit_python_stack(void* python_thread, bool is_stopped, abi::FrameVisitor visit, void* user);
+void visit_parameters(abi::ParameterVisitor visit, void* user);
 
 const abi::Services& services();
 

@@ -197,7 +197,8 @@ const abi::Services& services() {
       .send_glances = send_glances,
       .work_is_done = work_is_done,
       .release_work = [](void* work) { WeakWork::reclaim(static_cast<c10d::Work*>(work)); },
-      .visit_python_stack = visit_python_stack};
+      .visit_python_stack = visit_python_stack,
+      .visit_parameters = visit_parameters};
   return table;
 }
 

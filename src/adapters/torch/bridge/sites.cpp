@@ -4,6 +4,8 @@
 #include "python_frames.h"  // Python's header must come first
 // clang-format on
 
+#include <ATen/PythonTorchFunctionTLS.h>
+
 #include <array>
 #include <atomic>
 #include <deque>
@@ -14,7 +16,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "bridge.h"
+#include "serving.h"
 
 namespace kautopsy::pytorch::bridge {
 namespace {
@@ -82,14 +84,20 @@ const char* text_of(PyObject* text) {
   return bytes != nullptr ? bytes : "?";
 }
 
+// Null if it has no such dictionary.
+PyObject* members_of(PyObject* module, const char* kind) {
+  const Owned fields = own(PyObject_GenericGetDict(module, nullptr));
+  PyObject* members = fields ? PyDict_GetItemString(fields.get(), kind) : nullptr;
+  return members != nullptr && PyDict_Check(members) != 0 ? members : nullptr;
+}
+
 // As named_modules() has it.
 std::optional<std::string> name_in(PyObject* parent, PyObject* module, std::unordered_set<PyObject*>& seen,
                                    int depth = 0) {
   if (parent == module) return "";
   if (parent == Py_None || depth > max_module_depth || !seen.insert(parent).second) return std::nullopt;
-  const Owned fields = own(PyObject_GenericGetDict(parent, nullptr));
-  PyObject* children = fields ? PyDict_GetItemString(fields.get(), "_modules") : nullptr;
-  if (children == nullptr || PyDict_Check(children) == 0) return std::nullopt;
+  PyObject* children = members_of(parent, "_modules");
+  if (children == nullptr) return std::nullopt;
   PyObject* name = nullptr;
   PyObject* child = nullptr;
   for (Py_ssize_t position = 0; PyDict_Next(children, &position, &name, &child) != 0;) {
@@ -128,6 +136,46 @@ std::optional<std::string> module_name(const std::vector<PyObject*>& modules) {
     return name;
   }
   return std::nullopt;
+}
+
+// Null if it has none. The class's own __getattr__ is passed by.
+Owned field_of(PyObject* object, const char* name) {
+  Owned field = own(PyObject_GenericGetAttr(object, own(PyUnicode_InternFromString(name)).get()));
+  PyErr_Clear();
+  return field;
+}
+
+// Of this process's part, if the tensor is distributed. Null if it has none.
+const void* data_of(PyObject* tensor) {
+  const Owned address = field_of(tensor, "_cdata");
+  if (!address || PyLong_Check(address.get()) == 0) return nullptr;
+  const auto* impl = static_cast<const c10::TensorImpl*>(PyLong_AsVoidPtr(address.get()));
+  if (!impl->is_python_dispatch())
+    return impl->has_storage() && !impl->is_meta() && impl->storage().data() != nullptr ? impl->data()
+                                                                                        : nullptr;
+  const Owned local = field_of(tensor, "_local_tensor");
+  return local ? data_of(local.get()) : nullptr;
+}
+
+void visit_parameters_in(PyObject* module, const std::string& prefix, std::unordered_set<PyObject*>& seen,
+                         abi::ParameterVisitor visit, void* user) {
+  if (module == Py_None || !seen.insert(module).second) return;
+  PyObject* name = nullptr;
+  PyObject* member = nullptr;
+  PyObject* parameters = members_of(module, "_parameters");
+  for (Py_ssize_t at = 0; parameters != nullptr && PyDict_Next(parameters, &at, &name, &member) != 0;) {
+    const void* data = data_of(member);
+    if (data == nullptr) continue;
+    const std::string whole = prefix + text_of(name);
+    visit(user, whole.c_str(), data, false);
+    const Owned is_leaf = field_of(member, "is_leaf");
+    const Owned gradient = is_leaf.get() == Py_True ? field_of(member, "grad") : own(nullptr);
+    if (const void* its_data = gradient ? data_of(gradient.get()) : nullptr)
+      visit(user, whole.c_str(), its_data, true);
+  }
+  PyObject* children = members_of(module, "_modules");
+  for (Py_ssize_t at = 0; children != nullptr && PyDict_Next(children, &at, &name, &member) != 0;)
+    visit_parameters_in(member, prefix + text_of(name) + ".", seen, visit, user);
 }
 
 abi::Frame described(const PythonFrame& frame, const char* (*text)(PyObject*)) {
@@ -184,6 +232,19 @@ const Site* current_site(void*& python_thread) {
   if (const auto known = cache.by_hash.find(hash); known != cache.by_hash.end()) return known->second;
   const Site* site = new_site(cache.frames, count);
   return cache.by_hash[hash] = site;
+}
+
+void visit_parameters(abi::ParameterVisitor visit, void* user) {
+  const InPython in_python;
+  using Functions = at::impl::PythonTorchFunctionTLS;
+  const auto before = Functions::get_disabled_state();
+  Functions::set_disabled_state(at::impl::TorchFunctionDisabledState::ALL_DISABLED);
+  std::unordered_set<PyObject*> seen;
+  // A collection can end a model meanwhile.
+  std::vector<Owned> roots;
+  for (PyObject* root : watched->roots) roots.push_back(own(Py_NewRef(root)));
+  for (const Owned& root : roots) visit_parameters_in(root.get(), "", seen, visit, user);
+  Functions::set_disabled_state(before);
 }
 
 void visit_python_stack(void* python_thread, bool is_stopped, abi::FrameVisitor visit, void* user) {

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 
-from . import ascend, build, graphs, regions, waits
+from . import ascend, build, graphs, regions, reruns, waits
 from .hooks import Finder
 
 ADAPTER = Path(__file__).parents[2] / "libkautopsy-torch.so"
@@ -73,6 +73,7 @@ def attach(torch: ModuleType, finder: Finder) -> None:
     try:
         bridge = connect(torch, adapter)
         regions.watch(torch, finder, bridge, unchecked)
+        reruns.watch(torch, bridge, adapter)
         graphs.watch(torch, bridge, unchecked)
         ascend.watch(torch, adapter)
         waits.watch(torch, finder, adapter)

@@ -1,4 +1,4 @@
-"""Work that does not go through operators: Inductor's compiled regions."""
+"""Work that does not go through operators: Inductor's compiled regions, and a shortcut for custom ones."""
 
 from __future__ import annotations
 
@@ -39,6 +39,15 @@ def watch_regions(graph_class: Any, torch: ModuleType, bridge: ctypes.CDLL) -> N
     graph_class.__call__ = watched
 
 
+def dispatch_custom_operators(torch: ModuleType) -> None:
+    """Newer releases call an operator that is written in Python directly, and announce nothing."""
+    overload = torch._ops.OpOverload
+    if hasattr(overload, "_can_enable_pyobj_dispatch"):
+        overload._can_enable_pyobj_dispatch = lambda _: False
+        for definition in list(torch._library.custom_ops.OPDEFS.values()):
+            definition._opoverload._enable_pyobj_dispatch(False)
+
+
 def watch(torch: ModuleType, finder: Finder, bridge: ctypes.CDLL, unchecked: Callable[[str], None]) -> None:
     def on_inductor(module: ModuleType) -> None:
         graph_class = getattr(module, "CompiledFxGraph", None)
@@ -47,6 +56,7 @@ def watch(torch: ModuleType, finder: Finder, bridge: ctypes.CDLL, unchecked: Cal
         elif module.__name__.endswith("output_code"):
             unchecked("this torch's compiled regions cannot be seen")
 
+    dispatch_custom_operators(torch)
     # The class moved in torch 2.6.
     for name in ("codecache", "output_code"):
         finder.after_import(f"torch._inductor.{name}", on_inductor)
