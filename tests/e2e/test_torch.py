@@ -170,13 +170,17 @@ def test_training_is_recorded_unchanged_and_no_tensor_lingers(torch):
     ]
 
 
-def test_loss_scaling_excuses_overflows_while_the_scale_can_shrink(torch):
+def assert_scaling_is_understood(torch):
     run = torch.scene("scaled", flags="--nonfinite", launches=False)
     assert [(lines_of(one)[0], one["step"]) for one in run.errors] == [
         (marked_line("incurable"), 8),
         (marked_line("hopeless"), 9 + 3),
     ]
     assert run.report["findings"][0]["source"] == "loss-scaling"
+
+
+def test_loss_scaling_excuses_overflows_while_the_scale_can_shrink(torch):
+    assert_scaling_is_understood(torch)
 
 
 def test_a_data_loaders_worker_is_blamed(torch):

@@ -7,7 +7,7 @@ from comparing import compare, record_variants, verdict
 from harness import marked_line, place_of
 from pytorch import PROGRAMS, only_on_stand_in, only_with_cuda, with_autograd
 from test_compare_torch import MISTAKES
-from test_torch import STORIES, lines_of, told_stories, torchrun
+from test_torch import STORIES, assert_scaling_is_understood, lines_of, told_stories, torchrun
 
 pytestmark = [pytest.mark.foreign, pytest.mark.on_device]
 
@@ -65,8 +65,7 @@ def test_the_scan_kernel_gives_what_an_error_needs(accelerated):
 
 @with_autograd
 def test_loss_scaling_excuses_overflows_while_the_scale_can_shrink(accelerated):
-    run = accelerated.scene("scaled", flags="--nonfinite", launches=False)
-    assert (lines_of(run.error)[0], run.error["step"]) == (marked_line("hopeless"), 8 + 3)
+    assert_scaling_is_understood(accelerated)
 
 
 def test_a_fault_among_a_thousand_operators_leaves_eight_suspects(accelerated):
