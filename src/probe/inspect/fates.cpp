@@ -14,11 +14,23 @@ bool covers(Range outer, Range inner) { return outer.begin <= inner.begin && inn
 
 bool overlaps(Range one, Range other) { return one.begin < other.end && other.begin < one.end; }
 
+// As in `x[x.isnan()]`, by which a program counts them. Neither tensor's fate depends on the other's.
+bool only_picks_them_out(const Inspected& inspected) {
+  const std::vector<Operand>& operands = inspected.operands;
+  if (inspected.circumstances.flow != Flow::moves || operands.size() != 3) return false;
+  const Operand& result = operands.back();
+  return operands[1].tensor.dtype == DType::boolean && result.after &&
+         has_exact_counts(result.after->contents) && result.after->nonfinite() == result.extent.rows &&
+         operands[0].tensor.shape == operands[1].tensor.shape && result.tensor.shape.size() == 1 &&
+         !inspected.is_elementwise && inspected.scalars.empty();
+}
+
 Hideout hideout_of(const Inspected& inspected, const Result& result) {
   const Operand& output = inspected.operands[result.operand];
   const bool is_counted = output.after && has_exact_counts(output.after->contents);
+  const uint64_t count = is_counted ? output.after->count(result.value) : UINT64_MAX;
   return {output.memory.value_or(MemoryRef{}).key, range_of(output), result.value,
-          is_counted ? output.after->count(result.value) : UINT64_MAX};
+          only_picks_them_out(inspected) ? 0 : count};
 }
 
 }  // namespace
@@ -61,7 +73,7 @@ void Fates::add_copy(const std::shared_ptr<Trail>& trail, const Hideout& hideout
     return;
   }
   copies.push_back({trail, hideout.range, hideout.value, hideout.count});
-  ++trail->loose_copies;
+  if (hideout.count != 0) ++trail->loose_copies;
 }
 
 void Fates::begin(const Accusation& accusation, Id incident, std::span<const Hideout> hideouts) {
@@ -113,6 +125,7 @@ void Fates::read(const Inspected& inspected, const Operand& input, std::vector<C
         (inspected.disposal == Disposal::tests && has_finite_results))
       continue;
     met.push_back(copy);
+    if (only_picks_them_out(inspected)) continue;
     const uint64_t seen = is_counted ? reading->count(copy.value) : 0;
     release(copy, is_whole && (input.is_dense || !is_counted) ? UINT64_MAX : seen);
   }

@@ -6,8 +6,8 @@ Each scene makes one such value, on its marked line.
 import io
 import sys
 
-import accelerator  # noqa: F401
 import torch
+from accelerator import NAME
 from torch import nn
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
@@ -106,6 +106,15 @@ def in_a_checkpoint():
         return torch.where(share.isfinite(), x, share.clamp(max=1))
 
     checkpoint(part, signed().requires_grad_(), use_reentrant=False).sum().backward()
+
+
+@discarded
+def after_counting():
+    # @after_counting
+    root = signed().sqrt()
+    # The stand-in for a device does not count.
+    assert NAME == "late" or root[root.isnan()].numel() == 1
+    root[root.isnan()] = 0
 
 
 @harmful
