@@ -16,7 +16,16 @@ namespace {
 
 constexpr size_t piece_size = mebibyte;
 
-std::string to_text(XXH128_hash_t hash) { return fmt::format("{:016x}{:016x}", hash.high64, hash.low64); }
+// For a small tensor, fmt takes longer than the hash itself.
+std::string to_text(XXH128_hash_t hash) {
+  constexpr std::string_view digits = "0123456789abcdef";
+  std::string text(32, '0');
+  for (size_t index = 0; index < 16; ++index) {
+    text[15 - index] = digits[(hash.high64 >> (4 * index)) & 15];
+    text[31 - index] = digits[(hash.low64 >> (4 * index)) & 15];
+  }
+  return text;
+}
 
 [[noreturn]] void fail_as_changed(const Path& path) {
   throw InputError(
@@ -43,7 +52,15 @@ Hasher::Hasher() : state_(XXH3_createState(), XXH3_freeState) {
   if (XXH3_128bits_reset(state_.get()) != XXH_OK) throw std::bad_alloc();
 }
 
-void Hasher::append(std::string_view bytes) { XXH3_128bits_update(state_.get(), bytes.data(), bytes.size()); }
+void Hasher::append(std::string_view bytes) {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2")) {
+    update_with_avx2(state_.get(), bytes.data(), bytes.size());
+    return;
+  }
+#endif
+  XXH3_128bits_update(state_.get(), bytes.data(), bytes.size());
+}
 
 std::string Hasher::hash() const { return to_text(XXH3_128bits_digest(state_.get())); }
 

@@ -37,8 +37,10 @@ void read_view(const numeric::View& view, probe::Depth depth, Readout& readout) 
         depth.moments ? numeric::scan(view) : numeric::count_nonfinite(view);
   } else {
     probe::Reading reading = probe::read_tensor(view, depth);
-    for (const Special value : specials)
-      readout.firsts.at(static_cast<size_t>(value)) = reading.marks.first(value);
+    if (!reading.marks.empty()) {
+      for (const Special value : specials)
+        readout.firsts.at(static_cast<size_t>(value)) = reading.marks.first(value);
+    }
     readout.contents = std::move(reading.contents);
   }
   if (auto& statistics = readout.contents->statistics; statistics && !depth.moments)
