@@ -175,6 +175,13 @@ bool Excerpt::is_watcher(const Recording& recording) const {
   return recording.process->pid == watcher_ && recording.process->host == host_name();
 }
 
+bool Excerpt::is_watcher_alive() const {
+  return std::ranges::any_of(source_.processes(), [this](const store::ProcessFolder& folder) {
+    const Recording recording(folder);
+    return is_watcher(recording) && recording.is_alive();
+  });
+}
+
 bool Excerpt::includes(const Recording& recording) const {
   if (is_watcher(recording)) return true;
   const auto names_watcher = [this](const store::Watchers& watchers) {

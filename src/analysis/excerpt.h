@@ -18,6 +18,8 @@ class Excerpt {
   // Writes all that it has so far, in the place of an earlier copy. Throws std::system_error.
   void copy_to(const store::RunDirectory& target, std::span<const Unchecked> gaps) const;
 
+  bool is_watcher_alive() const;
+
   struct Position {
     uint64_t segment = 0;
     size_t record = 0;

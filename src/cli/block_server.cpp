@@ -2,11 +2,13 @@
 
 #include <unistd.h>
 
+#include <chrono>
 #include <csignal>
 #include <cstdlib>
 #include <iostream>
 #include <sstream>
 #include <system_error>
+#include <thread>
 
 #include "analysis/excerpt.h"
 #include "base/environment.h"
@@ -64,6 +66,11 @@ class BlockServer {
 
   void report_open_blocks() const {
     for (const auto& [name, block] : blocks_) {
+      // A dying process closes its pipes before it has let go of its run, and only then is a signal a
+      // finding.
+      const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(30);
+      while (block.excerpt.is_watcher_alive() && std::chrono::steady_clock::now() < deadline)
+        std::this_thread::sleep_for(std::chrono::milliseconds(5));
       const Message said =
           verdict(block, std::array{std::string("the program ended inside the watched block")});
       std::cerr << said.back();

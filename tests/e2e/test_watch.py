@@ -33,7 +33,7 @@ def play(torch, *scenes):
 @both_releases
 def test_blocks_work_in_a_process_that_was_not_started_under_kautopsy(torch):
     scenes = "marks bad_arguments default_device each_block_has_its_verdict nested nothing_outside"
-    scenes += " threads raising children"
+    scenes += " threads raising discarding children"
     result = play(torch, *scenes.split())
     assert result.returncode == 0
     assert "kautopsy: error: nonfinite" in result.stderr

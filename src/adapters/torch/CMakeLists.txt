@@ -6,7 +6,7 @@ target_link_libraries(kautopsy_scan_plan PUBLIC kautopsy_numeric)
 add_library(kautopsy_torch MODULE
   calls.cpp captures.cpp collectives.cpp device_faults.cpp device_queue.cpp entry.cpp facts.cpp operation.cpp
   readouts.cpp operator_inspection.cpp recorder.cpp runtime.cpp scopes.cpp sites.cpp
-  causes.cpp parameter_names.cpp reruns.cpp
+  blocks.cpp causes.cpp parameter_names.cpp reruns.cpp
   device/device_stream.cpp device/glances.cpp device/portable_driver.cpp device/streams.cpp
   cuda/api.cpp cuda/cuda_driver.cpp cuda/scan_kernels.cpp)
 kautopsy_part(kautopsy_torch)

@@ -22,6 +22,8 @@ struct Sighting {
 
 Sighting sighting;
 abi::Adapter table;
+// A program that attaches late may be calling operators on its other threads.
+thread_local bool runs_self_test;
 
 void end_in_test(const abi::Call* call) {
   sighting = {call->facts};
@@ -85,7 +87,8 @@ int kautopsy_torch_attach(const char* interpreter, const char* version, const ch
 const abi::Adapter* kautopsy_torch_begin_test(const abi::Services* given) {
   guarded([&] { use_services(*given); });
   table = recording;
-  table.begin = [](const abi::Call*) { return true; };
+  runs_self_test = true;
+  table.begin = [](const abi::Call*) { return runs_self_test; };
   table.returned = [] {};
   table.end = [](const abi::Call* call) { guarded([&] { end_in_test(call); }); };
   table.poison = nullptr;
@@ -97,9 +100,12 @@ int kautopsy_torch_end_test(const char* op, uint32_t line, int nans) {
   if (sighting.facts == nullptr || sighting.facts->name != op || sighting.line != line ||
       std::cmp_not_equal(sighting.nans, nans))
     return 0;
-  table = recording;
-  if (!probe::process_config().poison) table.poison = nullptr;
+  table.returned = recording.returned;
+  table.end = recording.end;
+  if (probe::process_config().poison) table.poison = recording.poison;
   probe::suggest_step(0);
+  // Last, since another thread's operator may begin at once.
+  std::atomic_ref(table.begin).store(recording.begin);
   if (probe::process_config().watch.verbose) probe::say("attached to PyTorch " + installation().version);
   return 1;
 }

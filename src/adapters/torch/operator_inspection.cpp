@@ -93,6 +93,8 @@ void deepen(const abi::Call& call, const KnownCall& known, Operation& operation)
 
 }  // namespace
 
+void forget_scaled_step() { scaled_step = UINT64_MAX; }
+
 void OperatorInspection::choose(const abi::Call& call, const Task& task) {
   wants_ = {};
   const uint64_t period = probe::is_watching() ? probe::watch_period() : 0;

@@ -40,4 +40,7 @@ class OperatorInspection {
   Inspection record_;        // kept for its memory
 };
 
+// For when steps begin to count from 0 again.
+void forget_scaled_step();
+
 }  // namespace kautopsy::pytorch

@@ -4,10 +4,10 @@
 #include <set>
 
 #include "probe/blocks.h"
-#include "probe/certain_errors.h"
 #include "probe/probe.h"
 #include "probe/process.h"
 #include "probe/threads.h"
+#include "torch/blocks.h"
 #include "torch/collectives.h"
 #include "torch/device_faults.h"
 #include "torch/device_queue.h"
@@ -24,16 +24,6 @@ struct Recorders {
 Recorders& recorders() { return probe::PerProcess<Recorders>::get(); }
 
 thread_local Recorder* own_recorder;
-
-std::atomic<void (*)()> error_listener;
-
-// Once on each thread, and with no lock held, since the listener runs Python.
-void announce_certain_errors(const abi::Call& ended) {
-  void (*const listener)() = error_listener.load(std::memory_order_relaxed);
-  if (listener == nullptr || ended.site == nullptr || ended.has_thrown) return;
-  static thread_local uint64_t announced;
-  if (const uint64_t count = probe::certain_errors(); std::exchange(announced, count) != count) listener();
-}
 
 std::optional<abi::Device> remote_device_of(const abi::Call& call) {
   for (const abi::Tensor& tensor : std::span(call.tensors, call.tensor_count)) {
@@ -345,22 +335,3 @@ void Recorder::capture_running(const probe::LiveTask& launch, CaptureReason reas
 }
 
 }  // namespace kautopsy::pytorch
-
-// For a program that watches itself.
-extern "C" {
-using namespace kautopsy;
-using namespace kautopsy::pytorch;
-
-void kautopsy_torch_listen(void (*listener)()) { error_listener = listener; }
-
-// Before a verdict.
-void kautopsy_torch_catch_up() {
-  try {
-    const probe::OwnWork own_work;
-    device_queue().flush();
-    report_device_failures({"a wait at the block's end"});
-  } catch (const std::exception& error) {
-    probe::lose(error);
-  }
-}
-}

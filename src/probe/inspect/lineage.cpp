@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "probe/blocks.h"
 #include "probe/inspect/fates.h"
 
 namespace kautopsy::probe {
@@ -20,6 +21,7 @@ struct Lineage::State {
   size_t next_sweep = 0;
   ValueOriginRef last_error;
   std::optional<uint64_t> step_of_last_error;
+  BlockChange block_change;
 };
 
 Lineage::Lineage() : state_(std::make_unique<State>()) {}
@@ -68,6 +70,7 @@ std::shared_ptr<Accusation> Lineage::judge(Inspected& inspected) {
   const std::optional<uint64_t> step = inspected.launch->step;
   NonfiniteFindings findings(inspected);
   std::unique_lock lock(provenance_mutex());
+  if (state_->block_change.has_happened()) state_->last_error = nullptr;
   for (Operand& operand : inspected.operands) {
     const bool is_awaited = is_late && is_written(operand.tensor.role) && is_floating(operand.tensor.dtype);
     if (!operand.memory || !(is_awaited || has_nonfinite(operand.before) || has_nonfinite(operand.after)))

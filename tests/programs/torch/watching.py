@@ -191,7 +191,7 @@ def raising():
         lines = [
             frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.name == "broken"
         ]
-        assert set(lines) in ({BROKEN_LINE}, {BROKEN_LINE + 1}), lines
+        assert set(lines) == {BROKEN_LINE + 1}, lines
     assert sys.gettrace() is tracer
     sys.settrace(None)
     assert_broken(run)
@@ -220,6 +220,26 @@ def raising():
         assert_broken(error.run)
     else:
         sys.exit("nothing was raised")
+
+
+def discarding():
+    import torch
+
+    numbers = torch.tensor([-1.0, 1.0])
+
+    def logarithm(is_masked):
+        result = numbers.log()
+        return torch.where(numbers > 0, result, 0) if is_masked else result
+
+    with kautopsy.watch(on_error="raise") as run:
+        logarithm(True).sum().item()
+    assert [finding.severity for finding in run.findings] == ["note"], run
+
+    has_ended = False
+    with contextlib.suppress(kautopsy.FindingError), kautopsy.watch(on_error="raise") as run:
+        kept = [logarithm(True), logarithm(False)]
+        has_ended = True
+    assert has_ended and [error.op for error in run.errors] == ["aten::log"], (run, kept)
 
 
 def debugging():

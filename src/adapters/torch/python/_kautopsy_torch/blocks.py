@@ -52,3 +52,5 @@ class Blocks:
         if attach.bridge:
             adapter().kautopsy_torch_listen(None)
             attach.bridge.kautopsy_bridge_observe(not rests)
+            if rests:
+                adapter().kautopsy_torch_rest()
