@@ -10,7 +10,7 @@ from types import FrameType, TracebackType
 from typing import TYPE_CHECKING, Literal
 
 from . import _display, _marks
-from ._blocks import Block
+from ._blocks import Block, recording
 from ._run import Json, Run
 from ._stops import Stop, open_debugger
 
@@ -127,6 +127,9 @@ class watch:
         if self._stop:
             self._stop.cancel()
             self._stop.restore_tracer()
+        # Where all of the program is recorded, it may yet catch the exception.
+        if isinstance(error, Exception) and not recording.is_continuous:
+            recording.torch.end_with(error)
         run = self._run
         run._take_verdict(*self._block.verdict(ends=True))
         if isinstance(error, FindingError) and error.run is run:

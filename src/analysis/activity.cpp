@@ -47,7 +47,7 @@ class SegmentReader {
  public:
   SegmentReader(store::Segment& segment, const Recording& recording, Symbols& symbols)
       : segment_(segment),
-        resolver_(catalog_, store::BlobFolder(recording.folder.journal()), recording.process, symbols) {}
+        resolver_(catalog_, store::BlobFolder(recording.folder.journal()), recording, symbols) {}
 
   std::optional<TaskView> view(const store::Record& record, Progress progress) {
     auto task = segment_.decoded<Task>(record);

@@ -4,7 +4,8 @@
 
 namespace kautopsy::analysis {
 
-// For a device's assert: the last error about a NaN or an infinity in the same process and step. Else null.
+// The last error about a NaN or an infinity before it in the same process, or null. That is for an operator
+// that has refused such a value, and within one step for a device's assert.
 const Finding* nonfinite_behind(const Finding& fault, const Autopsy& autopsy);
 
 }  // namespace kautopsy::analysis

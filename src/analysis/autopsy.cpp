@@ -7,6 +7,7 @@
 #include <system_error>
 
 #include "analysis/collectives.h"
+#include "analysis/endings.h"
 #include "analysis/logged_faults.h"
 #include "analysis/violations.h"
 #include "analysis/watched.h"
@@ -87,7 +88,7 @@ void keep_one_device_fault(std::vector<Finding>& findings) {
 }
 
 void add_process(const store::ProcessFolder& folder, const Supervision* own, Symbols& symbols,
-                 Autopsy& autopsy) {
+                 Endings& endings, Autopsy& autopsy) {
   Recording recording(folder);
   // A process that could not write who it is may well be ours.
   if (own != nullptr && recording.process->pid != 0 && recording.process->supervisor != own->name) return;
@@ -106,6 +107,7 @@ void add_process(const store::ProcessFolder& folder, const Supervision* own, Sym
   const bool succeeded =
       supervision != nullptr && supervision->pid == recording.process->pid && supervision->exit_code == 0U;
   add_checks(recording, autopsy);
+  endings.add(recording);
   std::vector<Finding> findings = findings_of(recording, symbols);
   keep_one_device_fault(findings);
   for (Finding& finding : findings) {
@@ -213,12 +215,16 @@ Autopsy examine(const store::RunDirectory& run, const Supervision* own, Symbols&
   } else {
     add_supervisions(run, autopsy);
   }
-  for (const store::ProcessFolder& folder : run.processes()) add_process(folder, own, symbols, autopsy);
+  Endings endings;
+  for (const store::ProcessFolder& folder : run.processes())
+    add_process(folder, own, symbols, endings, autopsy);
+  endings.settle(autopsy);
   for (const Supervision& supervision : autopsy.supervisions) {
     add_logged_faults(supervision, autopsy);
     add_unseen_crash(supervision, autopsy);
   }
   explain_collectives(run, symbols, autopsy);
+  drop_echoing_exceptions(autopsy);
   credit_senders(autopsy);
   add_silence(autopsy);
   // A supervisor knows only its own processes, and there may be one for each rank or host.

@@ -48,15 +48,14 @@ Member read_member(Recording& recording, Symbols& symbols, uint64_t silent_since
     if (joined.empty()) return;
     store::Catalog catalog;
     catalog.add_definitions(segment);
-    Resolver resolver(catalog, store::BlobFolder(recording.folder.journal()), recording.process, symbols);
+    Resolver resolver(catalog, store::BlobFolder(recording.folder.journal()), recording, symbols);
     for (JoinedCollective& one : joined) member.add(resolver.task(std::move(one.task), Progress::running));
   });
   const bool is_silent = !recording.whereabouts && member.last_call_ns < silent_since_ns;
   member.has_ended = !recording.is_alive() && (recording.has_exited() || is_silent);
   if (const auto& whereabouts = recording.whereabouts;
       whereabouts && whereabouts->time_ns >= member.last_call_ns) {
-    Resolver resolver(recording.catalog, store::BlobFolder(recording.folder.findings()), recording.process,
-                      symbols);
+    Resolver resolver(recording.catalog, store::BlobFolder(recording.folder.findings()), recording, symbols);
     if (whereabouts->stack != 0) member.place = resolver.origin(whereabouts->stack);
     for (const Id id : whereabouts->last_collectives) {
       auto task = resolver.task(TaskState{id, Progress::running});

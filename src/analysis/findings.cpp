@@ -84,6 +84,14 @@ void add_logged_fault(const Recording& recording, Finding& finding) {
   if (finding.culprit) finding.culprit->progress = Progress::failed;
 }
 
+void add_exception(const Recording& recording, Finding& finding, Resolver& resolver) {
+  const auto found = recording.exceptions.find(finding.incident.id);
+  if (found == recording.exceptions.end()) return;
+  const Id stack = found->second.bad_value.value_or(BadValue{}).writer.value_or(LastWriter{}).stack;
+  finding.exception = std::make_shared<ExceptionView>(ExceptionView{found->second, resolver.origin(stack)});
+  if (finding.culprit) finding.culprit->progress = Progress::failed;
+}
+
 void add_kin(const Recording& recording, const Nonfinite& facts, Finding& finding, Resolver& resolver) {
   constexpr size_t most = 64;
   for (const Ancestor& ancestor : std::span(facts.ancestors).first(std::min(facts.ancestors.size(), most))) {
@@ -126,8 +134,7 @@ void add_fate(const Recording& recording, Finding& finding, Resolver& resolver) 
 }  // namespace
 
 std::vector<Finding> findings_of(const Recording& recording, Symbols& symbols) {
-  Resolver resolver(recording.catalog, store::BlobFolder(recording.folder.findings()), recording.process,
-                    symbols);
+  Resolver resolver(recording.catalog, store::BlobFolder(recording.folder.findings()), recording, symbols);
   std::vector<Finding> findings;
   for (const Incident& incident : recording.incidents) {
     if (!recording.stands(incident)) continue;
@@ -146,6 +153,7 @@ std::vector<Finding> findings_of(const Recording& recording, Symbols& symbols) {
     add_fate(recording, finding, resolver);
     add_report(recording, finding);
     add_logged_fault(recording, finding);
+    add_exception(recording, finding, resolver);
     add_violation(recording, finding, resolver);
     findings.push_back(std::move(finding));
   }

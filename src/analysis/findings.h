@@ -51,6 +51,11 @@ struct ViolationView {
   std::vector<SourceLine> lines() const { return lines_of(facts); }
 };
 
+struct ExceptionView {
+  OperatorException facts;
+  CallSiteRef written;  // where its bad value was
+};
+
 struct CollectiveMismatch;
 
 struct Finding {
@@ -78,6 +83,7 @@ struct Finding {
   std::shared_ptr<const ViolationView> violation;      // if a check found it
   std::shared_ptr<const CollectiveMismatch> mismatch;  // if it is about a collective
   std::shared_ptr<const LoggedFault> logged;           // if a runtime's log or dump tells of it
+  std::shared_ptr<const ExceptionView> exception;      // if an operator has raised one
   size_t likely_suspects = 0;                          // the first ones, whose names fit the logged kernel's
 
   // The culprit, if it is a launch.

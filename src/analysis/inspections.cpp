@@ -50,7 +50,7 @@ struct Inspections::Loaded {
   Loaded(uint32_t segment_number, const store::Path& file, const Recording& recording, Symbols& symbols)
       : number(segment_number),
         segment(file),
-        resolver(catalog, store::BlobFolder(recording.folder.inspections()), recording.process, symbols) {
+        resolver(catalog, store::BlobFolder(recording.folder.inspections()), recording, symbols) {
     catalog.add_definitions(segment);
   }
 

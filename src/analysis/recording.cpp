@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "base/environment.h"
+#include "store/course_schema.h"
 #include "store/earlier_records.h"
 #include "store/fate_schema.h"
 #include "store/journal.h"
@@ -58,6 +59,10 @@ void Recording::add_findings(store::Segment& segment) {
   for (const Violation& one : segment.all<Violation>()) violations[one.incident] = one;
   for (const Fate& one : segment.all<Fate>()) fates[one.incident] = one;
   for (const Rerun& one : segment.all<Rerun>()) reruns[one.incident] = one;
+  for (const OperatorException& one : segment.all<OperatorException>()) exceptions[one.incident] = one;
+  for (FatalException& one : segment.all<FatalException>()) fatal_exceptions.push_back(std::move(one));
+  for (const Dismissal& one : segment.all<Dismissal>()) dismissals.push_back(one);
+  for (const Passes& one : segment.all<Passes>()) passes = one;
   for (Suppressions& one : segment.all<Suppressions>()) suppressions = std::move(one);
   for (Whereabouts& one : segment.all<Whereabouts>()) whereabouts = std::move(one);
   for (const Survival& one : segment.all<Survival>()) survived_.insert(one.incident);

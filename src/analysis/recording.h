@@ -8,7 +8,9 @@
 #include <vector>
 
 #include "config/suppressions.h"
+#include "model/endings.h"
 #include "model/fate.h"
+#include "model/passes.h"
 #include "model/violation.h"
 #include "store/catalog.h"
 #include "store/counters.h"
@@ -42,6 +44,10 @@ class Recording {
   std::map<Id, Violation> violations;
   std::map<Id, Fate> fates;
   std::map<Id, Rerun> reruns;
+  std::map<Id, OperatorException> exceptions;
+  std::vector<FatalException> fatal_exceptions;
+  std::vector<Dismissal> dismissals;
+  std::optional<Passes> passes;
   Suppressions suppressions;
   std::optional<Whereabouts> whereabouts;  // the last
   std::multimap<Id, Consequence> consequences;

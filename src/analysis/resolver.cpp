@@ -6,6 +6,7 @@
 #include <array>
 #include <fstream>
 
+#include "analysis/library_line.h"
 #include "base/error.h"
 #include "model/imported.h"
 
@@ -126,6 +127,8 @@ CallSiteRef Resolver::origin(Id stack) {
     origin->source_text = is_imported(*process_) ? symbols_.quoted_line(line->file, line->line)
                                                  : source_text(*line, process_->start_ns);
   }
+  if (!is_imported(*process_)) origin->library_line = library_line_of(*origin);
+  if (const auto& line = origin->library_line) origin->library_text = source_text(*line, process_->start_ns);
   return known = origin;
 }
 
@@ -191,6 +194,10 @@ TaskView Resolver::task(Task task, Progress progress) {
       view.arguments[pointer.argument].pointers.push_back({std::move(pointer), std::move(memory)});
   }
   if (task.graph && task.graph->replay_stack != 0) view.replayed = origin(task.graph->replay_stack);
+  if (passes_ && task.step) {
+    view.is_step_a_pass = passes_->withdrawn_at == 0;
+    if (task.id < passes_->withdrawn_at) task.step = 0;
+  }
   task.arguments.clear();
   task.pointers.clear();
   view.task = std::move(task);

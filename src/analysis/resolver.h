@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "analysis/program_source.h"
+#include "analysis/recording.h"
 #include "analysis/symbols.h"
 #include "analysis/views.h"
 #include "store/blobs.h"
@@ -16,6 +17,11 @@ class Resolver {
   Resolver(const store::Catalog& catalog, store::BlobFolder blobs, std::shared_ptr<const Process> process,
            Symbols& symbols)
       : catalog_(catalog), blobs_(std::move(blobs)), process_(std::move(process)), symbols_(symbols) {}
+  Resolver(const store::Catalog& catalog, store::BlobFolder blobs, const Recording& recording,
+           Symbols& symbols)
+      : Resolver(catalog, std::move(blobs), recording.process, symbols) {
+    passes_ = recording.passes;
+  }
 
   TaskView task(Task task, Progress progress);
   std::optional<TaskView> task(const TaskState& state);
@@ -31,6 +37,7 @@ class Resolver {
   const store::Catalog& catalog_;
   store::BlobFolder blobs_;
   std::shared_ptr<const Process> process_;
+  std::optional<Passes> passes_;
   Symbols& symbols_;
   std::unordered_map<Id, CallSiteRef> origins_;
   std::unordered_map<Id, std::shared_ptr<const AllocationView>> allocations_;

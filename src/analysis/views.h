@@ -31,6 +31,8 @@ struct CallSite {
   std::optional<Location> own_line;  // the innermost that is the user's own, rather than a library's
   std::string source_text;           // of that line, if its file has not changed since
   std::optional<std::string> module;
+  std::optional<Location> library_line;  // that matters, where the user's line only calls a library
+  std::string library_text;
 };
 using CallSiteRef = std::shared_ptr<const CallSite>;
 
@@ -76,6 +78,7 @@ struct TaskView {
   CallSiteRef forward;   // of a backward operator, where that is known
   CallSiteRef replayed;  // of a node in a graph
   std::string symbol;
+  bool is_step_a_pass = false;  // of a model that generates, so no weight changes from one to the next
 
   const RuntimeTraits& runtime() const { return runtime_named(api); }
   bool is_kernel() const { return operation->level == OperatorLevel::none; }

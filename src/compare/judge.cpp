@@ -151,7 +151,7 @@ MatchedPair& Judge::add_pair(const Case& one, Agreement agreement, Index candida
   for (const size_t side : {0, 1})
     pair.launches.at(side) = {tables_.at(side)->entries[one.entries.at(side)].site,
                               tables_.at(side)->entries[one.entries.at(side)].launch};
-  if (step_ != no_step) pair.step = step_;
+  if (step_ != no_step) pair.step = step_ + tables_[1]->entries[one.entries[1]].pass;
   pair.process = static_cast<uint32_t>(comparison_.processes.size() - 1);
   pair.agreement = agreement;
   return pair;
@@ -478,7 +478,7 @@ UnmatchedLaunch unmatched_launch(const LaunchTable& table, uint8_t side, Index e
   const Entry& launch = table.entries[entry];
   return {side,
           {launch.site, launch.launch},
-          launch.step != no_step ? std::optional(launch.step) : std::nullopt,
+          launch.step != no_step ? std::optional(launch.step + launch.pass) : std::nullopt,
           table.process->rank,
           next_pair};
 }

@@ -244,13 +244,14 @@ void TableBuilder::add(const TaskView& view, const Inspections& inspections) {
   const LaunchPattern& pattern = table_.patterns[known->second];
   Entry entry{.task = view.task.id,
               .launch = view.task.launch.value_or(0),
-              .step = view.task.step.value_or(no_step),
+              .step = view.is_step_a_pass ? 0 : view.task.step.value_or(no_step),
               .scalars_at = table_.scalar_bytes.size(),
               .work_items = 1,
               .values_at = table_.slot_values.size(),
               .pattern = known->second,
               .site = site_for(view, known->second),
               .stream = pattern.is_kernel ? static_cast<uint32_t>(view.stream.value_or(0)) : 0};
+  if (view.is_step_a_pass) entry.pass = static_cast<uint32_t>(view.task.step.value_or(0));
   for (const uint64_t length : view.task.global_size) entry.work_items *= length;
 
   for (const Slot& slot : pattern.slots) {

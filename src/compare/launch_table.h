@@ -114,6 +114,8 @@ struct Entry {
   Index pattern = 0;
   Index site = 0;
   uint32_t stream = 0;
+  // Passes are shown as steps, but all lie in step 0: the other run may count them otherwise, or not at all.
+  uint32_t pass = 0;
 };
 
 struct Scalar {

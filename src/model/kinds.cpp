@@ -51,6 +51,7 @@ std::string_view kind_of(Cause cause) {
     case Cause::stuck_collective:
     case Cause::open_gate: return "hang";
     case Cause::mismatched_collective: return "collective-mismatch";
+    case Cause::failed_operator: return "failed-operator";
     case Cause::failed_call: return "api-error";
     case Cause::failed_build: return "build-failure";
     case Cause::requested_capture: return "capture";
@@ -62,7 +63,9 @@ bool is_hang(Cause cause) { return kind_of(cause) == "hang"; }
 
 Severity severity_of(Cause cause) {
   if (cause == Cause::nonfinite_warning || is_warning_violation(cause)) return Severity::warning;
-  if (!violation_kind(cause).empty() || cause == Cause::mismatched_collective) return Severity::error;
+  if (!violation_kind(cause).empty() || cause == Cause::mismatched_collective ||
+      cause == Cause::failed_operator)
+    return Severity::error;
   return kind_of(cause) == "fault" || is_hang(cause) || cause == Cause::nonfinite_error ? Severity::error
                                                                                         : Severity::note;
 }

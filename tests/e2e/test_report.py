@@ -37,6 +37,10 @@ def check_verdict(page, error):
     assert page.find("#finding .marked").get_attribute("data-number") == str(marked_line("drawn_root")[1])
     assert page.texts("#finding .command code") == error["next"]
     assert all(map(page.is_in_first_screen, ["h1", ".marked", ".facts dd", ".command"]))
+    (stack,) = [
+        one for one in page.driver.find_elements("css selector", "#finding dt") if one.text == "called from"
+    ]
+    assert page.find("#finding .map").rect["y"] < stack.rect["y"]
     assert f"module {MARKUP}" in page.text("#finding .chips")
     assert page.evaluate("[document.images.length, document.scripts.length]") == [0, 3]
     assert page.evaluate("performance.getEntriesByType('resource')") == []

@@ -121,3 +121,9 @@ def test_the_plugin_fails_each_test_that_a_check_objects_to(tool):
     assert re.findall(r"^FAILED \S+::(\S+)", run.out, re.MULTILINE) == ["test_fill[3]", "test_fill[4]"], (
         run.out
     )
+
+
+def test_an_operators_exception_that_ends_a_block_is_its_verdict(torch):
+    script = "import kautopsy, torch\nwith kautopsy.watch(): torch.ones(3).take(torch.tensor([3]))"
+    result = torch.execute(torch.python, "-c", script, env=with_package(torch))
+    assert result.returncode == 1 and result.stderr.count("failed on index 3 in 3 elements") == 1

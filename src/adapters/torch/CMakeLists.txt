@@ -7,6 +7,7 @@ add_library(kautopsy_torch MODULE
   calls.cpp captures.cpp collectives.cpp device_faults.cpp device_queue.cpp entry.cpp facts.cpp operation.cpp
   readouts.cpp operator_inspection.cpp recorder.cpp runtime.cpp scopes.cpp sites.cpp
   blocks.cpp causes.cpp parameter_names.cpp reruns.cpp
+  bad_indices.cpp index_writers.cpp passes.cpp throws.cpp
   device/device_stream.cpp device/glances.cpp device/portable_driver.cpp device/streams.cpp
   cuda/api.cpp cuda/cuda_driver.cpp cuda/scan_kernels.cpp)
 kautopsy_part(kautopsy_torch)

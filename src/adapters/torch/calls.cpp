@@ -4,6 +4,7 @@
 
 #include "probe/probe.h"
 #include "probe/process.h"
+#include "torch/index_writers.h"
 #include "torch/runtime.h"
 
 namespace kautopsy::pytorch {
@@ -180,6 +181,7 @@ KnownCall Calls::make(const abi::Call& call, const Context& context) {
       Operator{.id = probe::next_id(), .overload = call.facts->overload, .phase = context.phase});
   KnownCall known{.stream = stream_on(device_of(call)), .call = made, .device = device_of(call)};
   known.needs = {known.stream, made};
+  known.writes_indices = writes_indices(call);
   if (call.site != nullptr) known.stack = made->refer_to(call.site->stack);
   if (context.node != nullptr) made->node = *context.node;
   if (context.maker.op != nullptr) made->forward_op = *context.maker.op;

@@ -35,6 +35,7 @@ struct KnownCall {
   std::vector<uint32_t> listed;  // for each of the call's tensors, its index in the abi::Call
   abi::Device device{};
   Id stack = 0;
+  bool writes_indices = false;
 };
 
 // Whether it is a result that only shows an argument's memory again.

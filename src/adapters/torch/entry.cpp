@@ -1,14 +1,17 @@
 // What the bridge and the Python side call. Nothing may be thrown at them.
 #include <fmt/core.h>
 
+#include "probe/course.h"
 #include "probe/probe.h"
 #include "probe/process.h"
 #include "torch/collectives.h"
 #include "torch/device_faults.h"
 #include "torch/device_queue.h"
 #include "torch/guarded.h"
+#include "torch/passes.h"
 #include "torch/recorder.h"
 #include "torch/runtime.h"
+#include "torch/throws.h"
 
 namespace kautopsy::pytorch {
 namespace {
@@ -130,6 +133,41 @@ WorkWait* kautopsy_torch_begin_wait(const void* work, int holds_program) {
 
 void kautopsy_torch_end_wait(WorkWait* wait) {
   guarded([&] { end_wait(wait); });
+}
+
+uint64_t kautopsy_torch_find_throw(const abi::Frame* frames, uint32_t count, int has_callee) {
+  return guarded([&] { return find_throw({frames, count}, has_callee != 0); });
+}
+
+void kautopsy_torch_report_throw(uint64_t launch, const char* text, const char* const* quotes,
+                                 uint32_t count) {
+  guarded([&] { report_throw(launch, text, {quotes, quotes + count}); });
+}
+
+void kautopsy_torch_end_with(const char* exception) {
+  guarded([&] { probe::record_fatal_exception(exception); });
+}
+
+void kautopsy_torch_stop_early() {
+  guarded([] { Recorder::of_this_thread().stop_early(); });
+}
+
+void kautopsy_torch_expect_training() { guarded(stop_counting_passes); }
+
+void kautopsy_torch_dismiss(uint32_t pid) {
+  guarded([&] { probe::record_dismissal(pid); });
+}
+
+void kautopsy_torch_end_worker() {
+  guarded(finish_devices);
+  guarded(probe::record_orderly_end);
+}
+
+// The process need not have torch.
+void kautopsy_torch_unseen(const char* reason) {
+  guarded([&] {
+    if (probe::attach(runtime())) probe::unchecked("", reason);
+  });
 }
 
 void kautopsy_torch_finish() {

@@ -11,7 +11,9 @@
 #include "torch/collectives.h"
 #include "torch/device_faults.h"
 #include "torch/device_queue.h"
+#include "torch/index_writers.h"
 #include "torch/runtime.h"
+#include "torch/throws.h"
 
 namespace kautopsy::pytorch {
 namespace {
@@ -203,13 +205,20 @@ void Recorder::end(const abi::Call& call) {
   std::unique_ptr<DeviceStream, decltype(close)> open_stream(stream_, close);
   describe(call);
   Launch& launch = current();
-  launch.progress = call.has_thrown ? Progress::failed : Progress::complete;
+  const bool has_failed = call.has_thrown && launch.task.id != stopped_early_;
+  launch.progress = has_failed ? Progress::failed : Progress::complete;
   if (is_journaled_) {
     probe::record_progress(launch.task.id, launch.progress);
   } else {
     probe::record_launch(launch.task, launch.known->needs, launch.progress);
   }
   note_nodes(call.autograd_thread, call.first_node, call.end_node, {call.site, &call.facts->name});
+  if (has_failed) {
+    note_throw(call, *launch.known, lasting_copy(launch.task, *launch.known, launch.progress),
+               recent_launches(), snapshot.get());
+  } else if (launch.known->writes_indices) {
+    note_index_writer(call, launch.task.launch.value_or(0));
+  }
   if (call.facts->is_collective)
     follow_collective(lasting_copy(launch.task, *launch.known, Progress::running), call, stream_,
                       position_at_begin_);
@@ -235,13 +244,18 @@ probe::TaskRef Recorder::running_launch() {
   return lasting_copy(launch.task, *launch.known, Progress::running);
 }
 
+std::vector<probe::TaskRef> Recorder::recent_launches() const {
+  std::vector<probe::TaskRef> launches;
+  for (const Launch& launch : recent_) {
+    if (launch.known != nullptr)
+      launches.push_back(lasting_copy(launch.task, *launch.known, launch.progress));
+  }
+  return launches;
+}
+
 void Recorder::blame_running(probe::IncidentDraft& draft) {
   const probe::TaskRef running = running_launch();
-  std::vector<probe::TaskRef> earlier;
-  for (const Launch& launch : recent_) {
-    if (launch.known != nullptr) earlier.push_back(lasting_copy(launch.task, *launch.known, launch.progress));
-  }
-  draft.add_history(earlier, running.get());
+  draft.add_history(recent_launches(), running.get());
   draft.blame(running);
 }
 

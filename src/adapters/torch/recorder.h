@@ -28,6 +28,8 @@ class Recorder {
   bool begin(const abi::Call& call);
   void returned();
   void end(const abi::Call& call);
+  // The exception that is about to leave the running operator only skips work that nobody needs.
+  void stop_early() { stopped_early_ = current().task.id; }
   Scopes& scopes() { return scopes_; }
 
   // For the probe's threads.
@@ -45,6 +47,7 @@ class Recorder {
 
   Launch& current() { return recent_.at(count_ % recent_.size()); }
   void describe(const abi::Call& call);
+  std::vector<probe::TaskRef> recent_launches() const;
   DeviceStream* stream_for(const abi::Call& call);
   void open_on_stream(const abi::Call& call);
   // `work` is the launch, or null if it has given the device none.
@@ -63,6 +66,7 @@ class Recorder {
   CallParent parent_;
   std::array<Launch, probe::launches_shown_before + 1> recent_;
   uint64_t count_ = 0;
+  Id stopped_early_ = 0;
   DeviceStream* stream_ = nullptr;  // of the operator that is running
   DeviceStream* last_stream_ = nullptr;
   uint64_t position_at_begin_ = 0;

@@ -7,6 +7,7 @@
 #include "probe/process.h"
 #include "probe/threads.h"
 #include "torch/operation.h"
+#include "torch/passes.h"
 
 namespace kautopsy::pytorch {
 namespace {
@@ -101,11 +102,13 @@ const std::shared_ptr<Node>& Scopes::node() {
 
 bool count_steps(const abi::Call& call, const Context& context) {
   if (call.facts->updates_loss_scale) step_has_ended = true;
-  if (!step_has_ended.load(std::memory_order_relaxed)) return false;
+  if (!step_has_ended.load(std::memory_order_relaxed))
+    return concerns_passes(call.site) && count_passes(call.site);
   // Logging the loss belongs to the step that made it.
   const bool is_tail = context.phase == Phase::optimizer || call.facts->waits_for_device ||
                        (call.site != nullptr && call.site->ends_scaled_step);
   if (is_tail || !step_has_ended.exchange(false)) return false;
+  stop_counting_passes();
   probe::suggest_step(++steps_ended);
   return true;
 }

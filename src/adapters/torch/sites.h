@@ -12,6 +12,8 @@ struct Site {
   std::string place;            // the innermost line outside of torch
   bool is_compiling = false;    // its operators only trace the program
   bool is_recomputing = false;  // a checkpointed forward pass, inside the backward one
+  bool is_generating = false;   // under a function called generate()
+  bool is_in_pass = false;      // in a module that such a function has called
   bool scales_loss = false;
   bool ends_scaled_step = false;                   // the rest of GradScaler's work
   bool takes_shared_memory = false;                // from another process

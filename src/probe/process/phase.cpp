@@ -3,6 +3,8 @@
 #include <atomic>
 #include <utility>
 
+#include "probe/course.h"
+
 namespace kautopsy::probe {
 namespace {
 
@@ -28,7 +30,7 @@ thread_local Ranges* open_ranges;
 
 void suggest_step(uint64_t step) {
   suggested_step = step;
-  if (is_restarting) suggested_as_first = step;
+  if (is_restarting || step < suggested_as_first) suggested_as_first = step;
   if (program_sets_steps) return;
   current_step = step - suggested_as_first;
   step_is_set = true;
@@ -48,6 +50,8 @@ void restart_steps() {
   suggested_as_first = suggested_step.load();
   is_restarting = true;
 }
+
+bool has_own_steps() { return program_sets_steps.load(std::memory_order_relaxed); }
 
 void push_range(std::string_view name) {
   if (open_ranges == nullptr) open_ranges = new Ranges;

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "analysis/library_line.h"
 #include "base/printable.h"
 #include "report/export/project_paths.h"
 #include "report/json/json_parts.h"
@@ -22,6 +23,7 @@ constexpr const char* root_id = "SRCROOT";
 constexpr auto kind_summaries = std::to_array<std::pair<std::string_view, std::string_view>>({
     {"fault", "A launch or the host killed the program or the device"},
     {"hang", "A launch did not end in time"},
+    {"failed-operator", "An operator's exception ended the program"},
     {"nonfinite", "A launch made or spread a NaN or an infinity"},
     {"out-of-bounds", "An access leaves the object that its pointer came from"},
     {"misaligned", "An access is not aligned as its type needs"},
@@ -148,10 +150,12 @@ void add_places(Json& result, const Json& places) {
     result["message"]["text"].get_ref<std::string&>() += fmt::format(". See {}", fmt::join(links, ", "));
 }
 
-// It stays the same when lines above it are added, if the line's text is known.
+// It stays the same when lines above it are added, if the line's text is known, and when a library changes.
 std::string fingerprint_of(const Json& finding) {
   std::string identity = text_field(finding, "kind") + "\n" + text_field(finding, "op");
   for (const Json& place : finding.at("locations")) {
+    if (place != finding.at("locations").front() && analysis::is_in_package(text_field(place, "file")))
+      continue;
     const std::string text = text_field(place, "text");
     identity += fmt::format("\n{}\n{}", std::filesystem::path(text_field(place, "file")).filename().string(),
                             text.empty() ? std::to_string(number_field(place, "line")) : text);

@@ -156,8 +156,16 @@ Json own_line_json(const CallSiteRef& origin) {
   return line ? location_json(*line) : Json();
 }
 
+void add_lines(Json& locations, const CallSite& site) {
+  for (const auto* line : {&site.own_line, &site.library_line}) {
+    if (!*line) continue;
+    Json place = location_json(**line);
+    if (std::ranges::count(locations, place) == 0) locations.push_back(std::move(place));
+  }
+}
+
 void add_origin(Json& json, const CallSite& origin) {
-  json["locations"] = origin.own_line ? Json::array({location_json(*origin.own_line)}) : Json::array();
+  add_lines(json["locations"] = Json::array(), origin);
   json["origin"]["module"] = nullptr;
   json["origin"]["stack"] = list_of(origin.stack, location_json);
 }
@@ -220,6 +228,10 @@ Json finding_json(const Finding& finding, const Autopsy& autopsy) {
   json["bystanders"] = list_of(finding.bystanders, task_json);
   json["waits_for"] = finding.gate ? task_json(*finding.gate) : Json();
   add_nonfinite(json, finding);
+  for (const AncestorView& ancestor : finding.ancestors) {
+    if (ancestor.task) add_lines(json["locations"], ancestor.task->site());
+  }
+  add_exception(json, finding);
   add_report(json, finding);
   add_logged_fault(json, finding);
   add_mismatch(json, finding);

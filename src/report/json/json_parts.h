@@ -32,6 +32,8 @@ Json list_of(const Range& items, const Convert& convert) {
 
 Json location_json(const analysis::Location& location);
 Json own_line_json(const analysis::CallSiteRef& origin);
+// Adds the user's line and then the library's, unless the list has them.
+void add_lines(Json& locations, const analysis::CallSite& site);
 void add_origin(Json& json, const analysis::CallSite& origin);
 void add_process(Json& json, const Process& process);
 Json key_json(const TaskKey& key);
@@ -49,6 +51,8 @@ void add_nonfinite(Json& json, const analysis::Finding& finding);
 void add_violation(Json& json, const analysis::Finding& finding);
 // The same for what a runtime's log or dump tells.
 void add_logged_fault(Json& json, const analysis::Finding& finding);
+// The same for an operator's exception.
+void add_exception(Json& json, const analysis::Finding& finding);
 Json checks_json(const analysis::Autopsy& autopsy);
 
 }  // namespace kautopsy::report

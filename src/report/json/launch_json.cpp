@@ -190,8 +190,10 @@ Json task_json(const TaskView& view) {
   json["tensors"] = tensors_json(view);
   json["described"] = described_json(view);
   add_origin(json, *view.origin);
-  if (const Json line = own_line_json(view.forward); !line.is_null())
-    json["locations"].insert(json["locations"].begin(), line);
+  if (view.forward && view.forward->own_line) {
+    add_lines(json["locations"] = Json::array(), *view.forward);
+    if (view.origin->own_line) json["locations"].push_back(own_line_json(view.origin));
+  }
   json["origin"]["module"] = view.is_framework() ? or_null(view.module()) : Json();
   const auto phase = view.phase();
   json["phase"] = phase ? Json(name_of(*phase)) : Json();

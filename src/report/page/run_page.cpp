@@ -104,8 +104,9 @@ class VerdictWriter {
         elements = captured_elements(*capture, tensor, tensor.after && &contents == &*tensor.after);
       return painter_.picture(tensor, contents, elements);
     };
-    TensorRows table = tensor_rows(was_inspected || !facts ? focus.tensors : facts->tensors, picture_of,
-                                   facts ? std::optional(facts->tensor) : std::nullopt);
+    const std::vector<Tensor>* tensors = facts && !was_inspected ? &facts->tensors : &focus.tensors;
+    if (finding.exception) tensors = &finding.exception->facts.tensors;
+    TensorRows table = tensor_rows(*tensors, picture_of, facts ? std::optional(facts->tensor) : std::nullopt);
     verdict.tensors = std::move(table.rows);
     verdict.tensors_left_out = table.left_out;
   }

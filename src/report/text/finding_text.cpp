@@ -6,6 +6,7 @@
 #include "analysis/assert_causes.h"
 #include "report/text/cause_text.h"
 #include "report/text/collective_text.h"
+#include "report/text/exception_text.h"
 #include "report/text/launch_text.h"
 #include "report/text/logged_fault_text.h"
 #include "report/text/number_text.h"
@@ -77,6 +78,11 @@ void write_capture_line(Lines& out, const Finding& finding) {
 }
 
 void write_numbers(Lines& out, const Finding& finding) {
+  const auto was_read = [](const Tensor& tensor) { return tensor.before.has_value(); };
+  if (finding.exception && std::ranges::any_of(finding.exception->facts.tensors, was_read)) {
+    out.add("  numbers");
+    write_tensor_table(out, "    ", finding.exception->facts.tensors);
+  }
   const auto& facts = finding.incident.nonfinite;
   if (!facts) return;
   if (!facts->tensors.empty()) out.add("  numbers");
@@ -222,6 +228,7 @@ void write_findings(Lines& out, const FindingGroup& group, const analysis::Autop
   if (finding.logged) write_logged_fault(out, *finding.logged);
   if (const Finding* cause = analysis::nonfinite_behind(finding, autopsy))
     out.add_field("cause", "probably that " + message_of(*cause));
+  write_exception(out, finding);
   write_violation(out, finding);
   write_ancestors(out, finding);
   if (const std::string fate = fate_text(finding); !fate.empty()) out.add_field("fate", fate);

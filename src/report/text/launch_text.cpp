@@ -224,6 +224,9 @@ void write_place(Lines& out, std::string_view label, const analysis::CallSite& o
   if (!origin.own_line) return;
   out.add_field(label, location_text(*origin.own_line) + through_text(origin));
   if (!origin.source_text.empty()) out.add("  {:>9} | {}", origin.own_line->line, origin.source_text);
+  if (!origin.library_line) return;
+  out.add_field("library", location_text(*origin.library_line));
+  if (!origin.library_text.empty()) out.add("  {:>9} | {}", origin.library_line->line, origin.library_text);
 }
 
 void write_launch_heading(Lines& out, const TaskView& launch) {

@@ -125,7 +125,12 @@ std::string own_line_text(const analysis::CallSite& origin) {
 }
 
 std::string at_text(const analysis::CallSiteRef& origin) {
-  return origin ? labelled(" at ", own_line_text(*origin)) : "";
+  if (!origin) return "";
+  const auto& inner = origin->library_line;
+  return labelled(" at ", own_line_text(*origin)) +
+         (inner ? fmt::format(" through {}:{}", std::filesystem::path(inner->file).filename().string(),
+                              inner->line)
+                : "");
 }
 
 std::string allocation_title(const analysis::AllocationView& memory) {

@@ -4,9 +4,11 @@
 
 #include <algorithm>
 
+#include "analysis/assert_causes.h"
 #include "model/imported.h"
 #include "model/kinds.h"
 #include "report/text/collective_text.h"
+#include "report/text/exception_text.h"
 #include "report/text/launch_text.h"
 #include "report/text/logged_fault_text.h"
 #include "report/text/number_text.h"
@@ -146,6 +148,7 @@ std::string message_of(const Finding& finding) {
     case Cause::nonfinite_error:
     case Cause::nonfinite_warning:
     case Cause::nonfinite_note: return nonfinite_message(finding, subject(finding));
+    case Cause::failed_operator: return exception_message(finding, subject(finding));
     case Cause::requested_capture:
       return fmt::format("{} was {}captured", subject(finding),
                          finding.evidence.is_final && finding.evidence.capture.empty() ? "not " : "");
@@ -185,6 +188,11 @@ std::vector<NextStep> next_steps(const Finding& finding, const analysis::Autopsy
   if (launch != nullptr && would_capture_help(finding, *launch))
     rerun("capture it with its original inputs",
           fmt::format("--capture {}", launch->task.launch.value_or(0)));
+  if (const BadValue* bad = bad_value_of(finding);
+      bad != nullptr && bad->special && supervision != nullptr &&
+      std::ranges::count(supervision->options, "--nonfinite") == 0 &&
+      analysis::nonfinite_behind(finding, autopsy) == nullptr)
+    rerun("find where that value was made", "--nonfinite");
   if (!finding.process->synchronous) {
     const auto is_rough = [](const Tensor& tensor) { return tensor.after && tensor.after->is_rough; };
     const bool is_whole_graph = launch != nullptr && launch->task.graph && !launch->task.graph->node;

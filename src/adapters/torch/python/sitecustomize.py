@@ -7,22 +7,25 @@ import os
 import sys
 
 FOLDER = os.path.dirname(os.path.abspath(__file__))
+FRAMEWORKS = ("torch", "jax", "onnxruntime")
 
 
 class TorchWatcher:
-    """A finder that finds nothing until torch is asked for."""
+    """A finder that finds nothing until a framework is asked for."""
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> object:
         # A watched block may have installed the hooks already.
-        if name != "torch" or "_kautopsy_torch.hooks" in sys.modules:
+        if name not in FRAMEWORKS or "_kautopsy_torch.hooks" in sys.modules:
             return None
         sys.meta_path.remove(self)  # type: ignore[arg-type]
         sys.path.insert(0, FOLDER)
         try:
-            import _kautopsy_torch.hooks
+            from _kautopsy_torch import hooks, other_frameworks
         finally:
             sys.path.remove(FOLDER)
-        return _kautopsy_torch.hooks.attachment().await_torch().find_spec(name)
+        finder = hooks.attachment().await_torch()
+        other_frameworks.watch(finder)
+        return finder.find_spec(name)
 
 
 def main() -> None:

@@ -19,6 +19,12 @@ function parseFacts(text) {
   });
 }
 
+// The text before a finding's first stack, and the rest. The numbers go between the two.
+function splitAtStack(text) {
+  const start = text.search(/^ {2}(\w+ from|crashed in|stack)$/m);
+  return start < 0 ? [text] : [text.slice(0, start), text.slice(start)];
+}
+
 function unindented(lines) {
   const indent = Math.min(...lines.map((line) => line.search(/\S/)));
   return lines.map((line) => line.slice(indent));

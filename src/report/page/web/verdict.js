@@ -30,7 +30,9 @@ function drawVerdict() {
   const verdict = data.verdicts[view.verdict];
   const chips = verdict.chips.map(([label, value]) => element("span", `${label} `, element("b", value)));
   const [first, second, ...others] = mergedSources(verdict.sources).map(sourceFigure);
-  const columns = [[first, second, nextSteps(verdict.next)], [factList(verdict.text, verdict)]];
+  const [facts, stacks] = (verdict.tensors.length > 0 ? splitAtStack(verdict.text) : [verdict.text])
+    .map((text) => factList(text, verdict));
+  const columns = [[first, second, nextSteps(verdict.next)], [facts]];
   const tensors = verdict.tensors.length > 0 && tensorSection(verdict.tensors, verdict.tensors_left_out);
   const evidence = (bodies) => {
     const filled = bodies.map((parts) => parts.filter(Boolean)).filter((parts) => parts.length > 0);
@@ -46,6 +48,7 @@ function drawVerdict() {
       element("h1", verdict.message)),
     evidence(columns),
     tensors && element("div.body", tensors.elements),
+    evidence([[stacks]]),
     evidence(others.map((figure) => [figure])));
   if (tensors) tensors.draw();
   byId("findings").querySelectorAll(".finding-row")

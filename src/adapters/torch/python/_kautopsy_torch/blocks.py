@@ -6,7 +6,7 @@ import ctypes
 import functools
 import sys
 
-from . import attach, hooks
+from . import attach, exceptions, hooks, other_frameworks
 
 
 @functools.cache
@@ -42,9 +42,16 @@ class Blocks:
         """Waits for the devices' results, and returns the reasons why there are none."""
         if attach.bridge:
             adapter().kautopsy_torch_catch_up()
-        if not self.failed_earlier:
-            return []
-        return [f"NO PYTORCH OPERATOR IS RECORDED: `kautopsy doctor --python {sys.executable}` says why"]
+        reasons = other_frameworks.reasons()
+        if self.failed_earlier:
+            reasons.append(
+                f"NO PYTORCH OPERATOR IS RECORDED: `kautopsy doctor --python {sys.executable}` says why"
+            )
+        return reasons
+
+    def end_with(self, error: Exception) -> None:
+        if attach.bridge:
+            exceptions.Exceptions(sys.modules["torch"], adapter()).end_with(error)
 
     def leave(self, rests: bool) -> None:
         """The last block has ended."""
