@@ -54,21 +54,21 @@ int64_t axis_of_item(const abi::Call& call, const abi::Tensor& indices) {
 
 // Says what the indices count, and how many of those there are.
 std::optional<BadValue> bounds_of(const abi::Call& call, const IndexRule& rule, const abi::Tensor& indices) {
-  const abi::Tensor& table = call.tensors[0];
+  const abi::Tensor& indexed = call.tensors[0];
   if (const auto classes = integer_argument(call, "num_classes")) {
     if (*classes <= 0) return std::nullopt;
     return BadValue{.limit = static_cast<uint64_t>(*classes), .indexed = Indexed::classes};
   }
   std::optional<int64_t> axis;
   if (rule.indexed == Indexed::rows) axis = 0;
-  if (rule.indexed == Indexed::classes) axis = table.rank > 1 ? 1 : 0;
+  if (rule.indexed == Indexed::classes) axis = indexed.rank > 1 ? 1 : 0;
   if (rule.indexed == Indexed::axis)
     axis = indices.item != abi::no_item ? axis_of_item(call, indices) : integer_argument(call, "dim");
-  if (table.sight != abi::Sight::plain && table.sight != abi::Sight::empty) return std::nullopt;
-  if (!axis) return BadValue{.limit = table.count, .indexed = Indexed::elements};
-  if (*axis < 0) *axis += table.rank;
-  if (*axis < 0 || *axis >= table.rank) return std::nullopt;
-  return BadValue{.limit = static_cast<uint64_t>(table.sizes[*axis]),
+  if (indexed.sight != abi::Sight::plain && indexed.sight != abi::Sight::empty) return std::nullopt;
+  if (!axis) return BadValue{.limit = indexed.count, .indexed = Indexed::elements};
+  if (*axis < 0) *axis += indexed.rank;
+  if (*axis < 0 || *axis >= indexed.rank) return std::nullopt;
+  return BadValue{.limit = static_cast<uint64_t>(indexed.sizes[*axis]),
                   .indexed = rule.indexed,
                   .axis = static_cast<uint32_t>(*axis)};
 }

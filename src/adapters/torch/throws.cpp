@@ -126,7 +126,8 @@ bool is_about_numbers(std::string_view text) {
   constexpr auto telling = std::to_array<std::string_view>(
       {" nan ", " nans ", " inf ", " infs ", "finite ", " converge", " singular ", " overflow ",
        " should be between ", " std ", " p in ", " rate "});
-  return std::ranges::any_of(telling, [&](std::string_view word) { return words.find(word) != words.npos; });
+  return std::ranges::any_of(telling,
+                             [&](std::string_view word) { return words.find(word) != std::string::npos; });
 }
 
 }  // namespace
