@@ -44,7 +44,7 @@ std::vector<Ingredient> ingredients_of(const abi::Call& call, const abi::Tensor&
   const Facts& facts = *call.facts;
   const auto belongs = [&](int32_t item) { return item == abi::no_item || item == result.item; };
   std::vector<Ingredient> found;
-  for (uint16_t slot = 0; slot < facts.parameters.size(); ++slot) {
+  for (size_t slot = 0; slot < facts.parameters.size(); ++slot) {
     const auto& [name, type, role] = facts.parameters[slot];
     for (const abi::Tensor& tensor : std::span(call.tensors, call.tensor_count)) {
       if (!facts.is_pointwise || tensor.is_result || tensor.slot != slot || !belongs(tensor.item) ||

@@ -66,11 +66,11 @@ def ingredients_of(operands: Sequence[Any], result: torch.Tensor, value: int) ->
     ]
 
 
-class Tracer(TorchDispatchMode):
+class Tracer(TorchDispatchMode):  # type: ignore[misc]
     """Knows which operator has made the values in each storage."""
 
     def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.place = Place()
         self.places_of_nodes: list[tuple[int, Place]] = []
         self.draws_numbers = False
@@ -117,7 +117,7 @@ class Tracer(TorchDispatchMode):
         return results
 
 
-class Interpreter(torch.fx.Interpreter):
+class Interpreter(torch.fx.Interpreter):  # type: ignore[misc]
     def __init__(self, graph: torch.fx.GraphModule, tracer: Tracer) -> None:
         super().__init__(graph)
         self.tracer = tracer
