@@ -145,7 +145,7 @@ void add_compare(CLI::App& app, CompareArguments& arguments) {
       ->type_name("PATH");
   verb.add_flag("--force", arguments.force, "Replace that file if it exists");
   add_matching(verb, arguments);
-  verb.add_flag("--fail-on-unchecked", arguments.fail_on_unchecked,
+  verb.add_flag("--fail-on-undecided,--fail-on-unchecked", arguments.fail_on_unchecked,
                 "Exit with 66 also if anything stays undecided");
 }
 

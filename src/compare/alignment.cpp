@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -34,6 +35,8 @@ class Aligner {
         advance_(std::move(advance)) {}
 
   void align_step(const Lists& all);
+  // Here shapes say nothing.
+  void align_pass(const Pass& pass);
 
  private:
   // What a pass goes by. A key of 0 leaves the launch out.
@@ -41,8 +44,10 @@ class Aligner {
   using Score = float (Aligner::*)(Index, Index) const;
 
   static uint64_t structure_key(const LaunchTable& table, Index entry);
+  static uint64_t code_key(const LaunchTable& table, Index entry);
   static uint64_t shared_key(const LaunchTable& table, Index entry);
   static uint64_t contents_key(const LaunchTable& table, Index entry);
+  static uint64_t loading_key(const LaunchTable& table, Index entry);
   static uint64_t name_key(const LaunchTable& table, Index entry) { return table.pattern(entry).name; }
   static uint64_t size_key(const LaunchTable& table, Index entry);
   float likeness(Index a, Index b) const;
@@ -51,6 +56,7 @@ class Aligner {
   void match(Index a, Index b);
   void match_by_key(const Lists& lists, KeyOf key_of, bool only_unique);
   void match_by_score(Lists lists, KeyOf shared, Score score);
+  void match_region(const Lists& gap);
   void for_each_gap(const Lists& lists, const std::function<void(const Lists&)>& visit) const;
   Lists unmatched_in(Lists lists) const;
 
@@ -74,6 +80,17 @@ uint64_t Aligner::structure_key(const LaunchTable& table, Index entry) {
       .value();
 }
 
+uint64_t Aligner::code_key(const LaunchTable& table, Index entry) {
+  const LaunchPattern& pattern = table.pattern(entry);
+  if (!pattern.is_in_module) return 0;
+  return Key()
+      .add(pattern.name)
+      .add(pattern.module)
+      .add(static_cast<uint64_t>(pattern.phase))
+      .add(pattern.code)
+      .value();
+}
+
 // A key from the tensors that both runs have, such as a layer's weights.
 uint64_t Aligner::shared_key(const LaunchTable& table, Index entry) {
   const LaunchPattern& pattern = table.pattern(entry);
@@ -94,6 +111,17 @@ uint64_t Aligner::contents_key(const LaunchTable& table, Index entry) {
   return shared == 0 ? 0 : Key().add(shared).add(table.pattern(entry).module).value();
 }
 
+// Threads load a model's weights in any order, and may repeat a launch for each.
+uint64_t Aligner::loading_key(const LaunchTable& table, Index entry) {
+  const LaunchPattern& pattern = table.pattern(entry);
+  const bool only_moves = pattern.kind == Kind::moves || pattern.kind == Kind::adopts;
+  const Index result = table.result(entry);
+  const bool may_load = pattern.is_call && !pattern.is_in_module && pattern.phase == Phase::forward &&
+                        only_moves && result != none && table.values[result].hash_kind != 0 &&
+                        table.values[result].min != table.values[result].max;
+  return may_load ? shared_key(table, entry) : 0;
+}
+
 uint64_t Aligner::size_key(const LaunchTable& table, Index entry) {
   const Index result = table.result(entry);
   return result == none ? 0 : table.values[result].count;
@@ -110,7 +138,8 @@ float Aligner::likeness(Index a, Index b) const {
   if (first.is_call && !same_results && !same_place && (!same_module || first.module == 0)) return 0;
   if (!same_module && first.module != 0 && second.module != 0 && !same_place) return 0;
   float score = 1;
-  for (const bool holds : {same_module, same_module, same_place, same_results, same_results,
+  for (const bool holds : {same_module, same_module, same_place,
+                           first.code != first.place && first.code == second.code, same_results, same_results,
                            first.input_shapes == second.input_shapes, first.own_name == second.own_name,
                            tables_[0]->entries[a].scalars_key == tables_[1]->entries[b].scalars_key})
     score += holds ? 1 : 0;
@@ -176,6 +205,24 @@ void Aligner::match_by_score(Lists lists, KeyOf shared, Score score) {
                  [&](size_t a, size_t b) { match(lists[0][a], lists[1][b]); });
 }
 
+// A region whose one result agrees with nothing stands for the span that ends with a result of that shape.
+void Aligner::match_region(const Lists& gap) {
+  for (const size_t side : {0, 1}) {
+    const LaunchPattern& region = tables_.at(side)->pattern(gap.at(side).back());
+    if (!region.is_region || region.phase != Phase::forward ||
+        std::ranges::count(region.slots, true, &Slot::is_output) != 1)
+      continue;
+    const std::vector<Index>& span = gap.at(1 - side);
+    const auto last = std::find_if(span.rbegin(), span.rend(), [&](Index entry) {
+      const LaunchPattern& pattern = tables_.at(1 - side)->pattern(entry);
+      return pattern.output_shapes == region.output_shapes && pattern.phase == region.phase;
+    });
+    if (last == span.rend()) continue;
+    side == 0 ? match(gap[0].back(), *last) : match(*last, gap[1].back());
+    return;
+  }
+}
+
 Lists Aligner::unmatched_in(Lists lists) const {
   for (const size_t side : {0, 1})
     std::erase_if(lists.at(side), [&](Index entry) { return alignment_.partners.at(side)[entry] != none; });
@@ -207,6 +254,7 @@ void Aligner::for_each_gap(const Lists& lists, const std::function<void(const Li
 void Aligner::align_step(const Lists& all) {
   is_tentative_ = false;
   match_by_key(all, contents_key, true);
+  match_by_key(unmatched_in(all), loading_key, false);
   // If the modules have the same names, a weight in another module is a mistake, and must not make a match.
   if (modules_differ_) match_by_key(unmatched_in(all), shared_key, true);
   for_each_gap(all, [&](const Lists& gap) { match_by_key(gap, structure_key, false); });
@@ -214,6 +262,31 @@ void Aligner::align_step(const Lists& all) {
   // What is left may have moved.
   is_tentative_ = true;
   match_by_key(unmatched_in(all), structure_key, false);
+  for_each_gap(all, [&](const Lists& gap) { match_by_score(gap, size_key, &Aligner::result_likeness); });
+  is_tentative_ = false;
+  for_each_gap(all, [&](const Lists& gap) { match_region(gap); });
+}
+
+void Aligner::align_pass(const Pass& pass) {
+  Lists all;
+  for (const size_t side : {0, 1}) {
+    all.at(side).resize(pass.end.at(side) - pass.begin.at(side));
+    std::iota(all.at(side).begin(), all.at(side).end(), pass.begin.at(side));
+  }
+  is_tentative_ = false;
+  match_by_key(all, code_key, false);
+  // Tiny integers are the same by chance.
+  Lists reals = unmatched_in(all);
+  for (const size_t side : {0, 1}) {
+    std::erase_if(reals.at(side), [&](Index entry) {
+      const std::vector<Slot>& slots = tables_.at(side)->pattern(entry).slots;
+      return slots.empty() || !is_floating(slots.back().dtype);
+    });
+  }
+  match_by_key(reals, contents_key, true);
+  match_by_key(unmatched_in(all), loading_key, false);
+  for_each_gap(all, [&](const Lists& gap) { match_by_score(gap, name_key, &Aligner::likeness); });
+  is_tentative_ = true;
   for_each_gap(all, [&](const Lists& gap) { match_by_score(gap, size_key, &Aligner::result_likeness); });
 }
 
@@ -245,7 +318,7 @@ Both<std::unordered_set<uint64_t>> modules_of(const Tables& tables) {
 }
 
 // Pairs the last launches even if their operators differ, since no later launch would compare their results.
-void match_last_results(const Tables& tables, Alignment& alignment) {
+void match_last_results(const Tables& tables, bool trusts_shapes, Alignment& alignment) {
   const Both<Index> last{static_cast<Index>(tables[0]->entries.size() - 1),
                          static_cast<Index>(tables[1]->entries.size() - 1)};
   const Both<Index> results{tables[0]->result(last[0]), tables[1]->result(last[1])};
@@ -256,8 +329,10 @@ void match_last_results(const Tables& tables, Alignment& alignment) {
   const bool has_other_match =
       std::ranges::any_of(alignment.partners[0], [](Index partner) { return partner != none; });
   if (alignment.partners[0][last[0]] != none || alignment.partners[1][last[1]] != none ||
-      results[0] == none || results[1] == none || a.output_shapes != b.output_shapes || !is_same_place ||
-      !has_other_match || tables[0]->entries[last[0]].step != tables[1]->entries[last[1]].step)
+      results[0] == none || results[1] == none ||
+      (trusts_shapes ? a.output_shapes != b.output_shapes : !a.is_in_module || a.module != b.module) ||
+      !is_same_place || !has_other_match ||
+      tables[0]->entries[last[0]].step != tables[1]->entries[last[1]].step)
     return;
   alignment.partners[0][last[0]] = last[1];
   alignment.partners[1][last[1]] = last[0];
@@ -292,7 +367,8 @@ bool share_steps(const Tables& tables) {
                              [&](const Entry& entry) { return steps.contains(entry.step); });
 }
 
-Alignment align(const Tables& tables, const std::function<void(uint64_t)>& advance) {
+Alignment align(const Tables& tables, std::span<const Pass> passes,
+                const std::function<void(uint64_t)>& advance) {
   mark_shared_values(tables);
   name_after_originals(*tables[1], *tables[0]);
   name_after_originals(*tables[0], *tables[1]);
@@ -305,9 +381,13 @@ Alignment align(const Tables& tables, const std::function<void(uint64_t)>& advan
       pattern.module = modules.at(1 - side).contains(pattern.module) ? pattern.module : 0;
   }
   alignment.is_tentative.resize(tables[0]->entries.size());
+  alignment.overlaps.resize(tables[0]->entries.size());
   Aligner aligner(tables, alignment, modules[0] != modules[1], advance);
-  for (const auto& [step, lists] : steps_of(tables, share_steps(tables))) aligner.align_step(lists);
-  match_last_results(tables, alignment);
+  for (const Pass& pass : passes) aligner.align_pass(pass);
+  if (passes.empty()) {
+    for (const auto& [step, lists] : steps_of(tables, share_steps(tables))) aligner.align_step(lists);
+  }
+  match_last_results(tables, passes.empty(), alignment);
   return alignment;
 }
 

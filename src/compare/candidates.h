@@ -22,6 +22,8 @@ struct Candidate {
   bool is_certain = true;
   bool may_be_garbage = false;  // it came in a tensor that may have been allocated and not filled
 
+  bool combines_rows = false;  // it counts only once it reaches a result that each row has for itself
+
   enum class State : uint8_t {
     confirmed,
     unused,    // made while setting up, and perhaps overwritten before any use
@@ -34,6 +36,7 @@ struct Candidate {
   uint64_t inherited_by = 0;
   uint64_t collectives_before = 0;
 
+  bool has_reached_gradients = false;
   bool has_faded = false;  // it sank below the tolerance, so later agreement does not clear it
 
   bool is_healed() const { return healed_at > last_seen_at && !has_faded; }

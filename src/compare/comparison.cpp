@@ -3,13 +3,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <deque>
 #include <future>
 #include <set>
 
 #include "base/error.h"
 #include "base/progress_line.h"
 #include "compare/coverage.h"
+#include "compare/cropping.h"
 #include "compare/explanation.h"
+#include "compare/settings.h"
 
 namespace kautopsy::analysis {
 namespace {
@@ -66,7 +69,8 @@ class RunComparer {
 
  private:
   void load(const Both<store::Path>& folders);
-  void compare_processes(const Tables& tables, ProgressLine& progress);
+  void compare_processes(const Tables& tables, const Passes& passes, ProgressLine& progress);
+  bool compare_with_single_process(Tables tables, ProgressLine& progress);
   void list_lone_process(const Tables& tables);
   std::vector<RankedCandidate> ranked(std::vector<Candidate> Judgement::* candidates) const;
   void explain();
@@ -76,6 +80,9 @@ class RunComparer {
   Comparison result_;
   Both<std::unique_ptr<Symbols>> symbols_;
   Both<std::vector<LaunchTable>> tables_;
+  Both<std::optional<LaunchTable>>
+      singles_;  // as it was loaded, of a run without ranks where the other has some
+  std::deque<LaunchTable> copies_;
   std::vector<std::pair<Tables, Judgement>> judgements_;
 };
 
@@ -113,13 +120,32 @@ void RunComparer::load(const Both<store::Path>& folders) {
   result_.unused_names = names.at(result_.mapped_side).unused();
 }
 
-void RunComparer::compare_processes(const Tables& tables, ProgressLine& progress) {
+void RunComparer::compare_processes(const Tables& tables, const Passes& passes, ProgressLine& progress) {
   const auto advance = [&](uint64_t amount) { progress.advance(amount); };
   result_.processes.push_back({tables[0]->process, tables[1]->process});
-  const Alignment alignment = align(tables, advance);
+  list_other_settings(tables, result_.settings);
+  for (ShapeNote note : passes.notes) {
+    note.rank = tables[1]->process->rank ? tables[1]->process->rank : tables[0]->process->rank;
+    result_.shape_notes.push_back(std::move(note));
+  }
+  Alignment alignment = align(tables, passes.all, advance);
+  crop_to_overlap(tables, passes.all, alignment, result_.unchecked, [&] { progress.advance(0); });
   list_uncovered(tables, alignment, result_.unchecked);
   GapMeter meter(result_.unchecked, [&] { progress.advance(0); });
   judgements_.emplace_back(tables, judge(tables, alignment, options_, meter, result_, advance));
+}
+
+// A rank without a partner may have its share of the rows that the other run's only process has.
+bool RunComparer::compare_with_single_process(Tables tables, ProgressLine& progress) {
+  const size_t side = tables[0] == nullptr ? 0 : 1;
+  std::optional<LaunchTable>& single = singles_.at(side);
+  if (!single || !tables.at(1 - side)->process->rank) return false;
+  tables.at(side) = &*single;
+  const Passes passes = passes_across_shapes(tables);
+  if (passes.all.empty()) return false;
+  tables.at(side) = &copies_.emplace_back(*single);
+  compare_processes(tables, passes, progress);
+  return true;
 }
 
 void RunComparer::list_lone_process(const Tables& tables) {
@@ -189,7 +215,8 @@ void RunComparer::explain() {
       const auto [found, is_new] = known.try_emplace(key, result_.remarks.size());
       if (is_new)
         result_.remarks.push_back({candidate.reason, candidate.pair, 0, explainer(process).outline(candidate),
-                                   candidate.is_healed(), candidate.state == Candidate::State::unused});
+                                   candidate.is_healed(), candidate.state == Candidate::State::unused,
+                                   candidate.combines_rows});
       result_.remarks[found->second].count += count;
     }
   }
@@ -219,9 +246,17 @@ RunComparer::RunComparer(const Both<store::Path>& folders, const CompareOptions&
   result_.pairs.reserve(std::min(result_.runs[0].launch_count, result_.runs[1].launch_count));
   {
     ProgressLine progress("comparing", 2 * result_.runs[0].launch_count, options.checkpoint);
-    for (const Tables& tables : pair_processes(tables_))
-      tables[0] != nullptr&& tables[1] != nullptr ? compare_processes(tables, progress)
-                                                  : list_lone_process(tables);
+    for (const size_t side : {0, 1}) {
+      if (tables_.at(side).size() == 1 && tables_.at(1 - side).size() > 1)
+        singles_.at(side) = tables_.at(side)[0];
+    }
+    for (const Tables& tables : pair_processes(tables_)) {
+      if (tables[0] != nullptr && tables[1] != nullptr) {
+        compare_processes(tables, passes_across_shapes(tables), progress);
+      } else if (!compare_with_single_process(tables, progress)) {
+        list_lone_process(tables);
+      }
+    }
   }
   refuse_strangers();
   explain();

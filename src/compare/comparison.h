@@ -85,8 +85,9 @@ struct TensorComparison {
   bool is_output = false;
   Basis basis = Basis::nothing;
   double error = 0;
-  bool is_reordered = false;  // its statistics show the same values in another order
-  std::optional<numeric::Distance> distance;
+  bool is_reordered = false;                  // its statistics show the same values in another order
+  bool is_cropped = false;                    // only the part that both runs have is compared
+  std::optional<numeric::Distance> distance;  // its indices are those of B's tensor
 };
 
 // An argument's position in each launch's `arguments`.
@@ -104,6 +105,7 @@ struct Divergence {
   uint8_t related_side = 1;
   // False if the runs do differ here, but too little was recorded to rule out the inputs as the cause.
   bool is_certain = true;
+  bool ends_span = false;     // A's launch is the last of those that B's stands for
   uint64_t inherited_by = 0;  // pairs
   Both<store::ProcessFolder> folders;
 
@@ -119,6 +121,28 @@ struct Remark {
   Divergence first;  // without tensors
   bool is_made_up_for = false;
   bool is_unused = false;
+  bool combines_rows = false;  // of which only one run has all
+};
+
+// Why the inputs of a model have other shapes in the two runs.
+enum class ShapeCause : uint8_t { rows, padding, cache };
+
+// An axis of a model's input, of which one run has only a part.
+struct ShapeNote {
+  ShapeCause cause = ShapeCause::rows;
+  LaunchRef layer;  // B's first launch that is given that input
+  Both<std::vector<uint64_t>> shapes;
+  uint8_t longer_side = 1;
+  uint64_t first = 0;  // these three say which indices of the longer axis the other run has
+  uint64_t last = 0;
+  uint64_t count = 0;
+  std::optional<uint32_t> rank;
+};
+
+// Such as a version, a seed or a numeric switch.
+struct SettingDifference {
+  std::string name;
+  Both<std::optional<std::string>> values;
 };
 
 struct ComparedRun {
@@ -130,7 +154,7 @@ struct ComparedRun {
 
 // For each side, the launches whose tensors would settle what is open.
 struct Rerecording {
-  Both<std::vector<NumberRange>> launches;
+  Both<std::vector<NumberRange>> launches;  // none if all are needed
   Both<std::optional<uint32_t>> rank;
 };
 
@@ -149,6 +173,8 @@ struct Comparison {
   uint64_t divergence_count = 0;
   std::vector<Divergence> doubts;  // the first few pairs that are undecided
   std::vector<Remark> remarks;
+  std::vector<ShapeNote> shape_notes;
+  std::vector<SettingDifference> settings;
   std::vector<Unchecked> unchecked;
   std::vector<std::string> unused_names;  // of the mapping
   uint8_t mapped_side = 0;                // the run whose names those are

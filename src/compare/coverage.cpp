@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 #include <unordered_set>
 
@@ -29,7 +30,10 @@ size_t process_likeness(const LaunchTable& a, const LaunchTable& b) {
 
 void list_lone_steps(const Tables& tables, size_t side, std::vector<Unchecked>& unchecked) {
   std::set<uint64_t> steps;
-  for (const Entry& entry : tables.at(side)->entries) steps.insert(steps.end(), entry.step);
+  for (const Entry& entry : tables.at(side)->entries) {
+    // A last barrier can begin a step.
+    if (!tables.at(side)->patterns[entry.pattern].slots.empty()) steps.insert(steps.end(), entry.step);
+  }
   for (const Entry& entry : tables.at(1 - side)->entries) steps.erase(entry.step);
   steps.erase(no_step);
   if (steps.empty()) return;
@@ -77,6 +81,22 @@ void tidy(std::vector<NumberRange>& ranges) {
   }
 }
 
+// Whether the runs may have other shapes for a good reason, which statistics cannot show.
+bool needs_all_tensors(const Comparison& comparison) {
+  const auto has_elements = [](const MatchedPair& pair) { return pair.basis == Basis::elements; };
+  if (std::ranges::any_of(comparison.pairs, has_elements)) return false;
+  if (comparison.divergences.empty()) return !comparison.shape_notes.empty() && !comparison.unchecked.empty();
+  const Divergence& first = comparison.divergences.front();
+  return first.launch().is_framework() && first.reason != Reason::weight &&
+         std::ranges::any_of(first.tensors, [](const TensorComparison& row) {
+           const auto& [a, b] = row.tensors;
+           const auto is_saved = [](const Tensor& one) {
+             return one.before.value_or(one.after.value_or(Contents{})).is_saved;
+           };
+           return a && b && a->shape != b->shape && std::isinf(row.error) && !(is_saved(*a) && is_saved(*b));
+         });
+}
+
 }  // namespace
 
 std::vector<Tables> pair_processes(Both<std::vector<LaunchTable>>& tables) {
@@ -109,8 +129,9 @@ void list_uncovered(const Tables& tables, const Alignment& alignment, std::vecto
     const std::vector<Index>& partners = alignment.partners.at(side);
     if (has_steps) list_lone_steps(tables, side, unchecked);
     list_lone_end(*tables.at(side), partners, side, has_steps, unchecked);
-    are_mostly_unmatched =
-        are_mostly_unmatched && 2 * static_cast<size_t>(std::ranges::count(partners, none)) > partners.size();
+    const auto set_aside = std::ranges::count(tables.at(side)->entries, true, &Entry::is_set_aside);
+    are_mostly_unmatched = are_mostly_unmatched && 2 * (std::ranges::count(partners, none) - set_aside) >
+                                                       std::ssize(partners) - set_aside;
   }
   if (are_mostly_unmatched)
     unchecked.push_back(
@@ -122,6 +143,7 @@ std::optional<Rerecording> rerecording_for(const Comparison& comparison) {
   const auto lacks_tensors = [&](size_t pair) {
     return pairs[pair].basis != Basis::elements && pairs[pair].basis != Basis::hashes;
   };
+  if (needs_all_tensors(comparison)) return Rerecording{};
   std::vector<size_t> wanted;
   if (!comparison.divergences.empty()) {
     const Divergence& first = comparison.divergences.front();

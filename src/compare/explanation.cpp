@@ -20,8 +20,6 @@ uint64_t view_key(const TaskView& view) {
   return key.value();
 }
 
-bool has_contents(const Tensor& tensor) { return tensor.before || tensor.after; }
-
 }  // namespace
 
 Explainer::Reader& Explainer::reader(size_t side) {
@@ -46,6 +44,8 @@ Divergence Explainer::outline(const Candidate& candidate) {
           .related = launch(candidate.related.side, candidate.related.entry),
           .related_side = candidate.related.side,
           .is_certain = candidate.is_certain,
+          .ends_span = tables_[1]->pattern(candidate.entries[1]).is_region &&
+                       !tables_[0]->pattern(candidate.entries[0]).is_region,
           .inherited_by = candidate.inherited_by,
           .folders = {tables_[0]->folder, tables_[1]->folder}};
 }
@@ -71,6 +71,8 @@ Divergence Explainer::explain(const Candidate& candidate) {
       }
       if (values[0] == none || values[1] == none) continue;
       const Gap gap = meter_.measure(tables_, values);
+      row.is_cropped =
+          tables_[0]->values[values[0]].whole != none || tables_[1]->values[values[1]].whole != none;
       std::tie(row.basis, row.error, row.is_reordered, row.distance) =
           std::tuple(gap.basis, gap.error, gap.is_reordered, gap.distance);
     }
@@ -88,8 +90,8 @@ void Explainer::find_view(const Candidate& candidate, Divergence& divergence) {
   const auto slot = std::ranges::find(pattern.slots, candidate.tensor, &Slot::name);
   const bool may_be_viewed = candidate.reason == Reason::view || candidate.reason == Reason::weight ||
                              candidate.reason == Reason::input;
-  if (!may_be_viewed || divergence.related || !pattern.is_call || slot == pattern.slots.end() ||
-      tables_[1]->entries.size() > most_launches_searched)
+  if (!may_be_viewed || divergence.related || !pattern.is_call || pattern.is_container ||
+      slot == pattern.slots.end() || tables_[1]->entries.size() > most_launches_searched)
     return;
   Both<std::vector<TaskView>> views;
   Both<uint64_t> ends{};

@@ -13,8 +13,6 @@
 namespace kautopsy::analysis::comparing {
 namespace {
 
-constexpr uint64_t numbers_in_a_piece = 1 << 21;
-
 double relative(double difference, double scale) {
   if (!is_known(difference) || difference == 0) return 0;
   return std::isfinite(difference) && scale > 0 ? std::abs(difference) / scale : 1;
@@ -100,6 +98,10 @@ void refine(const numeric::Distance& distance, Both<const Value*> values, Gap& g
 
 }  // namespace
 
+void Gap::count_every_bit() {
+  if (has_other_bits || has_other_statistics) error = std::max(error, least_error);
+}
+
 bool is_mask_value(double number) {
   return number <= -1e8 || number == -65504 || std::abs(number + 1e4) < 50;
 }
@@ -130,31 +132,25 @@ Gap gap_in_statistics(const Value& a, const Value& b) {
   gap.has_other_bits = gap.has_other_bits || a.dtype != b.dtype ||
                        (a.min != b.min && is_known(a.min - b.min)) ||
                        (a.max != b.max && is_known(a.max - b.max)) || gap.error > 1e-4;
+  const auto differs = [](double x, double y) { return x != y && is_known(x - y); };
+  gap.has_other_statistics = a.is_rounded == b.is_rounded && (differs(a.mean, b.mean) || differs(a.l2, b.l2));
   return gap;
 }
 
 numeric::Distance GapMeter::distance_between(const Tables& tables, Both<const Value*> values) {
   const Both<DType> dtypes{part_of(values[0]->dtype), part_of(values[1]->dtype)};
-  for (const size_t side : {0, 1}) {
-    const Both<uint64_t>& hash = values.at(side)->hash;
-    readers_.at(side).open(tables.at(side)->folder.tensors(),
-                           fmt::format("{:016x}{:016x}", hash[0], hash[1]));
-  }
+  for (const size_t side : {0, 1}) readers_.at(side).open(*tables.at(side), *values.at(side));
   numeric::DistanceMeter meter(dtypes[0], dtypes[1]);
   for (uint64_t left = values[0]->count; left > 0;) {
     const uint64_t count = std::min(left, numbers_in_a_piece);
     left -= count;
+    Both<std::string_view> pieces;
     Both<std::exception_ptr> failures;
     std::atomic<size_t> next = 0;
     const auto unpack = [&] {
       for (size_t side = next++; side < 2; side = next++) {
         try {
-          const size_t size = count * size_of(dtypes.at(side));
-          std::string& piece = pieces_.at(side);
-          if (piece.size() <= size) piece.resize(size + 1);
-          // The reader checks the hash at the end, which it reaches only if asked for one byte more.
-          if (readers_.at(side).read(std::span(piece).first(size + (left == 0 ? 1 : 0))) != size)
-            readers_.at(side).fail();
+          pieces.at(side) = readers_.at(side).read(count);
         } catch (...) {
           failures.at(side) = std::current_exception();
         }
@@ -165,10 +161,15 @@ numeric::Distance GapMeter::distance_between(const Tables& tables, Both<const Va
     for (const std::exception_ptr& failure : failures) {
       if (failure) std::rethrow_exception(failure);
     }
-    meter.add(pieces_[0].data(), pieces_[1].data(), count);
+    meter.add(std::span(pieces[0]).data(), std::span(pieces[1]).data(), count);
     on_piece_();
   }
-  return meter.result();
+  numeric::Distance distance = meter.result();
+  for (auto* element : {&distance.worst, &distance.first}) {
+    if (*element && values[1]->whole != none)
+      (*element)->index = tables[1]->parts[values[1]->part].index_in_whole((*element)->index);
+  }
+  return distance;
 }
 
 Gap GapMeter::measure(const Tables& tables, Both<Index> values) {

@@ -1,15 +1,15 @@
 // How far apart two values are, by the best evidence that the runs have.
 #pragma once
 
-#include "compare/launch_table.h"
-#include "store/tensor_reader.h"
+#include "compare/value_reader.h"
 
 namespace kautopsy::analysis::comparing {
 
 struct Gap {
   Basis basis = Basis::nothing;
   bool is_identical = false;
-  bool has_other_bits = false;  // for certain
+  bool has_other_bits = false;        // for certain
+  bool has_other_statistics = false;  // of one tool, so that equal bits would have given equal ones
   bool is_reordered = false;
   bool has_other_specials = false;  // only one has NaN, or +Inf
   bool is_masked = false;           // a huge negative number stands for -Inf, and is left out
@@ -19,6 +19,9 @@ struct Gap {
   // The size of unbiased errors, as estimated from the moments. It may be too small by chance.
   double scatter = std::numeric_limits<double>::infinity();
   std::optional<numeric::Distance> distance;
+
+  // For --exact, where any difference counts.
+  void count_every_bit();
 };
 
 // Such as -1e9, or the lowest number of a type.
@@ -40,8 +43,7 @@ class GapMeter {
 
   std::vector<Unchecked>& unchecked_;
   std::function<void()> on_piece_;
-  Both<store::TensorReader> readers_;
-  Both<std::string> pieces_;
+  Both<ValueReader> readers_;
 };
 
 }  // namespace kautopsy::analysis::comparing

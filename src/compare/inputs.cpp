@@ -45,7 +45,9 @@ bool InputAssessor::is_viewed_otherwise(const Case& one, Both<Index> slots, Both
   Both<Trace> traces;
   for (const size_t side : {0, 1}) {
     const Index root = lineage_.root(side, values.at(side));
-    if (root == none || tables_.at(side)->values[root].hash_kind == 0) return false;
+    if (root == none || tables_.at(side)->values[root].hash_kind == 0 ||
+        tables_.at(side)->values[root].is_constant())
+      return false;
     traces.at(side) = lineage_.own(side, root);
     if (root != values.at(side)) ++traces.at(side).views;
   }
@@ -86,6 +88,43 @@ Operand InputAssessor::operand_of(Both<Index> values, double noise, Index item) 
   return {a.rms() > b.rms() ? &a : &b, noise, item};
 }
 
+// Whether each run has applied one operator of another name, and neither can amplify an error.
+bool InputAssessor::come_from_other_activations(const Both<Trace>& traces) const {
+  if (traces[0].through == none || traces[1].through == none || traces[0].chain != 1 || traces[1].chain != 1)
+    return false;
+  const auto is_activation = [](const LaunchPattern& pattern) {
+    return pattern.kind == Kind::adds && pattern.phase == Phase::forward && pattern.slots.size() == 2 &&
+           pattern.slots[0].count == pattern.slots[1].count;
+  };
+  const LaunchPattern& a = tables_[0]->pattern(traces[0].through);
+  const LaunchPattern& b = tables_[1]->pattern(traces[1].through);
+  return is_activation(a) && is_activation(b) && a.name != b.name;
+}
+
+bool InputAssessor::comes_from_set_aside(const Both<Trace>& traces) const {
+  return std::ranges::any_of(std::array<size_t, 2>{0, 1}, [&](size_t side) {
+    const Index through = traces.at(side).through;
+    return through != none && tables_.at(side)->entries[through].is_set_aside;
+  });
+}
+
+// Across shapes, one run may keep the same numbers in a larger tensor, as it does to repeat heads or in a
+// cache of fixed size. Then only the results can be compared.
+bool InputAssessor::is_only_spread(const Case& one, Both<Index> values) const {
+  if (one.overlap == Overlap::whole) return false;
+  const bool fit = tables_[0]->values[values[0]].count == tables_[1]->values[values[1]].count;
+  return std::ranges::any_of(std::array<size_t, 2>{0, 1}, [&](size_t side) {
+    const Index through = lineage_.of(side, values.at(side)).through;
+    if (through == none) return false;
+    const LaunchPattern& maker = tables_.at(side)->pattern(through);
+    // Repeated heads can be as many as padding or a batch would explain, so a fit proves nothing there.
+    const bool spreads =
+        maker.slots.size() == 2 && (maker.slots[0].count < maker.slots[1].count ||
+                                    maker.slots[0].shape.size() > maker.slots[1].shape.size());
+    return maker.kind == Kind::moves && (!fit || spreads);
+  });
+}
+
 Tolerance InputAssessor::tolerance_for(const Case& one, Index slot_index, Both<Index> values) const {
   const Slot& slot = one.patterns[1]->slots[slot_index];
   if (options_.exact) return {};
@@ -93,6 +132,13 @@ Tolerance InputAssessor::tolerance_for(const Case& one, Index slot_index, Both<I
   const Both<Trace> traces{lineage_.of(0, values[0]), lineage_.of(1, values[1])};
   const double unit = std::max(unit_of(both[0]->dtype), unit_of(both[1]->dtype));
   double noise = std::max(traces[0].noise, traces[1].noise);
+  if (comes_from_set_aside(traces)) {
+    // A gradient that should be 0 is all noise, of the size of the other gradients' rounding.
+    const double size = std::max({both[0]->rms(), both[1]->rms(), least_error});
+    noise = std::max(
+        {noise, lineage_.largest_noise(), std::min(2.0, unit * tables_[1]->largest_gradient / size)});
+    return tolerance_after(noise, unit, options_.tolerance);
+  }
   if (traces[0].is_known && traces[1].is_known) {
     Tolerance tolerance = tolerance_after(noise, unit, options_.tolerance);
     // Gradients cancel and optimizers jump, but a few forward operators amplify little.
@@ -140,6 +186,10 @@ Arrival InputAssessor::arrival_of(const Case& one, Both<Index> slots, const Gap&
                   values,
                   is_weight || gap.is_reordered};
   Candidate& candidate = arrival.candidate;
+  if (comes_from_set_aside(traces)) {
+    candidate.is_certain = false;
+    return arrival;
+  }
   Both<bool> has_computed{};
   for (const uint8_t side : {uint8_t{0}, uint8_t{1}}) {
     const Index through = traces.at(side).through;
@@ -183,14 +233,15 @@ void InputAssessor::assess_strangers(const Case& one, Both<Index> slots, Both<In
   const Slot& slot = one.patterns[1]->slots[slots[1]];
   const Both<Trace> traces{lineage_.of(0, values[0]), lineage_.of(1, values[1])};
   Gap gap = meter_.measure(tables_, values);
-  if (options_.exact && gap.has_other_bits) gap.error = std::max(gap.error, least_error);
+  if (options_.exact) gap.count_every_bit();
   const Tolerance tolerance = tolerance_for(one, slots[1], values);
   const bool is_measured = gap.basis == Basis::elements;
   const bool is_close = gap.error <= tolerance.expected && gap.basis != Basis::nothing;
   gap.is_reordered =
       (gap.is_reordered || is_viewed_otherwise(one, slots, values)) && !(is_measured && is_close);
   const double change = one.pairing.is_same_operator ? inserted_change(values) : 0;
-  const bool is_changed = change > tolerance.expected / 8 && gap.error > change / 2;
+  const bool is_replaced = gap.error > tolerance.expected && come_from_other_activations(traces);
+  const bool is_changed = (change > tolerance.expected / 8 && gap.error > change / 2) || is_replaced;
   const bool agrees = is_close && !gap.is_reordered && !is_changed;
   const bool was_made = traces[0].is_known && traces[1].is_known;
   const bool was_changed = traces[0].through != none || traces[1].through != none;
@@ -199,8 +250,8 @@ void InputAssessor::assess_strangers(const Case& one, Both<Index> slots, Both<In
               .error = static_cast<float>(gap.error),
               .is_by_statistics = !is_measured};
   // What an operator has saved for its backward pass was never a result, and can be all noise.
-  const bool is_saved_state =
-      !was_made && one.patterns[1]->phase == Phase::backward && !options_.exact && !gap.is_reordered;
+  const bool is_saved_state = !was_made && !was_changed && one.patterns[1]->phase == Phase::backward &&
+                              !options_.exact && !gap.is_reordered;
   if (agrees && (is_measured || was_changed || trace.candidate == none)) {
     heal(values, one.pair);
     trace.candidate = none;
@@ -224,6 +275,7 @@ void InputAssessor::assess_strangers(const Case& one, Both<Index> slots, Both<In
     inputs.doubt = was_changed ? arrival_of(one, slots, gap).candidate : doubt;
   } else {
     if (!inputs.arrival) inputs.arrival = arrival_of(one, slots, gap);
+    inputs.arrival->is_decisive = inputs.arrival->is_decisive || is_replaced;
     // A softmax or a normalisation gives the same result for a shifted input.
     const bool may_undo =
         one.patterns[1]->kind == Kind::exponentiates || one.patterns[1]->kind == Kind::normalises;
@@ -260,10 +312,12 @@ void InputAssessor::assess_pair(const Case& one, Both<Index> slots, Inputs& inpu
   };
   const bool follows_change =
       lineage_.of(0, values[0]).through != none || lineage_.of(1, values[1]).through != none;
-  if (!one.pairing.is_same_operator && follows_change) {
-    // They are at different stages of a computation.
+  // Other operators are at different stages of a computation.
+  if ((!one.pairing.is_same_operator && follows_change) || is_only_spread(one, values)) {
+    const std::optional<SidedEntry> lone = inputs.lone;
     assess_lone(one, 0, slots[0], inputs);
     assess_lone(one, 1, slots[1], inputs);
+    inputs.lone = lone;
     return;
   }
   if (!are_partners()) assess_strangers(one, slots, values, inputs);
@@ -287,8 +341,7 @@ void InputAssessor::assess_lone(const Case& one, size_t side, Index slot, Inputs
   inputs.is_cleared =
       inputs.is_cleared && !trace.is_by_statistics && (one.pairing.is_same_operator || !is_stray);
   inputs.through.at(side) = std::min(inputs.through.at(side), trace.through);
-  const bool is_zero =
-      value.has_statistics && value.peak() == 0 && value.specials == decltype(value.specials){};
+  const bool is_zero = value.is_constant() && value.peak() == 0;
   if (one.pairing.is_same_operator && one.patterns[0]->api == one.patterns[1]->api && !is_zero &&
       !inputs.lone)
     inputs.lone = {static_cast<uint8_t>(side), slot};
@@ -305,12 +358,11 @@ Inputs InputAssessor::assess(const Case& one) {
     }
   }
   // Some inputs are not recorded: a module's inner results, and what a dump's backward pass had saved.
-  if (one.patterns[1]->is_container || one.patterns[1]->has_hidden_inputs) {
+  const bool is_one_operator = !one.patterns[1]->is_imported && one.patterns[1]->kind != Kind::general;
+  if ((one.patterns[1]->is_container && !is_one_operator) || one.patterns[1]->has_hidden_inputs) {
     take(candidates_.live(), none, inputs);
     const bool is_backward = one.patterns[1]->has_hidden_inputs;
-    const Value nothing;
-    inputs.hidden_noise =
-        std::max(is_backward ? lineage_.forward_noise() : 0, lineage_.recent_noise({&nothing, &nothing}));
+    inputs.hidden_noise = std::max(is_backward ? lineage_.forward_noise() : 0, lineage_.recent_noise());
     inputs.is_cleared = inputs.is_cleared && (!is_backward || inputs.hidden_noise == 0);
   }
   return inputs;

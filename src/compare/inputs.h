@@ -1,6 +1,7 @@
 // Whether the inputs of two matched launches agree, and if not, where their difference comes from.
 #pragma once
 
+#include "compare/alignment.h"
 #include "compare/lineage.h"
 #include "compare/pairing.h"
 #include "compare/tolerance.h"
@@ -14,6 +15,9 @@ struct Case {
   Both<const LaunchPattern*> patterns;
   const Pairing& pairing;
   bool follows_collective = false;
+  Overlap overlap = Overlap::whole;
+
+  bool has_unexplained_shapes() const { return pairing.has_other_shapes && overlap == Overlap::whole; }
 };
 
 // A difference in an input that no earlier pair has shown.
@@ -55,6 +59,9 @@ class InputAssessor {
  private:
   void assess_pair(const Case& one, Both<Index> slots, Inputs& inputs);
   void assess_strangers(const Case& one, Both<Index> slots, Both<Index> values, Inputs& inputs);
+  bool is_only_spread(const Case& one, Both<Index> values) const;
+  bool come_from_other_activations(const Both<Trace>& traces) const;
+  bool comes_from_set_aside(const Both<Trace>& traces) const;
   void assess_lone(const Case& one, size_t side, Index slot, Inputs& inputs);
   bool is_viewed_otherwise(const Case& one, Both<Index> slots, Both<Index> values) const;
   double inserted_change(Both<Index> values);

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 #include <unordered_map>
 
+#include "compare/quantised.h"
 #include "compare/ruling.h"
 
 namespace kautopsy::analysis::comparing {
@@ -12,6 +14,8 @@ namespace {
 constexpr size_t most_doubts = 64;
 constexpr size_t most_remarks = 64;
 constexpr uint64_t longest_detour = 32;
+// The scalars of a model and of its optimizer are constants, or at most the norms of many numbers.
+constexpr double most_noise_in_constants = 0.05;
 
 // The rounding error to assume at the first launch, if earlier ones were not recorded.
 double noise_before(const Tables& tables) {
@@ -52,10 +56,24 @@ bool fades(const Evidence& evidence) {
 }
 
 // Whether the errors of two inputs cancel, as in the division that ends a softmax whose input was shifted.
-bool cancels(const Evidence& evidence) {
+// Clipping divides gradients by their norm in the same way, but they were wrong all the same.
+bool cancels(const Evidence& evidence, const Candidate& candidate) {
   const LaunchPattern& pattern = *evidence.one.patterns[1];
-  return (pattern.kind == Kind::divides || pattern.kind == Kind::multiplies) &&
+  if (candidate.has_reached_gradients && pattern.phase != Phase::backward) return false;
+  // Padding can shift the positions of queries and keys alike, which attention does not notice.
+  const bool is_cropped = evidence.one.overlap != Overlap::whole && pattern.kind != Kind::decides;
+  return (pattern.kind == Kind::divides || pattern.kind == Kind::multiplies || is_cropped) &&
          evidence.inputs.spoilt_count == 2 && !fades(evidence);
+}
+
+// Whether a product of inputs that are far apart has the same statistics down to float32's rounding, as when
+// a scale has moved from one factor to the other. That is no chance, so it stands in for equal hashes.
+bool is_same_product(const Evidence& evidence) {
+  const Kind kind = evidence.one.patterns[1]->kind;
+  const double limit = rounding_error(unit_of(DType::float32));
+  return (kind == Kind::contracts || kind == Kind::multiplies) && evidence.outputs.size() == 1 &&
+         evidence.worst.agrees() && !evidence.worst.exceeds(limit) && evidence.worst.gap.scale > 0 &&
+         evidence.inputs.error > 1000 * limit && evidence.one.patterns[1]->phase == Phase::backward;
 }
 
 // The terms of a gradient are added up in any grouping, so only the whole sum can be compared.
@@ -70,7 +88,7 @@ class Judge {
   Judge(const Tables& tables, const CompareOptions& options, GapMeter& meter, Comparison& comparison);
 
   // False if the two launches turn out to be no pair.
-  bool judge_pair(Both<Index> entries, bool is_tentative);
+  bool judge_pair(Both<Index> entries, bool is_tentative, Overlap overlap);
   void pass_unmatched(uint8_t side, Index entry);
   // Whether two launches that have changed places with others are at different stages of the computation.
   bool is_fed_otherwise(Both<Index> entries) const;
@@ -80,6 +98,7 @@ class Judge {
 
  private:
   Case case_of(Both<Index> entries);
+  void heal_inputs(const Case& one);
   bool settle_if_judged(const Case& one);
   void measure_outputs(Evidence& evidence);
   double scalar_noise(const LaunchPattern& pattern) const;
@@ -171,6 +190,23 @@ void Judge::doubt(const Candidate& candidate) {
   if (judgement_.doubts.size() < most_doubts) judgement_.doubts.push_back(candidate);
 }
 
+// For launches with the same results, whatever their inputs were.
+void Judge::heal_inputs(const Case& one) {
+  const bool is_other_work =
+      !one.pairing.is_same_operator || one.has_unexplained_shapes() ||
+      tables_[0]->entries[one.entries[0]].scalars_key != tables_[1]->entries[one.entries[1]].scalars_key;
+  for (const auto& [a, b] : one.pairing.inputs) {
+    if (a == none || b == none) continue;
+    const Both<Index> values{tables_[0]->value(one.entries[0], a), tables_[1]->value(one.entries[1], b)};
+    if (values[0] == none || values[1] == none) continue;
+    if (lineage_.own(0, values[0]).partner != values[1]) assessor_.heal(values, one.pair);
+    const Index candidate = lineage_.own(1, values[1]).candidate;
+    if (candidate != none &&
+        ((is_other_work && !options_.exact) || candidates_[candidate].state == Candidate::State::doubtful))
+      candidates_[candidate].healed_at = one.pair;
+  }
+}
+
 // Settles a pair without measuring, if its outputs are identical or were judged in the module's last
 // operator.
 bool Judge::settle_if_judged(const Case& one) {
@@ -188,7 +224,10 @@ bool Judge::settle_if_judged(const Case& one) {
     are_identical = are_identical && is_identical;
     outputs.push_back(values);
   }
-  if (outputs.empty()) return false;
+  const bool has_other_constants =
+      !one.patterns[1]->is_imported &&
+      tables_[0]->entries[one.entries[0]].scalars_key != tables_[1]->entries[one.entries[1]].scalars_key;
+  if (outputs.empty() || (has_other_constants && !are_identical)) return false;
   Trace worst;
   for (const Both<Index>& values : outputs) {
     if (are_identical) lineage_.set_made(values, one.entries, {});
@@ -196,21 +235,7 @@ bool Judge::settle_if_judged(const Case& one) {
     if (std::pair(trace.candidate != none, trace.error) >= std::pair(worst.candidate != none, worst.error))
       worst = trace;
   }
-  if (are_identical && !candidates_.all().empty()) {
-    const bool is_other_work =
-        !one.pairing.is_same_operator || one.pairing.has_other_shapes ||
-        tables_[0]->entries[one.entries[0]].scalars_key != tables_[1]->entries[one.entries[1]].scalars_key;
-    for (const auto& [a, b] : one.pairing.inputs) {
-      if (a == none || b == none) continue;
-      const Both<Index> values{tables_[0]->value(one.entries[0], a), tables_[1]->value(one.entries[1], b)};
-      if (values[0] == none || values[1] == none) continue;
-      if (lineage_.own(0, values[0]).partner != values[1]) assessor_.heal(values, one.pair);
-      const Index candidate = lineage_.own(1, values[1]).candidate;
-      if (candidate != none &&
-          ((is_other_work && !options_.exact) || candidates_[candidate].state == Candidate::State::doubtful))
-        candidates_[candidate].healed_at = one.pair;
-    }
-  }
+  if (are_identical && !candidates_.all().empty()) heal_inputs(one);
   const Agreement agreement = worst.candidate != none ? Agreement::inherited : Agreement::close;
   MatchedPair& pair = add_pair(one, are_identical ? Agreement::identical : agreement, worst.candidate);
   pair.basis = worst.is_by_statistics ? Basis::statistics : Basis::elements;
@@ -222,8 +247,9 @@ bool Judge::settle_if_judged(const Case& one) {
 
 double Judge::scalar_noise(const LaunchPattern& pattern) const {
   if (options_.exact) return 0;
-  const double noise =
-      pattern.is_call ? 4 * lineage_.noise_on_host() : 2 * std::sqrt(lineage_.largest_noise());
+  double noise = pattern.is_call ? 4 * lineage_.noise_on_host() : 2 * std::sqrt(lineage_.largest_noise());
+  if (pattern.is_call && (pattern.is_in_module || pattern.phase == Phase::optimizer))
+    noise = std::min(noise, most_noise_in_constants);
   // One may have been a float, and the other a double.
   return std::max(noise, 2 * unit_of(DType::float32));
 }
@@ -232,11 +258,20 @@ void Judge::measure_outputs(Evidence& evidence) {
   const Case& one = evidence.one;
   std::vector<Operand>& operands = evidence.inputs.operands;
   std::ranges::stable_sort(operands, {}, &Operand::item);
-  Operation operation{.kind = one.pairing.is_same_operator ? one.patterns[1]->kind : Kind::general,
+  const bool is_quantised = one.patterns[0]->quantum != one.patterns[1]->quantum;
+  const double quantum = std::max(one.patterns[0]->quantum, one.patterns[1]->quantum);
+  for (Operand& operand : operands) {
+    if (quantum > 0 && (is_quantised || operand.noise > 0))
+      operand.noise = std::hypot(operand.noise, quantisation_noise(*operand.value, quantum));
+  }
+  const bool is_alike =
+      one.pairing.is_same_operator || (is_quantised && one.patterns[0]->kind == one.patterns[1]->kind);
+  Operation operation{.kind = is_alike ? one.patterns[1]->kind : Kind::general,
                       .is_forward = one.patterns[1]->phase == Phase::forward,
                       .unit = one.pairing.unit,
                       .other_noise = std::max(evidence.inputs.hidden_noise, evidence.scalars.noise),
                       .least = options_.tolerance};
+  if (operation.kind == Kind::divides) operation.recent_noise = lineage_.recent_noise();
   if (one.patterns[1]->has_hidden_inputs) {
     const double size = largest_size(*tables_[1], one.entries[1]);
     operation.hidden_size = std::max(size, std::exchange(last_gradient_size_, size));
@@ -256,7 +291,7 @@ void Judge::measure_outputs(Evidence& evidence) {
                           std::back_inserter(own));
     }
     operation.operands = item != none ? own : operands;
-    if (options_.exact && gap.has_other_bits) gap.error = std::max(gap.error, least_error);
+    if (options_.exact) gap.count_every_bit();
     if (!options_.exact)
       output.tolerance = tolerance_of(
           operation, gap, {&tables_[0]->values[output.values[0]], &tables_[1]->values[output.values[1]]});
@@ -302,11 +337,11 @@ Agreement Judge::follow_candidate(const Evidence& evidence) {
   Candidate& candidate = candidates_[evidence.inputs.candidate];
   const auto difference = other_difference(evidence);
   const bool agrees = !evidence.outputs.empty() && worst.agrees();
-  const bool is_other_work = difference || !one.pairing.is_same_operator || one.pairing.has_other_shapes ||
+  const bool is_other_work = difference || !one.pairing.is_same_operator || one.has_unexplained_shapes() ||
                              (one.patterns[0]->program != one.patterns[1]->program &&
                               one.patterns[0]->device != one.patterns[1]->device);
   if (agrees && is_sharp(worst.gap, worst.tolerance) &&
-      (is_other_work || cancels(evidence) || candidate.state == Candidate::State::doubtful)) {
+      (is_other_work || cancels(evidence, candidate) || candidate.state == Candidate::State::doubtful)) {
     candidate.healed_at = one.pair;
     return Agreement::close;
   }
@@ -321,9 +356,16 @@ Agreement Judge::follow_candidate(const Evidence& evidence) {
     candidate.has_faded = true;
   if (agrees && worst.is_cleared()) return Agreement::close;
   candidate.last_seen_at = one.pair;
-  if (candidate.state == Candidate::State::unused && !only_carries(*one.patterns[1]) &&
-      (one.patterns[1]->is_in_module || (!only_moves(*one.patterns[1]) && one.entries[1] >= modules_end_)))
+  candidate.has_reached_gradients =
+      candidate.has_reached_gradients || one.patterns[1]->phase == Phase::backward;
+  if (candidate.combines_rows) {
+    if (candidate.state == Candidate::State::unused && one.overlap == Overlap::rows)
+      candidates_.confirm(evidence.inputs.candidate, one.pair);
+  } else if (candidate.state == Candidate::State::unused && !only_carries(*one.patterns[1]) &&
+             (one.patterns[1]->is_in_module ||
+              (!only_moves(*one.patterns[1]) && one.entries[1] >= modules_end_))) {
     confirm_use(evidence);
+  }
   if (candidate.state == Candidate::State::doubtful && worst.exceeds(worst.tolerance.conceivable) &&
       !may_leave_garbage(evidence) && (!candidate.may_be_garbage || !only_moves(*one.patterns[1])))
     candidates_.confirm(evidence.inputs.candidate, candidate.pair);
@@ -337,15 +379,23 @@ Index Judge::open_candidate(const Evidence& evidence, Candidate candidate) {
   const bool is_of_data = candidate.reason == Reason::input || candidate.reason == Reason::weight ||
                           candidate.reason == Reason::view || candidate.reason == Reason::unmatched;
   const bool may_be_set_up = pattern.is_call && !pattern.is_in_module && pattern.phase == Phase::forward;
-  if (may_be_set_up && (pattern.kind == Kind::random ||
-                        (is_of_data && (only_moves(pattern) || evidence.one.entries[1] < modules_end_))))
+  if (may_be_set_up &&
+      (pattern.kind == Kind::random ||
+       (candidate.reason == Reason::shape && only_moves(pattern) && evidence.one.entries[1] < modules_end_) ||
+       (is_of_data && (only_moves(pattern) || evidence.one.entries[1] < modules_end_))))
     candidate.state = Candidate::State::unused;
   if (only_carries(pattern) && (candidate.reason == Reason::view || candidate.reason == Reason::input))
     candidate.state = Candidate::State::unused;
   if (candidate.may_be_garbage && candidate.state == Candidate::State::confirmed)
     candidate.state = Candidate::State::doubtful;
+  candidate.combines_rows =
+      evidence.one.overlap == Overlap::rows_combined && candidate.reason == Reason::shape;
+  if (candidate.combines_rows) candidate.state = Candidate::State::unused;
+  candidate.has_reached_gradients = pattern.phase == Phase::backward;
   // It starts below the tolerance, so later agreement proves nothing.
-  candidate.has_faded = evidence.scalars.has_other_axis && evidence.worst.is_cleared();
+  candidate.has_faded =
+      (evidence.scalars.has_other_axis && evidence.worst.is_cleared()) ||
+      (candidate.reason == Reason::argument && has_other_constant(evidence) && evidence.worst.agrees());
   candidate.collectives_before = collectives_;
   const Index index = candidates_.add(std::move(candidate));
   if (const auto& arrival = evidence.inputs.arrival)
@@ -384,8 +434,9 @@ void Judge::record(const Evidence& evidence, Agreement agreement, Index candidat
   comparison_.distances.push_back(*worst.gap.distance);
 }
 
-bool Judge::judge_pair(Both<Index> entries, bool is_tentative) {
-  const Case one = case_of(entries);
+bool Judge::judge_pair(Both<Index> entries, bool is_tentative, Overlap overlap) {
+  Case one = case_of(entries);
+  one.overlap = overlap;
   if (settle_if_judged(one)) return true;
   Evidence evidence{
       one, {&tables_[0]->entries[entries[0]], &tables_[1]->entries[entries[1]]}, assessor_.assess(one)};
@@ -405,6 +456,14 @@ bool Judge::judge_pair(Both<Index> entries, bool is_tentative) {
   if (evidence.inputs.candidate == none && may_inherit && !evidence.worst.agrees() &&
       !evidence.inputs.arrival)
     evidence.inputs.candidate = candidates_.live();
+  if (is_same_product(evidence) && !options_.exact) {
+    heal_inputs(one);
+    // What its inputs were thought to carry has not arrived.
+    evidence.worst.tolerance = tolerance_after(0, one.pairing.unit, options_.tolerance);
+    evidence.outputs = {evidence.worst};
+    record(evidence, Agreement::close, none);
+    return true;
+  }
   if (evidence.inputs.candidate != none) {
     const Agreement agreement = follow_candidate(evidence);
     record(evidence, agreement, agreement == Agreement::close ? none : evidence.inputs.candidate);
@@ -444,7 +503,7 @@ Judgement Judge::finish() {
   std::vector<std::optional<Agreement>> rewrites(candidates.size());
   for (Index index = 0; index < candidates.size(); ++index) {
     Candidate& candidate = candidates[index];
-    if (candidate.state == Candidate::State::unused && index == last_candidate) {
+    if (candidate.state == Candidate::State::unused && index == last_candidate && !candidate.combines_rows) {
       if (candidate.may_be_garbage) {
         candidate.state = Candidate::State::doubtful;
       } else {
@@ -486,26 +545,36 @@ UnmatchedLaunch unmatched_launch(const LaunchTable& table, uint8_t side, Index e
 Judgement judge(const Tables& tables, const Alignment& alignment, const CompareOptions& options,
                 GapMeter& meter, Comparison& comparison, const std::function<void(uint64_t)>& advance) {
   Judge judge(tables, options, meter, comparison);
-  const std::vector<Index>& partners_in_a = alignment.partners[1];
+  std::vector<Index> partners_in_a = alignment.partners[1];
   std::vector<bool> is_passed(partners_in_a.size());
-  // B's unmatched launches go with the matched one that follows them.
-  const auto pass_those_before = [&](Index end) {
+  const auto waiting_before = [&](Index end) {
     Index start = end;
     while (start > 0 && !is_passed[start - 1]) --start;
-    for (; start < end; ++start) {
-      is_passed[start] = true;
-      partners_in_a[start] == none ? judge.pass_unmatched(1, start) : judge.pass_moved(start);
+    return std::views::iota(start, end);
+  };
+  // B's unmatched launches go with the matched one that follows them.
+  const auto pass_those_before = [&](Index end) {
+    for (const Index entry : waiting_before(end)) {
+      is_passed[entry] = true;
+      partners_in_a[entry] == none ? judge.pass_unmatched(1, entry) : judge.pass_moved(entry);
     }
   };
+  // A factor that B applies earlier in the forward pass comes later in its backward one, to another tensor.
+  const auto comes_later_in_b = [&](Index a, Index b) {
+    return tables[1]->pattern(b).phase == Phase::backward && !is_passed[b] &&
+           judge.is_fed_otherwise({a, b}) &&
+           std::ranges::any_of(waiting_before(b), [&](Index entry) { return partners_in_a[entry] != none; });
+  };
   for (Index a = 0; a < tables[0]->entries.size(); ++a) {
-    const Index b = alignment.partners[0][a];
+    Index b = alignment.partners[0][a];
+    if (b != none && comes_later_in_b(a, b)) partners_in_a[std::exchange(b, none)] = none;
     bool is_tentative = alignment.is_tentative[a];
     if (b != none) {
       pass_those_before(b);
       is_tentative = is_tentative || (is_passed[b] && judge.is_fed_otherwise({a, b}));
       is_passed[b] = true;
     }
-    if (b == none || !judge.judge_pair({a, b}, is_tentative)) {
+    if (b == none || !judge.judge_pair({a, b}, is_tentative, alignment.overlaps[a])) {
       judge.pass_unmatched(0, a);
       if (b != none) judge.pass_unmatched(1, b);
     }

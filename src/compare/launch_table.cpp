@@ -10,7 +10,9 @@
 
 #include "analysis/inspections.h"
 #include "analysis/watched.h"
+#include "compare/quantised.h"
 #include "model/imported.h"
+#include "model/module_calls.h"
 #include "numeric/widen.h"
 #include "store/blobs.h"
 
@@ -31,6 +33,19 @@ bool is_incidental(std::string_view parameter, std::string_view text) {
 
 uint64_t key_of(std::string_view text) { return Key().add(text).value(); }
 
+uint64_t hashed_key(DType dtype, std::string_view hash) {
+  return Key().add(static_cast<uint64_t>(dtype)).add(hash).value();
+}
+
+Key moments_key(const Value& value) {
+  Key key;
+  key.add(static_cast<uint64_t>(value.dtype)).add(value.count);
+  key.add(static_cast<uint64_t>(value.specials[0] + value.specials[1] + value.specials[2]));
+  for (const double moment : {value.min, value.max, value.mean})
+    key.add(std::bit_cast<uint64_t>(moment + 0.0));
+  return key;
+}
+
 bool is_scalar(const ArgumentView& view, bool is_call) {
   const bool is_text = view.argument.kind == ArgumentKind::text;
   if (!is_text && view.argument.kind != ArgumentKind::value) return false;
@@ -47,6 +62,11 @@ uint64_t line_key(const std::optional<Location>& line) {
   return Key().add(std::string_view(line->file).substr(line->file.rfind('/') + 1)).add(line->line).value();
 }
 
+uint64_t code_key(const TaskView& view) {
+  const std::vector<Location>& stack = view.site().stack;
+  return view.is_framework() && !stack.empty() ? line_key(stack.front()) : 0;
+}
+
 uint64_t pattern_key(const TaskView& view, NameMap& names) {
   Key key;
   // Each of msprobe's entries has a number of its own in its name.
@@ -56,7 +76,7 @@ uint64_t pattern_key(const TaskView& view, NameMap& names) {
   } else {
     key.add(view.op);
   }
-  key.add(view.program).add(view.device).add(line_key(view.site().own_line));
+  key.add(view.program).add(view.device).add(line_key(view.site().own_line)).add(code_key(view));
   if (const auto& module = view.module()) key.add(*module);
   const Operator& operation = *view.operation;
   key.add(static_cast<uint64_t>(operation.phase)).add(operation.type).add(operation.originals);
@@ -158,11 +178,13 @@ LaunchPattern TableBuilder::pattern_for(const TaskView& view, const Inspections&
                         .is_kernel = view.is_kernel(),
                         .is_call = view.is_framework(),
                         .is_imported = is_imported(*view.process),
-                        .is_container = entry && entry->is_module,
+                        .is_container = entry ? entry->is_module : view.op.starts_with(module_call_prefix),
+                        .is_region = view.op == "compiled region" || view.op == "graph replay",
                         .has_hidden_inputs = entry && entry->phase == Phase::backward,
                         .is_in_module = module.has_value(),
                         .module = module ? key_of(loading_.names.module_in_b(*module)) : 0,
                         .place = line_key(line),
+                        .code = code_key(view),
                         .api = key_of(view.api),
                         .device = key_of(view.device),
                         .program = program_key(inspections.program(view.program))};
@@ -172,9 +194,10 @@ LaunchPattern TableBuilder::pattern_for(const TaskView& view, const Inspections&
     std::tie(pattern.module, pattern.name) = std::pair(key_of(call->first), key_of(call->second));
   // A port may put another class in a module's place.
   if (pattern.is_container)
-    pattern.name = key_of(entry->has_parameter_gradients ? "parameter gradients" : "a module");
+    pattern.name = key_of(entry && entry->has_parameter_gradients ? "parameter gradients" : "a module");
   pattern.originals = view.operation->originals;
   add_slots(view, pattern);
+  if (pattern.is_call) describe_quantised(view.op, pattern);
   for (Index index = 0; index < view.arguments.size(); ++index) {
     if (!is_scalar(view.arguments[index], pattern.is_call)) continue;
     Parameter& parameter = pattern.scalars.emplace_back(index, view.arguments[index].parameter).second;
@@ -197,34 +220,13 @@ Index TableBuilder::site_for(const TaskView& view, Index pattern) {
 
 Index TableBuilder::value_for(const Slot& slot, const std::optional<Contents>& contents, bool is_imported) {
   if (!contents || contents->is_unfinished || (!contents->statistics && contents->hash.empty())) return none;
-  const Statistics numbers = contents->statistics.value_or(Statistics{});
   const std::string& hash = contents->hash;
-  Key family;
-  family.add(static_cast<uint64_t>(slot.dtype)).add(slot.count).add(numbers.nonfinite());
-  for (const double moment : {numbers.min, numbers.max, numbers.mean})
-    family.add(std::bit_cast<uint64_t>(moment + 0.0));
-  const uint64_t key = hash.empty() ? Key(family).add(std::bit_cast<uint64_t>(numbers.l2)).value()
-                                    : Key().add(static_cast<uint64_t>(slot.dtype)).add(hash).value();
+  const uint64_t key = hash.empty() ? value_with(*contents, slot.dtype, slot.count, is_imported).key
+                                    : hashed_key(slot.dtype, hash);
   const auto [known, is_new] = values_.try_emplace(key, table_.values.size());
   if (is_new) {
-    // Once rounded, any two softmaxes have the same extremes and mean, so the norm must tell them apart.
-    const bool is_rounded = (is_imported || contents->is_rough) && !contents->is_saved;
-    if (is_rounded) family.add(std::bit_cast<uint32_t>(static_cast<float>(numbers.l2)) >> 6);
-    const uint64_t family_key = contents->statistics ? family.value() : key;
-    table_.values.push_back(
-        {.key = key,
-         .hash_kind = hash.empty() ? 0 : key_of(hash.starts_with("device-") ? "device" : hash_kind(hash)),
-         .count = slot.count * (part_of(slot.dtype) == slot.dtype ? 1 : 2),
-         .min = numbers.min,
-         .max = numbers.max,
-         .mean = numbers.mean,
-         .l2 = numbers.l2,
-         .specials = {static_cast<float>(numbers.nan), static_cast<float>(numbers.posinf),
-                      static_cast<float>(numbers.neginf)},
-         .family = families_.try_emplace(family_key, families_.size()).first->second,
-         .dtype = slot.dtype,
-         .has_statistics = contents->statistics.has_value(),
-         .is_rounded = is_rounded});
+    Value& added = table_.values.emplace_back(value_with(*contents, slot.dtype, slot.count, is_imported));
+    added.family = families_.try_emplace(family_key(added), families_.size()).first->second;
     table_.family_count = static_cast<Index>(families_.size());
   }
   Value& value = table_.values[known->second];
@@ -264,7 +266,12 @@ void TableBuilder::add(const TaskView& view, const Inspections& inspections) {
     }
     table_.slot_values.push_back(value);
   }
-  if (pattern.kind == Kind::allocates) return;
+  const auto is_empty = [](const Slot& slot) { return slot.count == 0; };
+  // Such as those on the meta device, where a model is built before its weights are loaded.
+  const bool has_no_numbers = pattern.is_call && !pattern.is_imported &&
+                              (!pattern.is_in_module || std::ranges::all_of(pattern.slots, is_empty)) &&
+                              !view.tensors.empty() && std::ranges::none_of(view.tensors, has_contents);
+  if (pattern.kind == Kind::allocates || has_no_numbers) return;
   for (const auto& [position, parameter] : pattern.scalars) {
     const std::string& bytes = view.arguments[position].argument.bytes;
     const auto size = static_cast<uint32_t>(bytes.size());
@@ -272,6 +279,12 @@ void TableBuilder::add(const TaskView& view, const Inspections& inspections) {
   }
   entry.scalars_key = key_of(std::string_view(table_.scalar_bytes).substr(entry.scalars_at));
   table_.entries.push_back(entry);
+}
+
+// What has no numbers cannot differ, and a region is judged by its results, as any fused operator is.
+bool may_hide_difference(const Unchecked& entry) {
+  return !entry.reason.starts_with("meta tensors") &&
+         !entry.reason.starts_with("only its inputs and outputs");
 }
 
 bool leaves_launches_out(const store::ProcessFolder& folder) {
@@ -282,6 +295,38 @@ bool leaves_launches_out(const store::ProcessFolder& folder) {
 }
 
 }  // namespace
+
+Value value_with(const Contents& contents, DType dtype, uint64_t count, bool is_imported) {
+  const Statistics numbers = contents.statistics.value_or(Statistics{});
+  const std::string& hash = contents.hash;
+  Value value{
+      .hash_kind = hash.empty() ? 0 : key_of(hash.starts_with("device-") ? "device" : hash_kind(hash)),
+      .count = count * (part_of(dtype) == dtype ? 1 : 2),
+      .min = numbers.min,
+      .max = numbers.max,
+      .mean = numbers.mean,
+      .l2 = numbers.l2,
+      .specials = {static_cast<float>(numbers.nan), static_cast<float>(numbers.posinf),
+                   static_cast<float>(numbers.neginf)},
+      .dtype = dtype,
+      .has_statistics = contents.statistics.has_value(),
+      .is_rounded = (is_imported || contents.is_rough) && !contents.is_saved};
+  value.key = hash.empty() ? moments_key(value).add(std::bit_cast<uint64_t>(value.l2)).value()
+                           : hashed_key(dtype, hash);
+  return value;
+}
+
+uint64_t family_key(const Value& value) {
+  if (!value.has_statistics) return value.key;
+  // A number keeps its past when it is broadcast, as a scaled loss's gradient is. 0 and 1 are too common for
+  // that.
+  if (value.is_constant() && value.min != 0 && value.min != 1 && is_floating(value.dtype))
+    return Key().add(static_cast<uint64_t>(value.dtype)).add(std::bit_cast<uint64_t>(value.min)).value();
+  Key key = moments_key(value);
+  // Once rounded, any two softmaxes have the same extremes and mean, so the norm must tell them apart.
+  if (value.is_rounded) key.add(std::bit_cast<uint32_t>(static_cast<float>(value.l2)) >> 6);
+  return key.value();
+}
 
 double Value::peak() const { return std::fmax(0.0, std::fmax(std::abs(min), std::abs(max))); }
 
@@ -346,7 +391,7 @@ LaunchTable load_launches(const store::ProcessFolder& folder, Loading& loading) 
   }
   loading.run.launch_count += table.entries.size();
   std::vector<Unchecked>& unchecked = loading.unchecked;
-  unchecked.insert(unchecked.end(), recording.unchecked.begin(), recording.unchecked.end());
+  std::ranges::copy_if(recording.unchecked, std::back_inserter(unchecked), may_hide_difference);
   for (const std::string& problem : recording.damage) unchecked.push_back({"", problem});
   if (recording.counter(store::Counter::lost_records) != 0)
     unchecked.push_back({"", fmt::format("process {} lost some of its records", table.process->pid)});

@@ -9,6 +9,7 @@
 #include "analysis/symbols.h"
 #include "compare/comparison.h"
 #include "compare/name_map.h"
+#include "compare/part.h"
 #include "model/operator_traits.h"
 
 namespace kautopsy::analysis::comparing {
@@ -52,6 +53,8 @@ struct Value {
   double l2 = 0;
   std::array<float, 3> specials{};  // counts, by Special
   Index family = none;              // shared by the values that have the same numbers in another order
+  Index whole = none;               // the value of which it is a part
+  Index part = none;                // in LaunchTable::parts
   DType dtype = DType::unknown;
   bool has_statistics = false;
   bool is_rounded = false;  // its statistics are another tool's
@@ -59,9 +62,17 @@ struct Value {
   bool is_garbage = false;
   bool is_shared = false;  // the other run has it too
 
+  bool is_constant() const { return has_statistics && min == max && specials == decltype(specials){}; }
   double peak() const;
   double rms() const;
 };
+
+inline bool has_contents(const Tensor& tensor) { return tensor.before || tensor.after; }
+
+// It has no family yet, and is not saved.
+Value value_with(const Contents& contents, DType dtype, uint64_t count, bool is_imported);
+// The same for values that may have the same numbers in another order.
+uint64_t family_key(const Value& value);
 
 // A tensor at one moment. One that is changed in place has two.
 struct Slot {
@@ -90,12 +101,15 @@ struct LaunchPattern {
   bool is_call = false;    // of a framework, whose scalars are constants or come from small tensors
   bool is_imported = false;
   bool is_container = false;  // a module, after its parts
+  bool is_region = false;     // compiled or captured, in the place of many operators
   bool has_hidden_inputs = false;
   bool is_in_module = false;
+  double quantum = 0;  // the step of a quantised operator, as a share of a tensor's range
   // The rest are hashes. `name` and `module` are hashed as the other run would spell them.
   uint64_t name = 0;
   uint64_t module = 0;
   uint64_t place = 0;  // 0 without a line
+  uint64_t code = 0;   // the innermost line, which may be a library's
   uint64_t input_shapes = 0;
   uint64_t output_shapes = 0;
   uint64_t api = 0;
@@ -116,6 +130,7 @@ struct Entry {
   uint32_t stream = 0;
   // Passes are shown as steps, but all lie in step 0: the other run may count them otherwise, or not at all.
   uint32_t pass = 0;
+  bool is_set_aside = false;  // it cannot be compared across the runs' shapes
 };
 
 struct Scalar {
@@ -132,15 +147,20 @@ struct LaunchTable {
   std::vector<Entry> entries;
   std::vector<LaunchPattern> patterns;
   std::vector<Value> values;
+  std::vector<Part> parts;
   Index family_count = 0;
   std::vector<Index> slot_values;  // `none` where nothing is known
   std::string scalar_bytes;
   // The size keys of tensors that were allocated and not filled. No address is recorded to know them by.
   std::unordered_set<uint64_t> allocated_sizes;
-  bool is_selective = false;  // it leaves out launches that were not chosen
+  bool is_selective = false;    // it leaves out launches that were not chosen
+  double largest_gradient = 0;  // in the launches that were set aside
 
   const LaunchPattern& pattern(Index entry) const { return patterns[entries[entry].pattern]; }
   Index value(Index entry, Index slot) const { return slot_values[entries[entry].values_at + slot]; }
+  void set_value(Index entry, Index slot, Index value) {
+    slot_values[entries[entry].values_at + slot] = value;
+  }
   std::vector<Scalar> scalars(Index entry) const;
   // The value of the last output that has contents.
   Index result(Index entry) const;

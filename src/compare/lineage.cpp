@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compare/quantised.h"
 #include "compare/tolerance.h"
 
 namespace kautopsy::analysis::comparing {
@@ -34,7 +35,11 @@ Index Lineage::root(size_t side, Index value) const {
 }
 
 Trace Lineage::of(size_t side, Index value) const {
-  if (own(side, value).is_known || root(side, value) == none) return own(side, value);
+  if (own(side, value).is_known) return own(side, value);
+  if (root(side, value) == none) {
+    const Index whole = tables_.at(side)->values[value].whole;
+    return whole != none ? of(side, whole) : own(side, value);
+  }
   Trace trace = own(side, root(side, value));
   trace.partner = none;
   ++trace.views;
@@ -46,15 +51,24 @@ bool Lineage::are_kin(const Both<Trace>& traces) const {
          own(0, traces[0].source).partner == traces[1].source;
 }
 
+void Lineage::set_trace(size_t side, Index value, const Trace& trace) {
+  traces_.at(side)[value] = trace;
+  Index& root = roots_.at(side)[tables_.at(side)->values[value].family];
+  if (root == none) root = value;
+}
+
 void Lineage::set_judged(Both<Index> values, Trace trace) {
   trace.is_known = true;
   for (const size_t side : {0, 1}) {
     trace.partner = values.at(1 - side);
     trace.source = values.at(side);
     trace.maker = of(side, values.at(side)).maker;
-    traces_.at(side)[values.at(side)] = trace;
-    Index& root = roots_.at(side)[tables_.at(side)->values[values.at(side)].family];
-    if (root == none) root = values.at(side);
+    set_trace(side, values.at(side), trace);
+    // The launches that only one run has are given the whole.
+    if (const Index whole = tables_.at(side)->values[values.at(side)].whole; whole != none) {
+      trace.partner = none;
+      set_trace(side, whole, trace);
+    }
   }
 }
 
@@ -77,8 +91,16 @@ void Lineage::set_made(Both<Index> values, Both<Index> makers, const Trace& trac
 
 void Lineage::begin_step() { small_noise_ = {0, small_noise_[0]}; }
 
-double Lineage::recent_noise(Both<const Value*> input) const {
+double Lineage::recent_noise() const {
   double noise = first_noise_;
+  for (const Recent& recent : recent_) {
+    if (recent.noise < drift_limit) noise = std::max(noise, recent.noise);
+  }
+  return noise;
+}
+
+double Lineage::recent_noise(Both<const Value*> input) const {
+  double noise = recent_noise();
   for (const Recent& recent : recent_) {
     const bool may_be_part =
         lies_within(*input[0], *recent.values[0]) && lies_within(*input[1], *recent.values[1]);
@@ -87,7 +109,6 @@ double Lineage::recent_noise(Both<const Value*> input) const {
     if (may_be_part)
       noise = std::max(noise,
                        std::min(1.0, recent.noise * std::clamp(recent.values[0]->rms() / size, 1.0, 32.0)));
-    if (recent.noise < drift_limit) noise = std::max(noise, recent.noise);
   }
   return noise;
 }
@@ -114,7 +135,7 @@ Trace Lineage::trace_after(size_t side, Index entry, const Value& output) {
     std::tie(result.previous, result.through, result.chain) = std::tuple(index, trace.through, trace.chain);
   }
   if (pattern.kind == Kind::decides && noise > 0) noise = 1;
-  noise = std::max(noise, unit_of(output.dtype));
+  noise = std::max({noise, unit_of(output.dtype), 2 * quantisation_noise(output, pattern.quantum)});
   result.noise = std::max(result.noise, static_cast<float>(noise));
   const bool only_moves = pattern.kind == Kind::moves || pattern.kind == Kind::adopts;
   // The launch may have undone the last few unmatched ones, or only have cast its input.
@@ -148,9 +169,7 @@ void Lineage::pass_unmatched(size_t side, Index entry) {
   for (Index slot = 0; slot < pattern.slots.size(); ++slot) {
     const Index value = table.value(entry, slot);
     if (!pattern.slots[slot].is_output || value == none || own(side, value).is_known) continue;
-    traces_.at(side)[value] = trace_after(side, entry, table.values[value]);
-    Index& root = roots_.at(side)[table.values[value].family];
-    if (root == none) root = value;
+    set_trace(side, value, trace_after(side, entry, table.values[value]));
   }
 }
 

@@ -47,6 +47,7 @@ class Lineage {
 
   // The noise to assume for an input of unknown origin, which may be a part of a recent result.
   double recent_noise(Both<const Value*> input) const;
+  double recent_noise() const;
   double largest_noise() const { return largest_noise_; }
   double forward_noise() const { return forward_noise_; }
   // The error of the small results of this step and the last, which the host may have read.
@@ -58,6 +59,7 @@ class Lineage {
     double noise;
   };
 
+  void set_trace(size_t side, Index value, const Trace& trace);
   Trace trace_after(size_t side, Index entry, const Value& output);
 
   const Tables& tables_;

@@ -31,7 +31,11 @@ std::vector<Both<Index>> pair_in_role(const LaunchPattern& a, const LaunchPatter
   for (Both<Index>& pair : pairs) {
     // Of another operator's inputs, only the first can be expected to correspond.
     if (pair[1] != none || (!trusts_names && !is_output && &pair != pairs.data())) continue;
-    const auto fits = [&](Index slot) { return b.slots[slot].count == a.slots[pair[0]].count; };
+    const auto fits = [&](Index slot) {
+      const Slot& own = a.slots[pair[0]];
+      return b.slots[slot].count == own.count ||
+             (a.is_container && b.is_container && b.slots[slot].name == own.name);
+    };
     auto found = std::ranges::find_if(open, fits);
     if (!trusts_names && !is_output && found != open.begin()) continue;
     if (is_output && pairs.size() == 1 && open.size() == 1) found = open.begin();
@@ -56,6 +60,16 @@ bool is_same_axis(double a, double b, const LaunchPattern& pattern) {
   return (a < 0) != (b < 0) && std::ranges::any_of(pattern.slots, [&](const Slot& slot) {
            return std::abs(a - b) == static_cast<double>(slot.shape.size());
          });
+}
+
+// Programs ask their type for its epsilon, its smallest number and its largest.
+bool are_limits_of_types(const Scalar& a, const Scalar& b) {
+  const auto is_limit = [](const Scalar& scalar) {
+    int exponent = 0;
+    const double size = std::abs(scalar.numbers[0]);
+    return size > 6e4 || (std::frexp(size, &exponent) == 0.5 && size <= 2 * unit_of(DType::bfloat16));
+  };
+  return is_limit(a) && is_limit(b);
 }
 
 double scalar_error(const Scalar& a, const Scalar& b, const LaunchPattern& pattern) {
@@ -119,7 +133,12 @@ ScalarDifferences compare_scalars(const Tables& tables, Both<Index> entries, dou
     const bool is_axis = is_whole && names_an_axis(a.name) && pattern.is_call;
     // Rounding changes an integer only by flipping a decision, which shows as a noise of 1.
     if (error > (is_axis || (is_whole && noise < 1) ? 0 : noise)) {
-      found.arguments.push_back({a.position, b->position});
+      const bool is_constant = pattern.is_call && !is_whole && a.numbers.size() == b->numbers.size() &&
+                               !are_limits_of_types(a, *b);
+      found.arguments.insert(
+          is_constant && found.constant_error == 0 ? found.arguments.begin() : found.arguments.end(),
+          {a.position, b->position});
+      if (is_constant) found.constant_error = std::max(found.constant_error, error);
       found.error = std::max(found.error, error);
       found.has_other_axis = found.has_other_axis || is_axis;
       found.are_all_real = found.are_all_real && !is_whole;

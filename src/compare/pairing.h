@@ -22,6 +22,7 @@ struct ScalarDifferences {
   double noise = 0;  // the largest difference that the tensors' rounding explains
   double error = 0;  // the largest of the other differences
   bool has_other_axis = false;
+  double constant_error = 0;  // the largest in a real number that the type does not dictate, such as a scale
   bool are_all_real = true;
   bool has_dropout = false;
 };

@@ -10,7 +10,8 @@ bool is_decisive(const Evidence& evidence, const Candidate& difference) {
   if (difference.reason == Reason::argument) {
     const Kind kind = evidence.one.patterns[1]->kind;
     const bool is_factor = kind == Kind::multiplies || kind == Kind::divides;
-    return evidence.scalars.has_other_axis ||
+    const bool may_hide_in_noise = evidence.worst.tolerance.expected >= sharp_tolerance;
+    return evidence.scalars.has_other_axis || (has_other_constant(evidence) && may_hide_in_noise) ||
            (is_factor && evidence.worst.gap.error > evidence.scalars.error / 2 &&
             evidence.scalars.error > rounding_error(evidence.one.pairing.unit));
   }
@@ -45,6 +46,17 @@ bool has_plain_numbers(const Value& value) {
   return !is_floating(value.dtype) || ((value.min > 0 || value.max < 0) && value.specials[0] == 0);
 }
 
+// Whether inputs that agree have given results of quite other sizes. Errors are relative to the larger
+// tensor, so they stay near 1 however far it goes, and a wide tolerance would cover that.
+bool jumps(const Evidence& evidence, const Tables& tables) {
+  const Output& worst = evidence.worst;
+  const Value& a = tables[0]->values[worst.values[0]];
+  const Value& b = tables[1]->values[worst.values[1]];
+  const auto [smaller, larger] = std::minmax({a.rms(), b.rms()});
+  return larger > 4 * smaller && a.count >= 16 && !worst.gap.is_masked && evidence.inputs.error < 0.1 &&
+         worst.exceeds(worst.tolerance.expected) && worst.tolerance.conceivable != unbounded;
+}
+
 Ruling rule_on_difference(const Evidence& evidence, Candidate difference) {
   const Output& worst = evidence.worst;
   const bool is_cleared =
@@ -68,12 +80,17 @@ Candidate candidate_at(const Case& one, Reason reason) {
   return {.reason = reason, .pair = one.pair, .entries = one.entries, .blamed = one.entries};
 }
 
+bool has_other_constant(const Evidence& evidence) {
+  return evidence.scalars.constant_error > rounding_error(evidence.one.pairing.unit);
+}
+
 std::optional<Candidate> other_difference(const Evidence& evidence) {
   const Inputs& inputs = evidence.inputs;
   if (inputs.arrival) return inputs.arrival->candidate;
   if (!inputs.lone && evidence.scalars.arguments.empty()) return std::nullopt;
-  Candidate candidate = candidate_at(evidence.one, inputs.lone ? Reason::operand : Reason::argument);
-  if (inputs.lone)
+  const bool blames_operand = inputs.lone && !has_other_constant(evidence);
+  Candidate candidate = candidate_at(evidence.one, blames_operand ? Reason::operand : Reason::argument);
+  if (inputs.lone && blames_operand)
     candidate.tensor = evidence.one.patterns.at(inputs.lone->side)->slots[inputs.lone->entry].name;
   candidate.arguments = evidence.scalars.arguments;
   return candidate;
@@ -108,7 +125,9 @@ Ruling rule_on(const Evidence& evidence, const Tables& tables, bool is_exact) {
   candidate.is_certain = inputs.is_cleared || (candidate.reason != Reason::computation &&
                                                candidate.reason != Reason::other_operator);
   for (const size_t side : {0, 1}) {
-    if (candidate.reason != Reason::other_operator || inputs.through.at(side) == none) continue;
+    if (candidate.reason != Reason::other_operator || inputs.through.at(side) == none ||
+        evidence.one.patterns[1]->is_region)
+      continue;
     candidate.blamed.at(side) = inputs.through.at(side);
     candidate.is_certain = candidate.is_certain && side == 0;
   }
@@ -119,7 +138,7 @@ Ruling rule_on(const Evidence& evidence, const Tables& tables, bool is_exact) {
   const bool has_outlier = !has_noise && worst.gap.peak_error > 2 * tolerance.conceivable;
   // Where inputs differ, equal numbers come from an operator that saturates, as Adam's first step does.
   const bool is_reordered = worst.gap.is_reordered && worst.gap.basis != Basis::elements && !has_noise;
-  if (worst.exceeds(tolerance.conceivable) || has_outlier ||
+  if (worst.exceeds(tolerance.conceivable) || has_outlier || jumps(evidence, tables) ||
       (is_reordered && has_plain_numbers(tables[1]->values[worst.values[1]]))) {
     if (may_leave_garbage(evidence)) candidate.state = Candidate::State::doubtful;
     return {Agreement::diverged, candidate};

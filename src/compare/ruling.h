@@ -29,6 +29,9 @@ struct Evidence {
   Output worst;
 };
 
+// Whether a constant differs that is no rounding of the other, however little the results show of that.
+bool has_other_constant(const Evidence& evidence);
+
 struct Ruling {
   Agreement agreement = Agreement::close;
   std::optional<Candidate> candidate;  // unless they agree

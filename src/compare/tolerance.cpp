@@ -48,6 +48,7 @@ class Propagation {
     return (error * gain) + (own * std::max(gain - 1, 0.0));
   }
   double through_product(bool is_contracted);
+  double in_smallest_elements() const;
   double largest_gain(double (*gain_of)(const Value&)) const;
 
   const Operation& operation_;
@@ -99,6 +100,16 @@ double Propagation::largest_gain(double (*gain_of)(const Value&)) const {
   return error;
 }
 
+// A few huge elements can be exact and hide the error of all others, which a reciprocal then brings out.
+double Propagation::in_smallest_elements() const {
+  double error = 0;
+  for (const Operand& operand : operation_.operands) {
+    if (operand.value->min > 0)
+      error = std::max(error, operand.noise * operand.value->rms() / operand.value->min);
+  }
+  return std::min(error, operation_.recent_noise);
+}
+
 double Propagation::typical() {
   switch (operation_.kind) {
     case Kind::moves:
@@ -115,6 +126,7 @@ double Propagation::typical() {
         return std::abs(offset) < 1 - 1e-9 ? 1 / std::sqrt(1 - (offset * offset)) : 1;
       });
     case Kind::derives: return std::max((is_narrow(operation_.unit) ? 2 : 6) * noise, if_summed(0.5, 1));
+    case Kind::divides: return std::max(2 * noise, in_smallest_elements());
     default: return 2 * noise;
   }
 }

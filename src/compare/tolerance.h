@@ -38,10 +38,11 @@ struct Tolerance {
 struct Operation {
   Kind kind = Kind::general;
   bool is_forward = true;
-  double unit = 0;         // of its coarsest type
-  double other_noise = 0;  // in scalars, and in inputs that were not recorded
-  double least = 0;        // the user's tolerance
-  double hidden_size = 0;  // of gradients that were not recorded, which may have cancelled
+  double unit = 0;          // of its coarsest type
+  double other_noise = 0;   // in scalars, and in inputs that were not recorded
+  double least = 0;         // the user's tolerance
+  double recent_noise = 0;  // the largest of the last few results
+  double hidden_size = 0;   // of gradients that were not recorded, which may have cancelled
   std::span<const Operand> operands;
 };
 

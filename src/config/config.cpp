@@ -26,6 +26,12 @@ void parse_sides(Config& config, std::string_view text) {
   config.watch.selection.outputs = outputs;
 }
 
+void parse_level(Config& config, std::string_view text) {
+  const std::string word = normalized(text);
+  if (word != "operator" && word != "module") throw InputError("expected operator or module");
+  config.watch.level = word == "module" ? Level::modules : Level::operators;
+}
+
 void parse_max_findings(Config& config, std::string_view text) {
   config.watch.max_findings = normalized(text) == "none" ? std::nullopt : std::optional(parse_count(text));
 }
@@ -74,6 +80,8 @@ constexpr auto table = std::to_array<Option>({
      [](Config& config, std::string_view value) { config.watch.selection.every = parse_count(value); }, live},
     {"sides", "KAUTOPSY_SIDES", "inputs|outputs|both", "The tensors that --stats and --tensors keep",
      Syntax::single, parse_sides, live},
+    {"level", "KAUTOPSY_LEVEL", "operator|module",
+     "Whose tensors --stats and --tensors keep in PyTorch (default operator)", Syntax::single, parse_level},
     {"max-findings", "KAUTOPSY_MAX_FINDINGS", "N|none", "Stop inspecting a process after N errors",
      Syntax::single, parse_max_findings, live},
     {"disk-budget", "KAUTOPSY_DISK_BUDGET", "SIZE",

@@ -21,7 +21,12 @@ ConfigFile read_config_file(const std::string& path) {
     const std::string key = plain_key(member.key());
     const auto option =
         std::ranges::find(options(), key, [](const Option& one) { return plain_key(one.name); });
-    if (option != options().end()) {
+    // msprobe has a key of this name too.
+    const bool is_their_level =
+        key == "level" && !std::ranges::any_of(reader.items(member), [](const std::string& word) {
+          return normalized(word) == "operator" || normalized(word) == "module";
+        });
+    if (option != options().end() && !is_their_level) {
       own.emplace_back(member, &*option);
       has_own_mode = has_own_mode || is_mode(option->name);
     } else if (key == "output") {

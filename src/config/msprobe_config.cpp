@@ -37,7 +37,8 @@ struct ForeignKey {
 };
 
 constexpr auto foreign_top_keys = std::to_array<ForeignKey>({
-    {"level", " l1 l2 ", "kautopsy inspects operators and kernels, as L1 and L2 do, and no modules"},
+    {"level", " l1 l2 ",
+     R"(kautopsy inspects operators and kernels, as L1 and L2 do, or else modules with "level": "module")"},
     {"async_dump", " false ", "kautopsy writes as it goes, and not at the end of a step"},
     {"extra_info", " true ", "call stacks are always recorded"},
     {"precision", " high ", "statistics are always computed in high precision"},

@@ -1,6 +1,6 @@
 add_library(kautopsy_store STATIC
   blobs.cpp capture_file.cpp catalog.cpp control_channel.cpp counters.cpp files.cpp journal.cpp program_cache.cpp
-  run_directory.cpp segment.cpp tensor_folder.cpp answer_cache.cpp earlier_records.cpp)
+  run_directory.cpp segment.cpp tensor_folder.cpp tensor_pack.cpp answer_cache.cpp earlier_records.cpp)
 kautopsy_part(kautopsy_store)
 target_link_libraries(kautopsy_store PUBLIC kautopsy_config kautopsy_twin dependency::protozero
                       PRIVATE dependency::xxhash dependency::zstd)

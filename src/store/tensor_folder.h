@@ -1,4 +1,5 @@
-// Tensors' contents, compressed with zstd and named by the hash of the plain bytes.
+// Tensors' contents, known by the hash of the plain bytes. Small ones share a pack, and each of the others is
+// a file that is compressed with zstd.
 #pragma once
 
 #include <functional>
@@ -12,10 +13,13 @@ struct ZSTD_CCtx_s;
 
 namespace kautopsy::store {
 
+class PackWriter;
+
 class TensorFolder {
  public:
-  explicit TensorFolder(Path folder) : folder_(std::move(folder)) {}
+  explicit TensorFolder(Path folder);
 
+  // For a writer. Of the small tensors, it knows only those that it has written itself.
   bool has(std::string_view hash) const;
   // Gives the plain bytes in pieces. Throws InputError if the file is missing, damaged or longer than
   // `max_size`, perhaps after some pieces.
@@ -31,18 +35,22 @@ class TensorFolder {
     void publish(std::string_view hash);
 
    private:
+    void open_file();
     void compress(std::string_view bytes, bool is_last);
 
     Path folder_;
+    std::shared_ptr<PackWriter> pack_;
     std::function<void(uint64_t)> reserve_;
+    std::string start_;  // all of it, while it is small
     Draft draft_;
-    File file_;
+    std::unique_ptr<File> file_;
     std::shared_ptr<ZSTD_CCtx_s> compressor_;
     std::string output_;
   };
 
  private:
   Path folder_;
+  std::shared_ptr<PackWriter> pack_;
 };
 
 }  // namespace kautopsy::store

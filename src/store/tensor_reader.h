@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fstream>
+#include <optional>
 #include <span>
 
 #include "store/blobs.h"
@@ -25,6 +26,7 @@ class TensorReader {
   std::shared_ptr<ZSTD_DCtx_s> context_;
   Path path_;
   std::ifstream file_;
+  std::optional<std::string> small_;  // the whole of a tensor from the pack
   std::string packed_;
   std::string_view unread_;
   Hasher hasher_;

@@ -54,6 +54,16 @@ def test_a_mistake_is_found_in_statistics(cli, change, op, reason, line):
     assert report["divergence_count"] == 1
 
 
+def test_exact_takes_unequal_statistics_for_other_bits(cli):
+    dumps = write_network(cli.cwd / "a"), write_network(cli.cwd / "b")
+    (file,) = (cli.cwd / "b").rglob("dump.json")
+    dump = json.loads(file.read_text())
+    dump["data"]["Functional.tanh.2.forward"]["output"][0]["Norm"] *= 1 + 2e-7
+    file.write_text(json.dumps(dump))
+    assert compare(cli, *dumps)["outcome"] == "agree"
+    assert verdict(compare(cli, *dumps, "--exact"))[0] == "Functional.tanh.2.forward"
+
+
 def test_rounding_and_extra_operators_are_no_divergence(cli):
     report = compare(cli, write_network(cli.cwd / "a"), write_network(cli.cwd / "b", "noise"))
     assert (report["outcome"], report["matched"], report["unmatched_count"]) == ("agree", 16, 4)

@@ -174,15 +174,15 @@ def check_destinations(tool):
 
 def check_damage(tool):
     hashes = {row["tensor"]: row["hash"].lstrip("'") for row in rows_of(export(tool, "-o", "-").stdout)}
-    cut, gone = (next(tool.cwd.glob(f"**/{hashes[name]}.zst")) for name in ("int32_", "float64_"))
+    cut, gone = (next(tool.cwd.glob(f"**/{hashes[name]}.zst")) for name in ("int64_", "float64_"))
     cut.write_bytes(cut.read_bytes()[:-100])
     gone.unlink()
     for output in ("rest", "rest.safetensors"):
         errors = export(tool, "-o", output, status=2).stderr
-        assert ".int32_.before is left out" in errors and ".float64_.before is left out" in errors
+        assert ".int64_.before is left out" in errors and ".float64_.before is left out" in errors
     whole = read_safetensors(tool.cwd / "all.safetensors")
     rest = {
-        name: value for name, value in whole.items() if ".int32_." not in name and ".float64_." not in name
+        name: value for name, value in whole.items() if ".int64_." not in name and ".float64_." not in name
     }
     assert read_safetensors(tool.cwd / "rest.safetensors") == rest
     assert {path.stem for path in (tool.cwd / "rest").glob("*.npy")} == set(rest)

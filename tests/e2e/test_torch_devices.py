@@ -27,9 +27,7 @@ def test_each_story_names_its_line_and_its_fix_is_silent(accelerated):
 @with_autograd
 @pytest.mark.parametrize("mode", ["--stats", pytest.param("--tensors", marks=pytest.mark.slow)])
 def test_compare_names_mistakes_on_a_device_and_agrees_with_the_cpu(accelerated, mode):
-    innocent = ["again", "extra", "unfused"]
-    if mode == "--tensors" or accelerated.has_cuda:
-        innocent.append("early-scale")
+    innocent = ["again", "extra", "unfused", "early-scale"]
     names = ["plain", "on-cpu", *MISTAKES, *innocent]
     runs = record_variants(accelerated, mode, accelerated.python, PROGRAMS / "deep_model.py", *names)
     for name, (op, reason, module, mark) in MISTAKES.items():

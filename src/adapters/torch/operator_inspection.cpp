@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "model/module_calls.h"
 #include "probe/probe.h"
 #include "probe/process.h"
 #include "torch/device/glances.h"
@@ -106,6 +107,11 @@ void OperatorInspection::choose(const abi::Call& call, const Task& task) {
     const auto& module = call.site != nullptr ? call.site->stack->module : std::nullopt;
     wants_ = probe::select({task.name, module ? std::span(&*module, 1) : std::span<const std::string>(),
                             task.launch.value_or(0), task.step});
+  }
+  if (wants_.any() && probe::process_config().watch.level == Level::modules) {
+    // The search for a NaN needs every operator, and no module.
+    const bool is_module = task.name.starts_with(module_call_prefix);
+    if (is_module == wants_.nonfinite) wants_ = {};
   }
   if (wants_.tools != 0)
     probe::unchecked("", "the checks of `kautopsy check` do not apply to PyTorch's operators");

@@ -24,8 +24,9 @@ bool is_in(const abi::Frame& frame, std::initializer_list<std::string_view> file
 bool is_plumbing(const abi::Frame& frame) {
   return (is_in(frame, {"/torch/nn/modules/module.py"}) &&
           std::string_view(frame.function).ends_with("call_impl")) ||
-         is_in(frame, {"/_kautopsy_torch/regions.py", "/_kautopsy_torch/reruns.py",
-                       "/_kautopsy_torch/graphs.py", "/_kautopsy_torch/waits.py"});
+         is_in(frame,
+               {"/_kautopsy_torch/regions.py", "/_kautopsy_torch/reruns.py", "/_kautopsy_torch/graphs.py",
+                "/_kautopsy_torch/modules.py", "/_kautopsy_torch/waits.py"});
 }
 
 bool is_compiler(const abi::Frame& frame) {

@@ -14,16 +14,22 @@ struct OverBudget : std::runtime_error {
   OverBudget() : std::runtime_error("it was not saved: --disk-budget is used up") {}
 };
 
-store::TensorFolder tensor_folder() {
+store::Path tensors_path() {
   const auto& folder = recorder().log.folder();
   if (!folder) throw std::system_error(ENOENT, std::generic_category(), "the process's folder");
-  return store::TensorFolder(folder->tensors());
+  return folder->tensors();
+}
+
+const store::TensorFolder& tensor_folder() {
+  struct Own {
+    store::TensorFolder folder{tensors_path()};
+  };
+  return PerProcess<Own>::get().folder;
 }
 
 std::unique_ptr<store::TensorFolder::Writer> new_tensor_writer() {
-  // A small file takes a whole block.
   return std::make_unique<store::TensorFolder::Writer>(tensor_folder(), [](uint64_t size) {
-    if (!spend_disk(std::max(size, 4 * kibibyte))) throw OverBudget();
+    if (!spend_disk(size)) throw OverBudget();
   });
 }
 

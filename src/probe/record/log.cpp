@@ -10,6 +10,7 @@
 #include "base/environment.h"
 #include "base/printable.h"
 #include "config/job.h"
+#include "probe/settings.h"
 #include "probe/switches.h"
 
 namespace kautopsy::probe {
@@ -67,6 +68,7 @@ void Log::open(const Config& config) {
   findings_.journal.emplace(folder_->findings(), std::nullopt,
                             range_into(Counter::findings_first, Counter::findings_end));
   keep(process_);
+  if (config.watch.stats || config.watch.tensors) keep(with_numeric_variables({}));
   // NOLINTNEXTLINE(bugprone-unchecked-optional-access): keep() leaves the folder as it is
   journal_.journal.emplace(folder_->journal(), config.journal_limit - findings_allowance,
                            range_into(Counter::journal_first, Counter::journal_end));

@@ -52,6 +52,7 @@ Json compared_tensor_json(const analysis::TensorComparison& row) {
           {"basis", name_of(row.basis)},
           {"error", row.basis != analysis::Basis::nothing ? if_finite(row.error) : Json()},
           {"reordered", row.is_reordered},
+          {"cropped", row.is_cropped},
           {"elements", row.distance ? distance_json(*row.distance, &shown) : Json()},
           {"a", side_json(row.tensors[0])},
           {"b", side_json(row.tensors[1])}};
@@ -161,6 +162,20 @@ void write_json(std::ostream& out, const analysis::Comparison& comparison, bool 
     Json json = divergence_json(remark.first, comparison, remark_message(remark));
     json["count"] = remark.count;
     return json;
+  });
+  write_list(out, "settings", comparison.settings, [](const analysis::SettingDifference& one) {
+    return Json{{"name", one.name}, {"a", or_null(one.values[0])}, {"b", or_null(one.values[1])}};
+  });
+  write_list(out, "shapes", comparison.shape_notes, [&](const analysis::ShapeNote& note) {
+    constexpr std::array causes{"rows", "padding", "cache"};
+    return Json{{"cause", causes.at(static_cast<size_t>(note.cause))},
+                {"message", shape_message(note, comparison)},
+                {"rank", or_null(note.rank)},
+                {"a", note.shapes[0]},
+                {"b", note.shapes[1]},
+                {"first", note.first},
+                {"last", note.last},
+                {"count", note.count}};
   });
   write_list(out, "unchecked", comparison.unchecked, unchecked_json);
   const size_t listed = with_launches ? comparison.unmatched.size()

@@ -145,6 +145,10 @@ std::vector<std::pair<Verdict, const analysis::Divergence*>> outlines_of(const C
     add("error", outlines.empty() ? "first divergence" : "later divergence",
         divergence_message(divergence, comparison), &divergence);
   }
+  for (const analysis::SettingDifference& setting : comparison.settings)
+    add("note", "setting", setting_message(setting), nullptr);
+  for (const analysis::ShapeNote& note : comparison.shape_notes)
+    add("note", "shapes", shape_message(note, comparison), nullptr);
   for (const analysis::Divergence& doubt : comparison.doubts)
     add("warning", "undecided", doubt_message(doubt, comparison), &doubt);
   for (const analysis::Remark& remark :

@@ -51,7 +51,7 @@ Json difference_picture(const analysis::TensorComparison& row,
                         ProgressLine& progress) {
   constexpr uint64_t batch_size = 16384;
   const auto& [a, b] = row.tensors;
-  if (!row.distance || !a || !b) return nullptr;
+  if (!row.distance || row.is_cropped || !a || !b) return nullptr;
   const auto contents_of = [&](const Tensor& tensor) {
     return (row.is_output ? tensor.after : tensor.before).value_or(Contents{});
   };

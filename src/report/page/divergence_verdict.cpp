@@ -71,8 +71,8 @@ std::string state_of(const TensorComparison& row) {
   if (row.basis == Basis::nothing) return "not compared";
   if (row.basis == Basis::hashes) return "identical";
   if (row.is_reordered) return "another order";
-  if (row.basis == Basis::elements) return error_text(row.error);
-  return row.error == 0 ? "equal statistics" : "at least " + error_text(row.error);
+  return row.basis == Basis::statistics && row.error == 0 ? "equal statistics"
+                                                          : measured_error_text(row.error, row.basis);
 }
 
 // The tensor that the reason is about, or else the worst output.
@@ -143,7 +143,7 @@ void write_facts(Lines& out, const Divergence& divergence, const analysis::Compa
   out.add("  shows in  launch {} of A and {} of B, {}", pair.launches[0].launch, pair.launches[1].launch,
           comparison.runs[1].sites.at(pair.launches[1].site).op);
   if (pair.basis != Basis::nothing && pair.basis != Basis::hashes) {
-    out.add("  error     {}{}{}", pair.basis == Basis::statistics ? "at least " : "", error_text(pair.error),
+    out.add("  error     {}{}", measured_error_text(pair.error, pair.basis),
             comparison.is_exact ? ""
                                 : ", of which rounding and the inputs explain " + error_text(pair.tolerance));
   }

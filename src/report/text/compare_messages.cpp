@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "config/values.h"
+#include "model/module_calls.h"
 #include "report/text/compare_text.h"
 #include "report/text/launch_text.h"
 #include "report/text/phrases.h"
@@ -52,7 +53,7 @@ std::string differs_clause(const analysis::TensorComparison* row, bool is_exact)
   const std::optional<Tensor>& a = row->tensors[0];
   const std::optional<Tensor>& b = row->tensors[1];
   if (!a || !b) return "differs";
-  if (a->shape != b->shape && (std::isinf(row->error) || row->is_reordered)) {
+  if (a->shape != b->shape && !row->is_cropped && (std::isinf(row->error) || row->is_reordered)) {
     return fmt::format("has the shape [{}] in A and [{}] in B", fmt::join(a->shape, ", "),
                        fmt::join(b->shape, ", "));
   }
@@ -62,9 +63,9 @@ std::string differs_clause(const analysis::TensorComparison* row, bool is_exact)
     return fmt::format("differs first at {}, in bit {}", element_text(*b, row->distance->first->index),
                        std::bit_width(row->distance->first_bits) - 1);
   }
-  if (row->basis == Basis::nothing || row->error == 0) return "differs";
-  return fmt::format("differs by {}{}", row->basis == Basis::statistics ? "at least " : "",
-                     error_text(row->error));
+  if (row->basis == Basis::nothing || row->error < 1e-20) return "differs";
+  return fmt::format("differs by {}{}", measured_error_text(row->error, row->basis),
+                     row->is_cropped ? " in the part that both runs have" : "");
 }
 
 std::string output_clause(const Divergence& divergence, bool is_exact) {
@@ -106,8 +107,9 @@ std::string source_clause(const Divergence& divergence) {
   if (divergence.related)
     return fmt::format("; {} got it from {}", run_letters.at(divergence.related_side),
                        title_with_line(*divergence.related));
-  return divergence.reason == Reason::input ? "; no recorded launch made it, unless as a part of its result"
-                                            : "";
+  return divergence.reason == Reason::input && divergence.is_certain
+             ? "; no recorded launch made it, unless as a part of its result"
+             : "";
 }
 
 std::string sizes_clause(const Divergence& divergence) {
@@ -139,7 +141,8 @@ std::string reason_clause(const Divergence& divergence, const Comparison& compar
     case Reason::operand: return fmt::format("has other operands: {}", operand_clause(divergence));
     case Reason::other_operator:
       return fmt::format(
-          "stands where A has {}, and {}", a ? title_with_line(*a) : "another operator",
+          "stands where A has {}{}, and {}", divergence.ends_span ? "the launches up to " : "",
+          a ? title_with_line(*a) : "another operator",
           row_named(divergence, false) != nullptr
               ? shown_at(divergence, comparison)
               : "the result " + differs_clause(row_named(divergence, true), comparison.is_exact));
@@ -206,6 +209,11 @@ std::string error_text(double error) {
   return error >= 1e-4 ? fmt::format("{:.2g}%", 100 * error) : fmt::format("{:.2g}", error);
 }
 
+std::string measured_error_text(double error, Basis basis) {
+  if (std::isinf(error)) return "beyond measure";
+  return (basis == Basis::statistics ? "at least " : "") + error_text(error);
+}
+
 std::vector<uint64_t> coordinates_of(const Tensor& tensor, uint64_t index) {
   std::vector<uint64_t> coordinates(tensor.shape.size());
   if (part_of(tensor.dtype) != tensor.dtype) index /= 2;
@@ -264,6 +272,33 @@ std::string doubt_message(const Divergence& doubt, const Comparison& comparison)
   return fmt::format("{} {}; {}", title_with_context(doubt.launch()), reason_clause(doubt, comparison), why);
 }
 
+std::string shape_message(const analysis::ShapeNote& note, const Comparison& comparison) {
+  const char longer = run_letters.at(note.longer_side);
+  const char shorter = run_letters.at(1 - note.longer_side);
+  const std::string_view noun = note.cause == analysis::ShapeCause::rows ? "row" : "position";
+  std::string part = note.count == 1 ? fmt::format("{} {}", noun, note.first)
+                                     : fmt::format("{}s {} to {}", noun, note.first, note.last);
+  if (note.last - note.first >= note.count) {
+    part = fmt::format("{}s {}, {} and so on", noun, note.first,
+                       note.first + ((note.last - note.first) / (note.count - 1)));
+  }
+  const std::string what =
+      note.cause == analysis::ShapeCause::cache
+          ? fmt::format("{} keeps a cache, so it has only the newest positions of {}", shorter, longer)
+          : fmt::format("{} has only {} of {}", shorter, part, longer);
+  const analysis::Site& site = comparison.runs[1].sites.at(note.layer.site);
+  return fmt::format("{}the input of {} is [{}] in A and [{}] in B: {}, and the rest is not compared",
+                     note.rank ? fmt::format("on rank {}, ", *note.rank) : "",
+                     site.module.value_or("").empty() ? site.op : "module " + site.module.value_or(""),
+                     fmt::join(note.shapes[0], ", "), fmt::join(note.shapes[1], ", "), what);
+}
+
+std::string setting_message(const analysis::SettingDifference& setting) {
+  return fmt::format("{} is {} in A and {} in B", setting.name,
+                     shortened(setting.values[0].value_or("not set")),
+                     shortened(setting.values[1].value_or("not set")));
+}
+
 std::string remark_message(const analysis::Remark& remark) {
   const Divergence& first = remark.first;
   const std::string place = title_with_context(first.launch());
@@ -277,7 +312,9 @@ std::string remark_message(const analysis::Remark& remark) {
   if (remark.reason == Reason::unmatched)
     what = fmt::format("it runs only in {}", first.launches[0] ? 'A' : 'B');
   if (remark.is_made_up_for) what += ", and later launches make up for that";
-  if (remark.is_unused && !remark.is_made_up_for) what += ", but no module was seen to use its result";
+  if (remark.is_unused && !remark.is_made_up_for)
+    what += remark.combines_rows ? ", since it combines rows that only one run has"
+                                 : ", but no module was seen to use its result";
   return fmt::format("{}: {}{}", place, what,
                      remark.count > 1 ? fmt::format(" ({} times)", remark.count) : "");
 }
@@ -317,14 +354,17 @@ std::vector<std::string> next_commands(const Comparison& comparison) {
     std::vector<std::string> ranges;
     std::ranges::transform(wanted->launches.at(side), std::back_inserter(ranges), range_text);
     const auto& rank = wanted->rank.at(side);
+    const bool has_modules = std::ranges::any_of(
+        run.sites, [](const analysis::Site& site) { return site.op.starts_with(module_call_prefix); });
     const std::string base = path_text(std::filesystem::weakly_canonical(run.folder)) + "-tensors";
     std::string folder = base;
     for (int number = 2; std::filesystem::exists(folder); ++number)
       folder = fmt::format("{}-{}", base, number);
     folders.at(side) = shell_word(folder);
-    commands.push_back(fmt::format("kautopsy run -o {} --tensors{} --launches {} -- {}", folders.at(side),
-                                   rank ? fmt::format(" --ranks {}", *rank) : "", fmt::join(ranges, ","),
-                                   shell_words(run.command)));
+    commands.push_back(
+        fmt::format("kautopsy run -o {} --tensors{}{}{}{} -- {}", folders.at(side),
+                    has_modules ? " --level module" : "", rank ? fmt::format(" --ranks {}", *rank) : "",
+                    ranges.empty() ? "" : " --launches ", fmt::join(ranges, ","), shell_words(run.command)));
   }
   commands.push_back(
       fmt::format("kautopsy compare {}{} {}", comparison.is_exact ? "--exact " : "", folders[0], folders[1]));

@@ -47,12 +47,12 @@ void write_distance(Lines& out, const Tensor& tensor, const numeric::Distance& d
 void write_tensor_row(Lines& out, const analysis::TensorComparison& row, bool is_exact, bool is_detailed) {
   const auto& [a, b] = row.tensors;
   const Tensor shown = b.value_or(a.value_or(Tensor{}));
-  std::string state = fmt::format("error {}{}", row.basis == analysis::Basis::statistics ? "at least " : "",
-                                  error_text(row.error));
+  std::string state = "error " + measured_error_text(row.error, row.basis);
   if (row.basis == analysis::Basis::statistics && row.error == 0) state = "equal statistics";
   if (row.is_reordered) state = "the same values in another order";
   if (row.basis == analysis::Basis::hashes) state = "identical";
   if (row.basis == analysis::Basis::nothing) state = "not compared";
+  if (row.is_cropped) state += " in the part that both have";
   if (!a || !b) state = a ? "only in A" : "only in B";
   out.add("  {:<9} {}  {}{}  {}", row.is_output ? "output" : "input", shown.name,
           a && typed_shape_text(*a) != typed_shape_text(shown) ? typed_shape_text(*a) + " and " : "",
@@ -151,8 +151,10 @@ void write_next(Lines& out, const analysis::Comparison& comparison) {
   const auto& wanted = comparison.rerecording;
   if (!wanted) return;
   const bool is_settled = !comparison.divergences.empty() && comparison.divergences.front().is_certain;
-  const std::string_view aim =
+  std::string_view aim =
       is_settled ? "to see the elements" : "statistics alone cannot decide; to compare the elements";
+  if (wanted->launches[0].empty())
+    aim = "if a batch, padding or a cache explains the shapes, to compare what both runs have";
   const std::vector<std::string> commands = next_commands(comparison);
   if (commands.empty()) {
     out.add("kautopsy: {}, record or dump both again with tensors", aim);
@@ -190,6 +192,9 @@ void for_each_row(const analysis::Comparison& comparison,
 void write_comparison(Lines& out, const analysis::Comparison& comparison, bool with_launches) {
   using analysis::Divergence;
   if (with_launches) write_pairs(out, comparison);
+  write_few(out, "setting", std::span(comparison.settings), setting_message);
+  write_few(out, "shapes", std::span(comparison.shape_notes),
+            [&](const analysis::ShapeNote& note) { return shape_message(note, comparison); });
   constexpr std::array styles{Style::good, Style::good, Style::warning, Style::error};
   out.add_styled({{Style::plain, "kautopsy: "},
                   {styles.at(static_cast<size_t>(comparison.outcome())), outcome_message(comparison)}});

@@ -16,6 +16,10 @@ std::string outcome_message(const analysis::Comparison& comparison);
 std::string divergence_message(const analysis::Divergence& divergence,
                                const analysis::Comparison& comparison);
 std::string doubt_message(const analysis::Divergence& doubt, const analysis::Comparison& comparison);
+// "at least 12%", if statistics give only a lower bound.
+std::string measured_error_text(double error, analysis::Basis basis);
+std::string shape_message(const analysis::ShapeNote& note, const analysis::Comparison& comparison);
+std::string setting_message(const analysis::SettingDifference& setting);
 std::string remark_message(const analysis::Remark& remark);
 // They record and compare just the tensors that would settle what is open.
 std::vector<std::string> next_commands(const analysis::Comparison& comparison);

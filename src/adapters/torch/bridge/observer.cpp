@@ -299,6 +299,26 @@ void kautopsy_bridge_end_replay(void* graph, bool has_thrown) {
   });
 }
 
+// For a call that has already returned. Its parameters are the tensors, and then the numbers.
+void kautopsy_bridge_note_call(const Facts* facts, void* const* tensors, int32_t tensor_count,
+                               const double* numbers, int32_t number_count) {
+  if (bridge::outermost != nullptr || bridge::captures().count > 0 || !bridge::adapter->is_inspecting())
+    return;
+  auto& thread = bridge::per_thread<bridge::ThreadState>();
+  try {
+    uint16_t slot = 0;
+    for (int32_t index = 0; index < tensor_count; ++index)
+      thread.values.add_tensor(bridge::tensor_at(tensors[index]), slot++, false, abi::no_item);
+    for (int32_t index = 0; index < number_count; ++index) thread.values.add(numbers[index], slot++, false);
+    thread.may_resize = false;
+    bridge::begin(thread, &thread, facts);
+  } catch (const std::exception& error) {
+    thread.values.clear();
+    bridge::adapter->pass_over("", error.what());
+  }
+  if (bridge::outermost != nullptr) bridge::finish(thread, false, [] {});
+}
+
 // False if it is not recorded; else kautopsy_bridge_end_region() must follow.
 bool kautopsy_bridge_begin_region(void* const* inputs, const bool* is_updated, int32_t count) {
   auto& thread = bridge::per_thread<bridge::ThreadState>();

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 
-from . import ascend, build, graphs, regions, reruns, waits
+from . import ascend, build, graphs, modules, regions, reruns, settings, waits
 from .hooks import Finder
 
 ADAPTER = Path(__file__).parents[2] / "libkautopsy-torch.so"
@@ -75,6 +75,8 @@ def attach(torch: ModuleType, finder: Finder) -> None:
         regions.watch(torch, finder, bridge, unchecked)
         reruns.watch(torch, bridge, adapter)
         graphs.watch(torch, bridge, unchecked)
+        modules.watch(torch, bridge, adapter, unchecked)
+        settings.watch(torch, adapter)
         ascend.watch(torch, adapter)
         waits.watch(torch, finder, adapter)
         finish_first_at_exit(adapter.kautopsy_torch_finish)
