@@ -12,7 +12,9 @@
 namespace kautopsy::pytorch {
 namespace {
 
-constexpr size_t max_kept_frames = 48;
+// The user's own line can lie far outside a library's model.
+constexpr ptrdiff_t kept_inner_frames = 48;
+constexpr ptrdiff_t kept_outer_frames = 16;
 constexpr size_t max_sites = 200'000;
 
 bool is_in(const abi::Frame& frame, std::initializer_list<std::string_view> files) {
@@ -20,13 +22,16 @@ bool is_in(const abi::Frame& frame, std::initializer_list<std::string_view> file
   return std::ranges::any_of(files, [&](std::string_view end) { return file.ends_with(end); });
 }
 
+bool calls_module(const abi::Frame& frame) {
+  return is_in(frame, {"/torch/nn/modules/module.py"}) &&
+         std::string_view(frame.function).ends_with("call_impl");
+}
+
 // These stand between every two modules.
 bool is_plumbing(const abi::Frame& frame) {
-  return (is_in(frame, {"/torch/nn/modules/module.py"}) &&
-          std::string_view(frame.function).ends_with("call_impl")) ||
-         is_in(frame,
-               {"/_kautopsy_torch/regions.py", "/_kautopsy_torch/reruns.py", "/_kautopsy_torch/graphs.py",
-                "/_kautopsy_torch/modules.py", "/_kautopsy_torch/waits.py"});
+  return calls_module(frame) || is_in(frame, {"/_kautopsy_torch/regions.py", "/_kautopsy_torch/reruns.py",
+                                              "/_kautopsy_torch/graphs.py", "/_kautopsy_torch/modules.py",
+                                              "/_kautopsy_torch/waits.py"});
 }
 
 bool is_compiler(const abi::Frame& frame) {
@@ -36,8 +41,18 @@ bool is_compiler(const abi::Frame& frame) {
          std::string_view(frame.function) != "run";
 }
 
+void place_in_generation(std::span<const abi::Frame> frames, Site& site) {
+  const auto generate = std::ranges::find_if(
+      frames, [](const abi::Frame& frame) { return std::string_view(frame.function) == "generate"; });
+  site.is_generating = generate != frames.end();
+  site.is_in_pass = site.is_generating && std::any_of(frames.begin(), generate, [](const abi::Frame& frame) {
+                      return calls_module(frame) || std::string_view(frame.function) == "forward";
+                    });
+}
+
 Site site_of(std::span<const abi::Frame> frames, const char* module) {
   Site site{.stack = stack_of(frames, module)};
+  place_in_generation(frames, site);
   bool is_inside_backward = true;
   for (const abi::Frame& frame : frames) {
     is_inside_backward = is_inside_backward && !is_in(frame, {"/torch/autograd/__init__.py"});
@@ -60,8 +75,12 @@ Site site_of(std::span<const abi::Frame> frames, const char* module) {
 probe::Ref<Stack> stack_of(std::span<const abi::Frame> frames, const char* module) {
   Stack stack{.id = probe::next_id()};
   for (const abi::Frame& frame : frames) {
-    if (!is_plumbing(frame) && stack.frames.size() < max_kept_frames)
+    if (!is_plumbing(frame))
       stack.frames.push_back({.file = frame.file, .line = frame.line, .function = frame.function});
+  }
+  if (std::ssize(stack.frames) > kept_inner_frames + kept_outer_frames) {
+    stack.frames.erase(stack.frames.begin() + kept_inner_frames, stack.frames.end() - kept_outer_frames);
+    stack.frames.shrink_to_fit();
   }
   if (module != nullptr) stack.module = module;
   return std::make_shared<probe::Defined<Stack>>(std::move(stack));

@@ -11,7 +11,20 @@ from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 
-from . import ascend, build, graphs, modules, regions, reruns, settings, waits
+from . import (
+    ascend,
+    build,
+    exceptions,
+    graphs,
+    modules,
+    optimizers,
+    other_frameworks,
+    regions,
+    reruns,
+    settings,
+    waits,
+    workers,
+)
 from .hooks import Finder
 
 ADAPTER = Path(__file__).parents[2] / "libkautopsy-torch.so"
@@ -70,6 +83,7 @@ def attach(torch: ModuleType, finder: Finder) -> None:
     def unchecked(reason: str) -> None:
         adapter.kautopsy_torch_unchecked(os.fsencode(reason))
 
+    other_frameworks.list_as_unchecked()
     try:
         bridge = connect(torch, adapter)
         regions.watch(torch, finder, bridge, unchecked)
@@ -79,6 +93,9 @@ def attach(torch: ModuleType, finder: Finder) -> None:
         settings.watch(torch, adapter)
         ascend.watch(torch, adapter)
         waits.watch(torch, finder, adapter)
+        optimizers.watch(torch, adapter)
+        workers.watch(finder, adapter)
+        exceptions.watch(torch, finder, adapter)
         finish_first_at_exit(adapter.kautopsy_torch_finish)
     except Exception as error:
         reason = f"NO PYTORCH OPERATOR IS RECORDED: the adapter for torch {version} cannot be used: {error}"
