@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <ranges>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -212,12 +213,12 @@ void Aligner::match_region(const Lists& gap) {
     if (!region.is_region || region.phase != Phase::forward ||
         std::ranges::count(region.slots, true, &Slot::is_output) != 1)
       continue;
-    const std::vector<Index>& span = gap.at(1 - side);
-    const auto last = std::find_if(span.rbegin(), span.rend(), [&](Index entry) {
+    const auto backwards = gap.at(1 - side) | std::views::reverse;
+    const auto last = std::ranges::find_if(backwards, [&](Index entry) {
       const LaunchPattern& pattern = tables_.at(1 - side)->pattern(entry);
       return pattern.output_shapes == region.output_shapes && pattern.phase == region.phase;
     });
-    if (last == span.rend()) continue;
+    if (last == backwards.end()) continue;
     side == 0 ? match(gap[0].back(), *last) : match(*last, gap[1].back());
     return;
   }

@@ -33,6 +33,7 @@ Index data_slot(const LaunchPattern& pattern) {
 // The first layer of each call of a model.
 std::vector<Index> first_layers(const LaunchTable& table) {
   std::vector<bool> is_layer;
+  is_layer.reserve(table.patterns.size());
   for (const LaunchPattern& pattern : table.patterns) is_layer.push_back(data_slot(pattern) != none);
   std::vector<Index> firsts;
   bool has_left_model = true;

@@ -35,18 +35,18 @@ size_t read_record(std::istream& pack, std::string& bytes) {
 }
 
 struct PackIndex {
-  uint64_t file_size = 0;
+  uint64_t length = 0;
   bool is_cut_short = false;
   std::vector<std::pair<size_t, uint64_t>> offsets;  // by a short form of the hash
 };
 
 size_t short_form(std::string_view hash) { return std::hash<std::string_view>()(hash); }
 
-PackIndex index_of(const Path& path, uint64_t file_size) {
-  PackIndex index{file_size};
+PackIndex index_of(const Path& path, uint64_t length) {
+  PackIndex index{length};
   std::ifstream pack(path, std::ios::binary);
   std::string bytes;
-  for (uint64_t offset = 0; offset < file_size && !index.is_cut_short;) {
+  for (uint64_t offset = 0; offset < length && !index.is_cut_short;) {
     const size_t size = read_record(pack, bytes);
     index.is_cut_short = size == 0;
     if (size != 0) index.offsets.emplace_back(short_form(content_hash(bytes)), offset);
@@ -95,13 +95,13 @@ std::optional<std::string> packed_tensor(const Path& folder, std::string_view ha
   static std::map<Path, PackIndex> indices;
   const Path path = pack_in(folder);
   std::error_code error;
-  const uint64_t file_size = std::filesystem::file_size(path, error);
+  const uint64_t length = std::filesystem::file_size(path, error);
   if (error) return std::nullopt;
   const std::lock_guard lock(mutex);
   PackIndex& index = indices[path];
   if (auto bytes = look_up(path, index, hash)) return bytes;
   // Its process may still be adding to it.
-  if (index.file_size != file_size) index = index_of(path, file_size);
+  if (index.length != length) index = index_of(path, length);
   auto bytes = look_up(path, index, hash);
   if (!bytes && index.is_cut_short)
     throw InputError(fmt::format("{} is truncated or damaged", path.string()));

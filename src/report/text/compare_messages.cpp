@@ -19,7 +19,6 @@ using analysis::Agreement;
 using analysis::Basis;
 using analysis::Comparison;
 using analysis::Divergence;
-using analysis::Reason;
 
 constexpr analysis::Both<char> run_letters{'A', 'B'};
 
@@ -107,7 +106,7 @@ std::string source_clause(const Divergence& divergence) {
   if (divergence.related)
     return fmt::format("; {} got it from {}", run_letters.at(divergence.related_side),
                        title_with_line(*divergence.related));
-  return divergence.reason == Reason::input && divergence.is_certain
+  return divergence.reason == analysis::Reason::input && divergence.is_certain
              ? "; no recorded launch made it, unless as a part of its result"
              : "";
 }
@@ -131,38 +130,39 @@ std::string reason_clause(const Divergence& divergence, const Comparison& compar
   const std::string input = differs_clause(row_named(divergence, false), comparison.is_exact);
   const auto& a = divergence.launches[0];
   switch (divergence.reason) {
-    case Reason::computation:
+    case analysis::Reason::computation:
       return fmt::format("{}, but {}{}",
                          comparison.pairs.at(divergence.pair).input_error == 0 && divergence.is_certain
                              ? "has the same inputs"
                              : "has inputs that agree",
                          output, sizes_clause(divergence));
-    case Reason::argument: return fmt::format("has another argument: {}", arguments_clause(divergence));
-    case Reason::operand: return fmt::format("has other operands: {}", operand_clause(divergence));
-    case Reason::other_operator:
+    case analysis::Reason::argument:
+      return fmt::format("has another argument: {}", arguments_clause(divergence));
+    case analysis::Reason::operand: return fmt::format("has other operands: {}", operand_clause(divergence));
+    case analysis::Reason::other_operator:
       return fmt::format(
           "stands where A has {}{}, and {}", divergence.ends_span ? "the launches up to " : "",
           a ? title_with_line(*a) : "another operator",
           row_named(divergence, false) != nullptr
               ? shown_at(divergence, comparison)
               : "the result " + differs_clause(row_named(divergence, true), comparison.is_exact));
-    case Reason::unmatched:
+    case analysis::Reason::unmatched:
       return fmt::format("runs only in {}, so {}", a ? 'A' : 'B', shown_at(divergence, comparison));
-    case Reason::weight:
+    case analysis::Reason::weight:
       return fmt::format("has another weight: its {} {}{}", divergence.tensor, input,
                          source_clause(divergence));
-    case Reason::input:
+    case analysis::Reason::input:
       return fmt::format("has another input: its {} {}{}", divergence.tensor, input,
                          source_clause(divergence));
-    case Reason::view:
+    case analysis::Reason::view:
       return fmt::format("gets its {} in another order{}", divergence.tensor, source_clause(divergence));
-    case Reason::seed:
+    case analysis::Reason::seed:
       return fmt::format(
           "draws other random numbers, so the seeds or the generators differ{}",
           divergence.related ? "; they are first used by " + title_with_line(*divergence.related) : "");
-    case Reason::dtype: return fmt::format("works in {}, and {}", dtype_clause(divergence), output);
-    case Reason::shape: return fmt::format("has tensors of other shapes, and {}", output);
-    case Reason::received:
+    case analysis::Reason::dtype: return fmt::format("works in {}, and {}", dtype_clause(divergence), output);
+    case analysis::Reason::shape: return fmt::format("has tensors of other shapes, and {}", output);
+    case analysis::Reason::received:
       return fmt::format("has other data in {}, which came from another rank or from outside",
                          divergence.tensor);
   }
@@ -192,7 +192,7 @@ std::string_view name_of(Basis basis) {
   return names.at(static_cast<size_t>(basis));
 }
 
-std::string_view name_of(Reason reason) {
+std::string_view name_of(analysis::Reason reason) {
   constexpr std::array names{"computation", "argument", "operand", "other-operator", "unmatched", "weight",
                              "input",       "view",     "seed",    "dtype",          "shape",     "received"};
   return names.at(static_cast<size_t>(reason));
@@ -260,8 +260,9 @@ std::string doubt_message(const Divergence& doubt, const Comparison& comparison)
   const analysis::TensorComparison* output = row_named(doubt, true);
   std::string why = "that is more than rounding usually explains, but it could";
   if (pair.error <= pair.tolerance) why = "what was recorded cannot show whether that matters";
-  if (doubt.reason == Reason::input) why = "rounding in launches that were not recorded could explain that";
-  if (doubt.reason == Reason::computation && output != nullptr) {
+  if (doubt.reason == analysis::Reason::input)
+    why = "rounding in launches that were not recorded could explain that";
+  if (doubt.reason == analysis::Reason::computation && output != nullptr) {
     if (output->error > 1000 * pair.tolerance && !doubt.launch().is_framework())
       why = "that may be garbage in a part that the kernel leaves alone";
     if (output->is_reordered && output->basis != Basis::elements) why = "or only the signs of zeros differ";
@@ -302,14 +303,14 @@ std::string setting_message(const analysis::SettingDifference& setting) {
 std::string remark_message(const analysis::Remark& remark) {
   const Divergence& first = remark.first;
   const std::string place = title_with_context(first.launch());
-  if (remark.reason == Reason::dtype && !remark.is_made_up_for)
+  if (remark.reason == analysis::Reason::dtype && !remark.is_made_up_for)
     return fmt::format("{} with {}, first {}", counted(remark.count, "launch", "launches"),
                        dtype_clause(first), place);
   std::string what = fmt::format("its {} differs", first.tensor);
-  if (remark.reason == Reason::argument) what = arguments_clause(first);
-  if (remark.reason == Reason::operand) what = operand_clause(first);
-  if (remark.reason == Reason::seed) what = "it draws other random numbers";
-  if (remark.reason == Reason::unmatched)
+  if (remark.reason == analysis::Reason::argument) what = arguments_clause(first);
+  if (remark.reason == analysis::Reason::operand) what = operand_clause(first);
+  if (remark.reason == analysis::Reason::seed) what = "it draws other random numbers";
+  if (remark.reason == analysis::Reason::unmatched)
     what = fmt::format("it runs only in {}", first.launches[0] ? 'A' : 'B');
   if (remark.is_made_up_for) what += ", and later launches make up for that";
   if (remark.is_unused && !remark.is_made_up_for)
