@@ -72,7 +72,7 @@ struct Finding {
   std::vector<AncestorView> ancestors;
   std::vector<ConsequenceView> consequences;  // the first few
   uint64_t consequence_count = 0;
-  Destination fate = Destination::unknown;
+  std::optional<Destination> fate;  // if it was followed to an end
   std::optional<TaskView> fate_launch;
   std::optional<Rerun> rerun;  // of a compiled region
   CallSiteRef rerun_site;

@@ -101,10 +101,11 @@ constexpr std::string_view testing_names =
     "lt ne notequal signbit ";
 constexpr std::string_view discarding_names = " hardtanh nanmean nanmedian nanquantile nansum relu6 ";
 constexpr std::string_view masking_names =
-    " argmax crossentropyloss exp exp2 logaddexp logcumsumexp logsumexp nllloss nlllossnd "
+    " argmax crossentropyloss exp exp2 expm1 logaddexp logcumsumexp logsumexp nllloss nlllossnd "
     "transformerencoderlayerfwd ";
 constexpr std::string_view overflowing_names =
-    " bfloat16 cast copy cosh cumprod exp exp2 expm1 float half mseloss prod sinh std to tocopy type typeas "
+    " batchnorm bfloat16 cast copy cosh crossentropyloss cumprod exp exp2 expm1 float half mseloss prod sinh "
+    "std to tocopy type typeas "
     "var ";
 constexpr std::string_view dividing_names = " addcdiv div divide pow realdiv reciprocal truediv truedivide ";
 

@@ -247,6 +247,11 @@ bool deserves_note(Special value, Source source) {
   return source == Source::fill || source == Source::constant;
 }
 
+bool spoils_training(Source source, Standing standing, Destination destination, bool is_loss_scaled) {
+  if (standing != Standing::innocent || source == Source::received) return false;
+  return destination == Destination::loss || (destination == Destination::gradient && !is_loss_scaled);
+}
+
 Cause judge_received(Sender sender) {
   if (sender == Sender::nobody) return Cause::nonfinite_error;
   return sender == Sender::accused ? Cause::nonfinite_note : Cause::nonfinite_warning;

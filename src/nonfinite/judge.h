@@ -4,6 +4,7 @@
 
 #include <span>
 
+#include "model/fate.h"
 #include "model/incident.h"
 #include "model/operator_traits.h"
 #include "nonfinite/reason.h"
@@ -75,6 +76,9 @@ constexpr bool is_garbage(Source source) {
 
 // Whether a value that no finding has named gets a note from the first launch that reads it without an error.
 bool deserves_note(Special value, Source source);
+
+// Whether a value that was no error where it arose is one where it has arrived.
+bool spoils_training(Source source, Standing standing, Destination destination, bool is_loss_scaled);
 
 // What the other processes say of a value that one has received.
 enum class Sender : uint8_t {

@@ -66,7 +66,8 @@ class Inquiry {
     if (is({"sqrt", "rsqrt", "pow"})) return Reason::root_of_negative;
     if (is({"acos", "arccos", "asin", "arcsin", "acosh", "atanh", "erfinv", "logit"}))
       return Reason::outside_domain;
-    if (is({"cross_entropy_loss", "nll_loss", "nll_loss_nd"})) return loss_without_labels();
+    if (is({"cross_entropy_loss", "nll_loss", "nll_loss_nd", "nll_loss_forward"}))
+      return loss_without_labels();
     if (is({"mean", "std", "var", "std_mean", "var_mean"}) && making_.tensors.size() > 1 &&
         size_of(making_.tensors.front()) <= (name_ == "mean" ? 0 : size_of(making_.tensors.back())))
       return Reason::too_few_samples;
@@ -76,7 +77,9 @@ class Inquiry {
 
   Reason loss_without_labels() const {
     const Tensor* target = tensor_named("target");
-    if (target == nullptr || is_floating(target->dtype)) return Reason::unknown;
+    if (target == nullptr) return making_.tensors.size() == 1 ? Reason::uncounted_labels : Reason::unknown;
+    if (size_of(*target) == 0) return Reason::too_few_samples;
+    if (is_floating(target->dtype)) return Reason::unknown;
     const Statistics* labels = extremes_of(*target);
     const auto ignored = std::ranges::find(making_.ingredients, "ignore_index", &Ingredient::name);
     if (labels == nullptr || ignored == making_.ingredients.end()) return Reason::uncounted_labels;

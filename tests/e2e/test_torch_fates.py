@@ -31,6 +31,8 @@ HARMS = {
     "downwards": "host",
     "in_the_loss": "loss",
     "in_a_gradient": "gradient",
+    "masked_label": "loss",
+    "infinite_data": "loss",
 }
 
 
@@ -79,8 +81,12 @@ def test_errors_whose_fate_is_open_count_towards_the_limit(torch):
 @both_releases
 def test_the_first_line_has_the_cause(torch):
     run = group(torch, "causes")
-    exploded, parameter, epsilon, small, zero = (one["message"] for one in run.errors)
-    assert exploded.startswith("the input `query` has exploded to 1e+20") and "held -Inf" not in run.err
+    gradient, _, exploded, parameter, epsilon, small, zero = (one["message"] for one in run.errors)
+    assert "a gradient has -Inf" in gradient and "made by aten::div in SqrtBackward0" in gradient
+    loaded = run.errors[1]
+    assert place_of(loaded["locations"][1]) == marked_line("mapped_checkpoint")
+    assert [one["parameter"] for one in loaded["tensors"]] == [None, "0.weight", None]
+    assert exploded.startswith("the input `query` has exploded to 1e+20") and "attn_mask held" not in run.err
     assert "for the parameter 1.weight" in parameter and "-Inf" not in exploded
     assert epsilon.endswith("0 / 0, since an eps of 1e-12 is zero in float16")
     assert "overflowed float16" in small and zero.endswith("a division by zero")

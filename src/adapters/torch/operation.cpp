@@ -45,6 +45,7 @@ void take_readings(const Operation& operation, std::vector<probe::Operand>& oper
     operand.before = reading_of(side.before);
     operand.after = reading_of(side.after);
     operand.ingredients = side.ingredients;
+    operand.tensor.label = side.label;
     if (side.is_poison) operand.explanations.of_value[Special::nan] = Source::poison;
     // What it adopts was there before, and may have an origin already.
     if (operation.facts->flow == Flow::adopts && side.after.nonfinite() > 0) {
@@ -95,7 +96,6 @@ probe::Inspected evidence_of(const Operation& operation) {
                                   .outside = source_of_outsiders(operation, tensor),
                                   .is_fresh = facts.flow == Flow::adopts && !facts.writes_arguments,
                                   .is_weight = side.is_weight});
-    inspected.operands.back().tensor.label = side.label;
   }
   take_readings(operation, inspected.operands);
   return inspected;
@@ -142,7 +142,7 @@ void follow_values(Operation& operation) {
   const auto needs_judge = [&](const Side& side) {
     const auto& after = side.after.contents;
     return side.after.nonfinite() > 0 || (after && !after->statistics) ||
-           (facts.flow == Flow::adopts && side.before.nonfinite() > 0) ||
+           ((facts.flow == Flow::adopts || trains(operation.destination)) && side.before.nonfinite() > 0) ||
            (facts.flow != Flow::allocates && lineage().follows(side.storage.key));
   };
   if (facts.is_collective || std::ranges::any_of(operation.sides, needs_judge)) {

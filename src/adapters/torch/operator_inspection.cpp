@@ -129,6 +129,32 @@ Destination OperatorInspection::destination_of(const abi::Call& call) const {
   return accumulates ? Destination::gradient : Destination::unknown;
 }
 
+// Whether its inputs matter although its outputs may be finite.
+bool OperatorInspection::uses_suspect(const abi::Call& call, Destination destination) const {
+  const auto is_suspect = [&](const abi::Tensor& tensor) {
+    const uint64_t key = storage_of(tensor).key;
+    return destination == Destination::gradient ? lineage().may_hold_any(key) : lineage().follows(key);
+  };
+  return wants_.nonfinite && (destination == Destination::loss ||
+                              std::any_of(call.tensors, call.tensors + call.tensor_count, is_suspect));
+}
+
+// A checkpoint's reader, such as safetensors, maps a file as bytes and then views those as numbers.
+void OperatorInspection::note_loaded_numbers(const abi::Call& call, const Task& task,
+                                             const KnownCall& known) const {
+  if (!wants_.nonfinite || call.tensor_count != 2) return;
+  const abi::Tensor& numbers = call.tensors[1];
+  if (!numbers.is_result || !numbers.is_shared || call.tensors[0].dtype == numbers.dtype ||
+      numbers.device.type != 0 || dtype_of(call.tensors[0].dtype) != DType::uint8 ||
+      !is_floating(dtype_of(numbers.dtype)) || !is_readable(numbers))
+    return;
+  Readout found;
+  read_now(numbers, {.moments = false}, found);
+  if (found.nonfinite() == 0) return;
+  lineage().note_written(refer_to_storage(numbers), span_of(numbers),
+                         lasting_copy(task, known, Progress::complete), Source::upload);
+}
+
 bool OperatorInspection::is_wanted(const abi::Tensor& tensor) const {
   return (wants_.stats || is_floating(dtype_of(tensor.dtype))) && is_readable(tensor);
 }
@@ -157,6 +183,7 @@ void OperatorInspection::begin(const abi::Call& call, const Task& task, const Co
   if (call.site != nullptr && call.site->scales_loss) scaled_step = task.step.value_or(0);
   context_ = context;
   uncaptured_ = uncaptured;
+  if (context.phase != Phase::optimizer) names_.expire();
   choose(call, task);
   if (call.facts->flow == Flow::reshapes)
     wants_ = {.nonfinite = wants_.nonfinite && destination_of(call) != Destination::unknown};
@@ -218,8 +245,12 @@ void OperatorInspection::read_inputs(const abi::Call& call, const KnownCall& kno
   for (const uint32_t index : known.listed) {
     const abi::Tensor& tensor = call.tensors[index];
     Readout& before = sides_[index].before;
-    if (call.facts->role_of(tensor) == Role::input && !before.contents && !before.ticket &&
-        tensor.data != nullptr && is_wanted(tensor))
+    const Role role = call.facts->role_of(tensor);
+    // The backward pass begins by taking the loss's shape.
+    const bool is_loss =
+        role == Role::workspace && wants_.nonfinite && destination_of(call) == Destination::loss;
+    if ((role == Role::input || is_loss) && !before.contents && !before.ticket && tensor.data != nullptr &&
+        is_wanted(tensor))
       read_input(tensor, false, before, is_conditional);
   }
 }
@@ -283,16 +314,12 @@ void OperatorInspection::end(const abi::Call& call, const Task& task, const Know
   sides_.resize(call.tensor_count);
   const bool is_sampled = wants_.nonfinite && (wants_.stats || known.growth->is_due(task.step.value_or(0)));
   const bool needs_moments = is_sampled || facts.updates_loss_scale;
-  const auto is_followed = [](const abi::Tensor& tensor) {
-    return lineage().follows(storage_of(tensor).key);
-  };
-  const bool uses_followed_value =
-      wants_.nonfinite && std::any_of(call.tensors, call.tensors + call.tensor_count, is_followed);
+  const Destination destination = wants_.nonfinite ? destination_of(call) : Destination::unknown;
+  const bool uses_followed_value = uses_suspect(call, destination);
   if (!read_outputs(call, known, needs_moments)) {
+    note_loaded_numbers(call, task, known);
     // A value that a device has yet to report may be among its inputs.
-    if (!wants_.nonfinite || (!uses_followed_value && device_queue().is_empty()) ||
-        destination_of(call) == Destination::unknown)
-      return;
+    if (destination == Destination::unknown || (!uses_followed_value && device_queue().is_empty())) return;
     wants_ = {.nonfinite = true};
   }
   const std::optional<double> lost_epsilon = epsilons_.follow(call, task.launch.value_or(0));
@@ -327,7 +354,10 @@ void OperatorInspection::end(const abi::Call& call, const Task& task, const Know
       scopes.node()->candidates.push_back(side.storage);
   }
   if (context_.is_in_formula) operation.node = scopes.node();
-  operation.deepen = [&](Operation& same) { deepen(call, known, same); };
+  operation.deepen = [&](Operation& same) {
+    deepen(call, known, same);
+    if (context_.phase != Phase::optimizer) names_.label(call, known, same);
+  };
   operation.save = [&] { return save_call(call, Moment::after, snapshot); };
   device_queue().add(std::move(operation), is_requested || probe::process_config().sync);
 }

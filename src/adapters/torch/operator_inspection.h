@@ -19,6 +19,8 @@ class OperatorInspection {
  private:
   void choose(const abi::Call& call, const Task& task);
   Destination destination_of(const abi::Call& call) const;
+  bool uses_suspect(const abi::Call& call, Destination destination) const;
+  void note_loaded_numbers(const abi::Call& call, const Task& task, const KnownCall& known) const;
   bool is_wanted(const abi::Tensor& tensor) const;
   probe::Depth depth(bool needs_moments) const;
   void readout(const abi::Tensor& tensor, bool needs_moments, Readout& readout, bool is_conditional = false);

@@ -6,7 +6,7 @@ namespace kautopsy::pytorch {
 
 void ParameterNames::label(const abi::Call& call, const KnownCall& known, Operation& operation) {
   if (call.python_thread == nullptr) return;
-  if (const uint64_t step = operation.launch->step.value_or(0); std::exchange(step_, step) != step) {
+  if (!std::exchange(is_current_, true)) {
     by_address_.clear();
     const auto keep = [](void* user, const char* name, const void* data, bool is_gradient) {
       static_cast<ParameterNames*>(user)->by_address_.try_emplace(data, name, is_gradient);
@@ -19,6 +19,8 @@ void ParameterNames::label(const abi::Call& call, const KnownCall& known, Operat
     const abi::Tensor& tensor = call.tensors[known.listed[index]];
     const auto found = by_address_.find(tensor.data);
     if (found == by_address_.end()) continue;
+    operation.sides[index].label = found->second.name;
+    if (operation.call->phase != Phase::optimizer) continue;
     by_item[tensor.item] = &found->second.name;
     operation.sides[index].is_weight = !found->second.is_gradient;
   }

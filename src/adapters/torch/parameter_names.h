@@ -9,8 +9,9 @@ namespace kautopsy::pytorch {
 
 class ParameterNames {
  public:
-  // Labels the sides of an optimizer's operator. It takes Python's lock once in a step.
+  // Labels the operator's sides. After expire(), it takes Python's lock.
   void label(const abi::Call& call, const KnownCall& known, Operation& operation);
+  void expire() { is_current_ = false; }
 
  private:
   struct Entry {
@@ -19,7 +20,7 @@ class ParameterNames {
   };
 
   std::map<const void*, Entry> by_address_;
-  std::optional<uint64_t> step_;
+  bool is_current_ = false;
 };
 
 }  // namespace kautopsy::pytorch

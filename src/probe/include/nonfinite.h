@@ -55,6 +55,7 @@ struct Operand {
 
   // The rest is the probe's.
   Provenance* provenance = nullptr;
+  bool is_on_a_trail = false;     // its value has a finding, which its fate will settle
   bool has_been_awaited = false;  // its memory has been an exchange's destination
   uint64_t argument_bit = 0;      // as in Explanations::moves_from
   // From this number on, another argument may have written to the same memory.
@@ -122,6 +123,8 @@ class Lineage {
   void note_finite(const MemoryRef& memory, Range range);
   // Whether note_finite() has nothing to do. It takes no lock.
   bool is_empty() const { return is_empty_.load(std::memory_order_relaxed); }
+  // False if all that it holds is known to be finite.
+  bool may_hold_any(uint64_t key) const;
   // Whether a value lies there whose fate is still open, so that a launch that uses it must be judged.
   bool follows(uint64_t key) const {
     return has_open_fates_.load(std::memory_order_relaxed) && has_copy_in(key);

@@ -76,6 +76,7 @@ std::shared_ptr<Accusation> Lineage::judge(Inspected& inspected) {
     if (!operand.memory || !(is_awaited || has_nonfinite(operand.before) || has_nonfinite(operand.after)))
       continue;
     operand.provenance = &provenance_of(*operand.memory);
+    operand.is_on_a_trail = state_->fates.has_copy_in(operand.memory->key);
     operand.has_been_awaited = state_->records[operand.memory->key].has_been_awaited |= is_awaited;
   }
   Judged judged =
@@ -132,6 +133,12 @@ void Lineage::note_written(const MemoryRef& memory, Range range, const TaskRef& 
   } else {
     provenance_of(memory).assign(range, origin);
   }
+}
+
+bool Lineage::may_hold_any(uint64_t key) const {
+  if (is_empty()) return false;
+  const std::lock_guard lock(provenance_mutex());
+  return state_->records.contains(key);
 }
 
 bool Lineage::has_copy_in(uint64_t key) const {

@@ -47,6 +47,7 @@ class Gatherer {
         if ((operands_[index].shared_begin != UINT64_MAX) == is_shared) judge_output(index);
       }
     }
+    if (!own_error_) accuse_what_has_arrived();
     if (!own_error_) note_what_came_from_outside();
     for (const Operand& operand : operands_) note_rewriting(operand);
     return std::move(judged_);
@@ -264,20 +265,39 @@ class Gatherer {
     });
   }
 
+  void accuse_what_has_arrived() {
+    for (const Taint& taint : taints_) {
+      const ValueOrigin& origin = *taint.origin;
+      if (!taint.operand ||
+          !nonfinite::spoils_training(origin.source, origin.standing, inspected_.destination,
+                                      inspected_.circumstances.is_loss_scaled))
+        continue;
+      origin.error = keep_about_input(Cause::nonfinite_error, taint, *taint.operand);
+      origin.standing = Standing::accused;
+      record_fate(origin.error, inspected_.destination, inspected_.launch);
+      own_error_ = judged_.error = taint.origin;
+      return;
+    }
+  }
+
+  Id keep_about_input(Cause cause, const Taint& taint, size_t operand) {
+    return findings_.keep(cause, operand,
+                          {.value = taint.value,
+                           .source = taint.origin->source,
+                           .tensor = taint.tensor,
+                           .first_index = taint.first_index,
+                           .count = exact_count(*operands_[operand].before, taint.value),
+                           .was_in_input = true},
+                          {&taint, 1});
+  }
+
   void note_what_came_from_outside() {
     for (const Taint& taint : taints_) {
       const Source source = taint.origin->source;
       if (!taint.operand || !nonfinite::deserves_note(taint.value, source) ||
           std::exchange(taint.origin->was_noted, true))
         continue;
-      findings_.keep(Cause::nonfinite_note, *taint.operand,
-                     {.value = taint.value,
-                      .source = source,
-                      .tensor = taint.tensor,
-                      .first_index = taint.first_index,
-                      .count = exact_count(*operands_[*taint.operand].before, taint.value),
-                      .was_in_input = true},
-                     {&taint, 1});
+      keep_about_input(Cause::nonfinite_note, taint, *taint.operand);
     }
   }
 

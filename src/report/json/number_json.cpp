@@ -64,7 +64,7 @@ Json consequence_json(const analysis::ConsequenceView& view) {
 }
 
 Json fate_json(const analysis::Finding& finding) {
-  return {{"kind", name_of(finding.fate)},
+  return {{"kind", name_of(finding.fate.value_or(Destination::unknown))},
           {"task", finding.fate_launch ? task_json(*finding.fate_launch) : Json()}};
 }
 

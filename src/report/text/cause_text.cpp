@@ -13,8 +13,6 @@
 namespace kautopsy::report {
 namespace {
 
-using nonfinite::Reason;
-
 std::string overflow_text(const Nonfinite& facts) {
   const auto result = std::ranges::find(facts.tensors, facts.tensor, &Tensor::name);
   const DType dtype = result != facts.tensors.end() ? result->dtype : DType::unknown;
@@ -23,24 +21,26 @@ std::string overflow_text(const Nonfinite& facts) {
   return fmt::format("it overflowed {}, which ends at {:.5g}", kautopsy::name_of(dtype), largest);
 }
 
-std::string arithmetic_text(Reason reason, const Nonfinite& facts) {
+std::string arithmetic_text(nonfinite::Reason reason, const Nonfinite& facts) {
   const bool has_number = !facts.ingredients.empty() && std::isfinite(facts.ingredients.front().value);
-  const std::string number = has_number ? fmt::format(" ({:.7g})", facts.ingredients.front().value) : "";
+  const std::string number =
+      has_number ? fmt::format(" ({})", static_cast<float>(facts.ingredients.front().value)) : "";
   switch (reason) {
-    case Reason::overflow: return overflow_text(facts);
-    case Reason::zero_by_zero: return "0 / 0";
-    case Reason::division_by_zero: return "a division by zero";
-    case Reason::logarithm_of_zero: return "the logarithm of zero";
-    case Reason::logarithm_of_negative: return "the logarithm of a negative number" + number;
-    case Reason::root_of_negative: return "a root of a negative number" + number;
-    case Reason::outside_domain: return fmt::format("a number{} outside the function's domain", number);
-    case Reason::infinity_minus_infinity: return "Inf - Inf";
-    case Reason::zero_times_infinity: return "0 * Inf";
-    case Reason::infinity_by_infinity: return "Inf / Inf";
-    case Reason::masked_row: return "a whole row is -Inf";
-    case Reason::ignored_labels: return "every label is ignored, so the mean is 0 / 0";
-    case Reason::uncounted_labels: return "probably every label is ignored, which makes the mean 0 / 0";
-    case Reason::too_few_samples: return "too few elements, which gives 0 / 0";
+    using enum nonfinite::Reason;
+    case overflow: return overflow_text(facts);
+    case zero_by_zero: return "0 / 0";
+    case division_by_zero: return "a division by zero";
+    case logarithm_of_zero: return "the logarithm of zero";
+    case logarithm_of_negative: return "the logarithm of a negative number" + number;
+    case root_of_negative: return "a root of a negative number" + number;
+    case outside_domain: return fmt::format("a number{} outside the function's domain", number);
+    case infinity_minus_infinity: return "Inf - Inf";
+    case zero_times_infinity: return "0 * Inf";
+    case infinity_by_infinity: return "Inf / Inf";
+    case masked_row: return "a whole row is -Inf";
+    case ignored_labels: return "every label is ignored, so the mean is 0 / 0";
+    case uncounted_labels: return "probably every label is ignored, which makes the mean 0 / 0";
+    case too_few_samples: return "too few elements, which gives 0 / 0";
     default: return "";
   }
 }
@@ -48,14 +48,16 @@ std::string arithmetic_text(Reason reason, const Nonfinite& facts) {
 }  // namespace
 
 std::string reason_text(std::string_view op, const Nonfinite& facts) {
-  const Reason reason = nonfinite::reason_for(op, facts);
+  const nonfinite::Reason reason = nonfinite::reason_for(op, facts);
   std::string text = arithmetic_text(reason, facts);
-  if (facts.lost_epsilon && (reason == Reason::zero_by_zero || reason == Reason::division_by_zero))
+  if (facts.lost_epsilon &&
+      (reason == nonfinite::Reason::zero_by_zero || reason == nonfinite::Reason::division_by_zero))
     text += fmt::format(", since an eps of {:g} is zero in float16", *facts.lost_epsilon);
   return text;
 }
 
-std::string explosion_text(const Nonfinite& facts) {
+std::string explosion_text(std::string_view op, const Nonfinite& facts) {
+  if (nonfinite::is_singularity(nonfinite::reason_for(op, facts))) return "";
   // Above any weight or activation of a healthy model. A mask leaves the maximum small, or at the type's end.
   constexpr double exploded = 1e12;
   std::pair<double, const Tensor*> largest{exploded, nullptr};
@@ -68,7 +70,9 @@ std::string explosion_text(const Nonfinite& facts) {
       largest = {greatest, &tensor};
   }
   if (largest.second == nullptr) return "";
-  return fmt::format("the input `{}` has exploded to {:.3g}", largest.second->name, largest.first);
+  const Tensor& input = *largest.second;
+  return fmt::format("the input `{}`{} has exploded to {:.3g}", input.name, labelled(" for ", input.label),
+                     largest.first);
 }
 
 std::string_view name_of(Destination destination) {
@@ -81,7 +85,8 @@ std::string_view name_of(Destination destination) {
 std::string fate_text(const analysis::Finding& finding) {
   const std::string who = finding.fate_launch ? title_with_line(*finding.fate_launch) : "a later launch";
   const std::string at = finding.fate_launch ? at_text(finding.fate_launch->origin) : "";
-  switch (finding.fate) {
+  if (!finding.fate) return "";
+  switch (*finding.fate) {
     case Destination::discarded: return who + " discarded it";
     case Destination::absorbed: return who + " computed finite results from it";
     case Destination::loss: return "it reached the loss" + at;
@@ -89,7 +94,7 @@ std::string fate_text(const analysis::Finding& finding) {
     case Destination::weight: return "it reached a weight" + at;
     case Destination::host: return "it reached the host" + at;
     case Destination::other_process: return "it was sent to other processes" + at;
-    default: return "";
+    default: return "it is unknown, since no operator was seen to discard it";
   }
 }
 

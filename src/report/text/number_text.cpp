@@ -52,8 +52,8 @@ const std::string& type_of(const analysis::TaskView& launch) {
 // Where an input has exploded, a mask only happens to be there too.
 bool is_bystander(const analysis::Finding& finding, const Ancestor& ancestor) {
   const auto& facts = finding.incident.nonfinite;
-  return ancestor.value == Special::neginf && facts && facts->value != Special::neginf &&
-         !explosion_text(*facts).empty();
+  return ancestor.value == Special::neginf && facts && facts->value != Special::neginf && finding.culprit &&
+         !explosion_text(type_of(*finding.culprit), *facts).empty();
 }
 
 std::string entry_text(const analysis::AncestorView& view) {
@@ -168,7 +168,7 @@ namespace {
 std::string making_text(const analysis::Finding& finding, const Nonfinite& facts, const std::string& deed) {
   const bool is_operator = finding.culprit && !finding.culprit->is_kernel();
   const std::string reason = is_operator ? labelled(": ", reason_text(type_of(*finding.culprit), facts)) : "";
-  const std::string explosion = is_operator ? explosion_text(facts) : "";
+  const std::string explosion = is_operator ? explosion_text(type_of(*finding.culprit), facts) : "";
   if (!explosion.empty()) return fmt::format("{}: {}{}", explosion, deed, reason);
   return deed + reason + forebear_text(finding);
 }
@@ -177,6 +177,16 @@ std::string deed_text(const analysis::Finding& finding, const Nonfinite& facts, 
   if (facts.source == Source::overflow) return subject + " overflowed, as its device signalled";
   const std::string what =
       fmt::format("{} {}", name_of(facts.value), extent_text(facts)) + parameter_text(facts);
+  if (facts.was_in_input && finding.fate && finding.culprit && !finding.ancestors.empty() &&
+      finding.ancestors.front().task) {
+    const analysis::AncestorView& origin = finding.ancestors.front();
+    return joined(
+        {labelled("step ", finding.culprit->task.step),
+         fmt::format("{} has {}{}, {}", finding.fate == Destination::loss ? "the loss" : "a gradient",
+                     name_of(facts.value), at_text(finding.culprit->origin),
+                     call_entry_text(origin.ancestor.source, *origin.task))},
+        ": ");
+  }
   if (facts.was_in_input) return fmt::format("{} was given {}", subject, what);
   switch (facts.source) {
     case Source::constant: {

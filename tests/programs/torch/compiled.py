@@ -2,6 +2,12 @@
 
 import torch
 from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+
+def logarithm(x):
+    # @in_compiled_block
+    return (x - 2).log()
 
 
 class Block(nn.Module):
@@ -13,8 +19,7 @@ class Block(nn.Module):
         x = x + self.shift
         x = torch.where(x > 9, (x.detach() - 9).log(), x)
         if self.fault:
-            # @in_compiled_block
-            x = (x - 2).log() * torch.rand(8)
+            x = checkpoint(logarithm, x, use_reentrant=False) * torch.rand(8)
         # @in_compiled_backward
         return x.sqrt()
 

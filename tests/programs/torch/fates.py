@@ -192,6 +192,33 @@ def in_a_gradient():
     x.grad.nan_to_num_()
 
 
+@harmful
+def masked_label():
+    scores = signed().requires_grad_().masked_fill(signed() < 0, -torch.inf)
+    # @masked_label
+    (-scores.log_softmax(0)[0]).backward()
+
+
+@harmful
+def infinite_data():
+    # @infinite_data
+    (signed().requires_grad_() - torch.tensor([0, torch.inf, 0])).abs().sum().backward()
+
+
+@cause
+def negative_gradient():
+    (-torch.zeros(2, requires_grad=True).sqrt()).sum().backward()
+
+
+@cause
+def mapped_checkpoint():
+    file = torch.frombuffer(bytearray(b"\xff" * 16), dtype=torch.uint8)
+    model = nn.Sequential(nn.Linear(2, 2, bias=False))
+    # @mapped_checkpoint
+    model.load_state_dict({"0.weight": file.view(torch.float32).view(2, 2)}, assign=True)
+    model(torch.ones(2))
+
+
 @cause
 def exploded_attention():
     x = torch.full((1, 1, 2, 4), 1e20)

@@ -124,6 +124,9 @@ class Interpreter(torch.fx.Interpreter):  # type: ignore[misc]
 
     def run_node(self, node: torch.fx.Node) -> Any:
         self.tracer.move_to(place_of(node))
+        if getattr(node.target, "__name__", "") == "tag_activation_checkpoint":
+            (part, *arguments), _ = self.fetch_args_kwargs_from_env(node)
+            return Interpreter(part, self.tracer).run(*arguments)
         return super().run_node(node)
 
 
