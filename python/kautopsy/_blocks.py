@@ -140,7 +140,9 @@ class Recording:
 
     def catch_up(self) -> list[str]:
         """Returns what was out of sight."""
-        reasons: list[str] = self.torch.catch_up()
+        reasons: list[str] = self.torch.catch_up(
+            any(block.modes & ~_marks.NONFINITE for block in self.blocks)
+        )
         self.probe.kautopsy_probe_catch_up()
         return reasons + _unseen.late_runtimes() + _unseen.earlier_processes(self.unwatched_children)
 

@@ -125,6 +125,7 @@ void add_fate(const Recording& recording, Finding& finding, Resolver& resolver) 
   if (found == recording.fates.end()) return;
   finding.fate = found->second.destination;
   finding.fate_launch = resolver.task(TaskState{found->second.task, Progress::complete});
+  if (is_in_training(found->second.destination)) finding.incident.cause = Cause::nonfinite_error;
   if (finding.fate != Destination::discarded) return;
   finding.incident.cause = Cause::nonfinite_note;
   finding.evidence.capture_problem.clear();

@@ -16,6 +16,10 @@ enum class Destination : uint8_t {
   other_process,
 };
 
+constexpr bool is_in_training(Destination destination) {
+  return destination >= Destination::loss && destination <= Destination::weight;
+}
+
 // A later one replaces an earlier one.
 struct Fate {
   Id incident = 0;

@@ -1,9 +1,11 @@
 // What the bridge and the Python side call. Nothing may be thrown at them.
 #include <fmt/core.h>
 
+#include "model/module_calls.h"
 #include "probe/course.h"
 #include "probe/probe.h"
 #include "probe/process.h"
+#include "probe/settings.h"
 #include "torch/collectives.h"
 #include "torch/device_faults.h"
 #include "torch/device_queue.h"
@@ -167,6 +169,42 @@ void kautopsy_torch_end_worker() {
 void kautopsy_torch_unseen(const char* reason) {
   guarded([&] {
     if (probe::attach(runtime())) probe::unchecked("", reason);
+  });
+}
+
+// The names are those of its inputs, its outputs and its constants, in that order.
+const Facts* kautopsy_torch_define_module(const char* kind, const char* const* names, uint32_t count,
+                                          uint32_t inputs, uint32_t outputs) {
+  return guarded([&] {
+    std::vector<abi::Parameter> parameters;
+    for (uint32_t index = 0; index < count; ++index) {
+      const bool is_tensor = index < inputs + outputs;
+      // A result that shares an input's memory would count as a view, and not be read.
+      const bool is_output = is_tensor && index >= inputs;
+      parameters.push_back({names[index], is_tensor ? "Tensor" : "float", is_output, is_output});
+    }
+    const std::string name = std::string(module_call_prefix) + kind;
+    return define_operator({name.c_str(), "", parameters.data(), parameters.size()});
+  });
+}
+
+int kautopsy_torch_inspects_modules() {
+  const auto& watch = probe::process_config().watch;
+  return watch.level == Level::modules && !watch.nonfinite ? 1 : 0;
+}
+
+int kautopsy_torch_wants_settings() {
+  const auto& watch = probe::process_config().watch;
+  return watch.stats || watch.tensors ? 1 : 0;
+}
+
+// Each name is followed by its value.
+void kautopsy_torch_record_settings(const char* const* texts, uint32_t count) {
+  guarded([&] {
+    store::Settings settings;
+    for (size_t index = 0; index < count; ++index)
+      settings.all.push_back({texts[2 * index], texts[(2 * index) + 1]});
+    probe::record_settings(std::move(settings));
   });
 }
 

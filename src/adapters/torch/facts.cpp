@@ -6,9 +6,7 @@
 #include <map>
 #include <mutex>
 
-#include "model/module_calls.h"
 #include "probe/threads.h"
-#include "torch/guarded.h"
 
 namespace kautopsy::pytorch {
 namespace {
@@ -112,25 +110,3 @@ const Facts* define_operator(const abi::Schema& schema) {
 }
 
 }  // namespace kautopsy::pytorch
-
-// For the Python side.
-extern "C" {
-using namespace kautopsy;
-using namespace kautopsy::pytorch;
-
-// The names are those of its inputs, its outputs and its constants, in that order.
-const Facts* kautopsy_torch_define_module(const char* kind, const char* const* names, uint32_t count,
-                                          uint32_t inputs, uint32_t outputs) {
-  return guarded([&] {
-    std::vector<abi::Parameter> parameters;
-    for (uint32_t index = 0; index < count; ++index) {
-      const bool is_tensor = index < inputs + outputs;
-      // A result that shares an input's memory would count as a view, and not be read.
-      const bool is_output = is_tensor && index >= inputs;
-      parameters.push_back({names[index], is_tensor ? "Tensor" : "float", is_output, is_output});
-    }
-    const std::string name = std::string(module_call_prefix) + kind;
-    return define_operator({name.c_str(), "", parameters.data(), parameters.size()});
-  });
-}
-}

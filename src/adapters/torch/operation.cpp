@@ -142,7 +142,8 @@ void follow_values(Operation& operation) {
   const auto needs_judge = [&](const Side& side) {
     const auto& after = side.after.contents;
     return side.after.nonfinite() > 0 || (after && !after->statistics) ||
-           ((facts.flow == Flow::adopts || trains(operation.destination)) && side.before.nonfinite() > 0) ||
+           ((facts.flow == Flow::adopts || is_in_training(operation.destination)) &&
+            side.before.nonfinite() > 0) ||
            (facts.flow != Flow::allocates && lineage().follows(side.storage.key));
   };
   if (facts.is_collective || std::ranges::any_of(operation.sides, needs_judge)) {

@@ -49,10 +49,6 @@ struct Node {
   std::vector<std::pair<std::shared_ptr<probe::Accusation>, probe::Capturer>> accusations;
 };
 
-constexpr bool trains(Destination destination) {
-  return destination == Destination::loss || destination == Destination::gradient;
-}
-
 // The error that a compiled region has just made on this thread, or 0. It is given once.
 Id take_error_of_region();
 

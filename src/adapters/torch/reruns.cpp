@@ -1,4 +1,5 @@
 // What the Python side calls when it runs a compiled region's inputs through the uncompiled operators.
+#include "probe/blocks.h"
 #include "probe/probe.h"
 #include "probe/process.h"
 #include "torch/guarded.h"
@@ -22,6 +23,11 @@ struct TorchRerun {
   uint8_t value;
   uint8_t given;  // a bit for each Special in the operator's inputs
 };
+
+// A later block may ask for it.
+int kautopsy_torch_may_seek_nonfinite() {
+  return probe::process_config().watch.nonfinite || probe::block_number() != 0 ? 1 : 0;
+}
 
 int kautopsy_torch_is_synchronous() { return probe::process_config().sync ? 1 : 0; }
 

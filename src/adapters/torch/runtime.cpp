@@ -4,10 +4,8 @@
 
 #include "probe/probe.h"
 #include "probe/process.h"
-#include "probe/settings.h"
 #include "torch/collectives.h"
 #include "torch/device_faults.h"
-#include "torch/guarded.h"
 #include "torch/recorder.h"
 
 namespace kautopsy::pytorch {
@@ -98,29 +96,3 @@ bool is_remote(abi::Device device) {
 }
 
 }  // namespace kautopsy::pytorch
-
-// For the Python side.
-extern "C" {
-using namespace kautopsy;
-using namespace kautopsy::pytorch;
-
-int kautopsy_torch_inspects_modules() {
-  const auto& watch = probe::process_config().watch;
-  return watch.level == Level::modules && !watch.nonfinite ? 1 : 0;
-}
-
-int kautopsy_torch_wants_settings() {
-  const auto& watch = probe::process_config().watch;
-  return watch.stats || watch.tensors ? 1 : 0;
-}
-
-// Each name is followed by its value.
-void kautopsy_torch_record_settings(const char* const* texts, uint32_t count) {
-  guarded([&] {
-    store::Settings settings;
-    for (size_t index = 0; index < count; ++index)
-      settings.all.push_back({texts[2 * index], texts[(2 * index) + 1]});
-    probe::record_settings(std::move(settings));
-  });
-}
-}

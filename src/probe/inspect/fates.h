@@ -40,7 +40,7 @@ class Fates {
   void overwrite(const Inspected& inspected, const Operand& output);
   void carry_on(const Inspected& inspected, const Judged& judged, const Copy& met);
   void release(Copy& copy, uint64_t elements);
-  void settle(Trail& trail, Destination destination, const TaskRef& launch);
+  static void settle(Trail& trail, Destination destination, const TaskRef& launch);
 
   std::unordered_map<uint64_t, std::vector<Copy>> copies_;  // by their memory
   std::unordered_map<Id, std::shared_ptr<Verdict>> verdicts_;

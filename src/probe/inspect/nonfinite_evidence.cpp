@@ -268,7 +268,7 @@ class Gatherer {
   void accuse_what_has_arrived() {
     for (const Taint& taint : taints_) {
       const ValueOrigin& origin = *taint.origin;
-      if (!taint.operand ||
+      if (!taint.operand || operands_[*taint.operand].is_on_a_trail ||
           !nonfinite::spoils_training(origin.source, origin.standing, inspected_.destination,
                                       inspected_.circumstances.is_loss_scaled))
         continue;

@@ -134,7 +134,7 @@ void record_fate(Id incident, Destination destination, const TaskRef& launch) {
   recorder().log.keep(Fate{incident, destination, launch ? launch->id : 0}, {&needed, launch ? 1U : 0U});
   finding.is_discarded = destination == Destination::discarded;
   finding.is_settled = !finding.is_discarded;
-  if (!finding.is_error) return;
+  if (!finding.is_error && !is_in_training(destination)) return;
   if (finding.is_discarded) {
     ++ledger().discarded_errors;
     return;

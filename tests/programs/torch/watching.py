@@ -95,6 +95,7 @@ def steps():
     weight = torch.ones(2, requires_grad=True)
     optimizer = torch.optim.SGD([weight], lr=0.1)
     for name in ("a", "b"):
+        torch.manual_seed(ord(name))
         with kautopsy.watch(stats=True, output=name) as run:
             for _ in range(2):
                 (weight * 2).sum().backward()

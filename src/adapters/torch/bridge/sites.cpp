@@ -242,6 +242,7 @@ void visit_parameters(abi::ParameterVisitor visit, void* user) {
   std::unordered_set<PyObject*> seen;
   // A collection can end a model meanwhile.
   std::vector<Owned> roots;
+  roots.reserve(watched->roots.size());
   for (PyObject* root : watched->roots) roots.push_back(own(Py_NewRef(root)));
   for (const Owned& root : roots) visit_parameters_in(root.get(), "", seen, visit, user);
   Functions::set_disabled_state(before);

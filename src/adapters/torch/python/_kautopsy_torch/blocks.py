@@ -6,7 +6,7 @@ import ctypes
 import functools
 import sys
 
-from . import attach, exceptions, hooks, other_frameworks
+from . import attach, exceptions, hooks, other_frameworks, settings
 
 
 @functools.cache
@@ -38,10 +38,12 @@ class Blocks:
             with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
                 self.attachment.make(torch)
 
-    def catch_up(self) -> list[str]:
+    def catch_up(self, may_be_compared: bool) -> list[str]:
         """Waits for the devices' results, and returns the reasons why there are none."""
         if attach.bridge:
             adapter().kautopsy_torch_catch_up()
+            if may_be_compared:
+                settings.record(sys.modules["torch"], adapter())
         reasons = other_frameworks.reasons()
         if self.failed_earlier:
             reasons.append(

@@ -133,7 +133,7 @@ def watch(torch: ModuleType, bridge: ctypes.CDLL, adapter: ctypes.CDLL) -> None:
     @functools.wraps(compile_graph)
     def compile_and_keep(self: Any, graph: Any, *arguments: Any, **options: Any) -> Any:
         compiled = compile_graph(self, graph, *arguments, **options)
-        if not isinstance(compiled, FunctionType) or not adapter.kautopsy_torch_seeks_nonfinite():
+        if not isinstance(compiled, FunctionType) or not adapter.kautopsy_torch_may_seek_nonfinite():
             return compiled
         # A device tells its results when the inputs have gone.
         is_late = not adapter.kautopsy_torch_is_synchronous() and any(

@@ -1,4 +1,4 @@
-"""The versions, seeds and switches that bear on a run's numbers, as they are when the program ends."""
+"""The versions, seeds and switches that bear on a run's numbers, at the end of the program or of a block."""
 
 from __future__ import annotations
 
@@ -70,10 +70,11 @@ def current(torch: ModuleType) -> dict[str, object]:
     return found
 
 
-def watch(torch: ModuleType, adapter: ctypes.CDLL) -> None:
-    def record() -> None:
-        if adapter.kautopsy_torch_wants_settings():
-            texts = [str(part).encode(errors="replace") for pair in current(torch).items() for part in pair]
-            adapter.kautopsy_torch_record_settings((ctypes.c_char_p * len(texts))(*texts), len(texts) // 2)
+def record(torch: ModuleType, adapter: ctypes.CDLL) -> None:
+    texts = [str(part).encode(errors="replace") for pair in current(torch).items() for part in pair]
+    adapter.kautopsy_torch_record_settings((ctypes.c_char_p * len(texts))(*texts), len(texts) // 2)
 
-    atexit.register(record)
+
+def watch(torch: ModuleType, adapter: ctypes.CDLL) -> None:
+    if adapter.kautopsy_torch_wants_settings():
+        atexit.register(record, torch, adapter)
