@@ -18,6 +18,7 @@ DISCARDERS = {
     "missing_on_purpose": "aten::nansum",
     "by_a_later_derivative": "aten::threshold_backward",
     "in_a_checkpoint": "aten::clamp",
+    "in_a_limit": "aten::reciprocal",
     "after_counting": "aten::index_put_",
 }
 HARMS = {

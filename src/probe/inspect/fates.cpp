@@ -48,6 +48,7 @@ struct Fates::Trail {
   ValueOriginRef origin;             // null for a warning, whose value keeps an older one
   std::optional<Accusation> repeat;  // in case it does harm where the first value did not
   bool is_recomputed = false;
+  bool is_exact = false;
   size_t loose_copies = 0;
   TaskRef discarder;
 };
@@ -63,7 +64,7 @@ std::shared_ptr<Fates::Trail> Fates::new_trail(const Accusation& accusation, Id 
   }
   return std::make_shared<Trail>(verdict, is_error ? accusation.origin : nullptr,
                                  is_first ? std::nullopt : std::optional(accusation),
-                                 !is_first && accusation.inspected.is_recomputation);
+                                 !is_first && accusation.inspected.is_recomputation, accusation.is_exact);
 }
 
 void Fates::add_copy(const std::shared_ptr<Trail>& trail, const Hideout& hideout) {
@@ -166,7 +167,9 @@ void Fates::carry_on(const Inspected& inspected, const Judged& judged, const Cop
     if (!trail.verdict->is_certain) add_copy(met.trail, hideout_of(inspected, result));
   }
   if (is_passed_on) return;
-  if (discards) {
+  // Finite results of a true infinity are the true limits.
+  if (discards || (trail.is_exact && has_numbers && met.value != Special::nan &&
+                   inspected.circumstances.flow == Flow::computes)) {
     trail.discarder = inspected.launch;
   } else {
     settle(trail, Destination::absorbed, inspected.launch);

@@ -176,6 +176,14 @@ class Gatherer {
     return findings_.reason_for(made.operand, made.value, was_given);
   }
 
+  bool is_exact_infinity(const Made& made) {
+    const auto is_log_of_zero = [](const Taint& taint) {
+      return taint.value == Special::neginf && taint.origin->source == Source::computed;
+    };
+    return made.value != Special::nan &&
+           (std::ranges::any_of(taints_, is_log_of_zero) || nonfinite::is_singularity(reason_for(made)));
+  }
+
   uint64_t count_of(const Made& made) const {
     const auto& after = operands_[made.operand].after;
     if (made.marks != nullptr) return made.marks->count(made.value);
@@ -241,7 +249,9 @@ class Gatherer {
     const Id incident = findings_.keep(*verdict.finding, made.operand, facts, ancestors);
     if (is_undecided(incident)) {
       judged_.doubts.emplace_back(
-          Accusation{origin, {}, made.operand, std::move(facts), taints_, *verdict.finding}, incident);
+          Accusation{
+              origin, {}, made.operand, std::move(facts), taints_, *verdict.finding, is_exact_infinity(made)},
+          incident);
     }
     if (verdict.standing == Standing::accused) origin->error = incident;
     if (!verdict.parent) origin->was_noted = true;

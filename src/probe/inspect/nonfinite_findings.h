@@ -22,6 +22,7 @@ struct Accusation {
   Nonfinite facts;
   std::vector<Taint> taints;
   Cause cause = Cause::nonfinite_error;
+  bool is_exact = false;  // an infinity that is the true limit, as of 1 / 0, and no overflow
 };
 
 // Whether its value's fate is to be followed. These two need provenance_mutex().

@@ -109,6 +109,12 @@ def in_a_checkpoint():
 
 
 @discarded
+def in_a_limit():
+    # @in_a_limit
+    (2 / -torch.zeros(1).log()).item()
+
+
+@discarded
 def after_counting():
     # @after_counting
     root = signed().sqrt()
