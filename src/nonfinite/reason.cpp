@@ -44,9 +44,9 @@ class Inquiry {
 
   // Null unless its extremes are known.
   static const Statistics* extremes_of(const Tensor& input) {
-    const bool are_known = input.before && input.before->statistics &&
-                           input.before->statistics->finite() > 0 && is_known(input.before->statistics->min);
-    return are_known ? &*input.before->statistics : nullptr;
+    if (!input.before) return nullptr;
+    const std::optional<Statistics>& known = input.before->statistics;
+    return known && known->finite() > 0 && is_known(known->min) ? &*known : nullptr;
   }
 
   Reason nan_from_infinity() const {
