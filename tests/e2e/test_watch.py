@@ -41,7 +41,7 @@ def test_blocks_work_in_a_process_that_was_not_started_under_kautopsy(torch):
 
 
 def test_a_block_sees_a_later_import_and_other_programs_and_can_be_compared(torch):
-    assert play(torch, "import_inside", "program", "steps").returncode == 0
+    assert play(torch, "import_inside", "program", "passes", "steps").returncode == 0
     assert json.loads(torch("compare", "a", "b", "--json").stdout)["outcome"] == "identical"
     assert "setting: torch.initial_seed()" in torch("compare", "a", "b").stdout
 

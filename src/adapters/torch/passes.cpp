@@ -26,6 +26,8 @@ bool count_passes(const Site* site) {
   // Choosing a token lies between two passes, and belongs to the first.
   const bool is_in_pass = site != nullptr && site->is_in_pass;
   const bool enters = !std::exchange(was_in_pass, is_in_pass) && is_in_pass;
+  // A block's first pass is its step 0, which has begun already.
+  if (enters && probe::have_steps_restarted() && passes_begun != 0) --passes_begun;
   const uint64_t step = enters ? passes_begun++ : 0;
   if (step != 0) {
     has_counted_passes = true;

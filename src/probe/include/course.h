@@ -10,6 +10,8 @@ namespace kautopsy::probe {
 void record_passes(const Passes& passes);
 // Whether the program has called set_step().
 bool has_own_steps();
+// Whether a watched block has begun to count from 0 since the last call.
+bool have_steps_restarted();
 
 // Call it before the incident is kept, so that no reader sees that alone.
 void record_exception(const OperatorException& exception, Needs needs);

@@ -23,6 +23,7 @@ std::atomic<uint64_t> current_step;
 std::atomic<uint64_t> suggested_step;
 std::atomic<uint64_t> suggested_as_first;
 std::atomic<bool> is_restarting;
+std::atomic<bool> has_restarted;
 // Exists only while a range is open. A destructor would run before the last launches of an exiting thread.
 thread_local Ranges* open_ranges;
 
@@ -48,8 +49,10 @@ void restart_steps() {
   program_sets_steps = false;
   current_step = 0;
   suggested_as_first = suggested_step.load();
-  is_restarting = true;
+  is_restarting = has_restarted = true;
 }
+
+bool have_steps_restarted() { return has_restarted.exchange(false); }
 
 bool has_own_steps() { return program_sets_steps.load(std::memory_order_relaxed); }
 

@@ -89,6 +89,20 @@ def nothing_outside():
     assert after.launches[0].launch == before.launches[0].launch + 1
 
 
+def passes():
+    import torch
+
+    def generate(model):
+        for _ in range(2):
+            model(torch.ones(1)).argmax()
+
+    model = torch.nn.Linear(1, 1)
+    for _ in range(2):
+        with kautopsy.watch(stats=True) as run:
+            generate(model)
+        assert [launch.step for launch in run.launches if launch.op == "aten::linear"] == [0, 1]
+
+
 def steps():
     import torch
 
