@@ -55,7 +55,7 @@ def test_the_users_choices_stand(cli):
 def test_the_files_of_other_programs_accuse_nobody(cli):
     at_home(cli).execute(PYTHON, FAILING, env={"ASCEND_DUMP_SCENE": "aic_err_brief_dump"})
     # They are written a moment before the run begins.
-    script = f"find . -type f -exec touch {{}} + && exec {cli.command} run -o {cli.new_folder()} -- false"
+    script = f"find . -type f -exec touch {{}} + && exec '{cli.command}' run -o after -- false"
     just_after = cli.execute("sh", "-c", script).stderr
     assert "NOTHING WAS RECORDED" in just_after and "Ascend" not in just_after
     run = cli.run("sh", "-c", f"{PYTHON} {FAILING}; false", env={"LOGGED_PID": "999999999"})

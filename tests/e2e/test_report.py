@@ -215,7 +215,7 @@ def test_each_finding_of_a_kernel_has_its_lines_and_its_captured_elements(tool, 
     assert sorted(error["kind"] for error in run.errors) == ["nonfinite", "out-of-bounds"]
     for error in run.errors:
         assert page.text("h1") == error["message"]
-        assert "few global int* buffer 2, 16380 bytes" in page.text("#finding .facts")
+        assert "few global int* buffer 2, 16380 bytes" in page.texts("#finding .facts")[0]
         if error["kind"] == "nonfinite":
             assert page.hover("#finding .map", 56.5 / 128, 23.5 / 32) == "[3000]: 1 NaN"
         else:

@@ -167,7 +167,10 @@ void follow_values(Operation& operation) {
 void record_statistics(const Operation& operation) {
   Inspection inspection{*operation.launch, std::vector<Tensor>(operation.sides.size())};
   for (size_t index = 0; index < operation.sides.size(); ++index) {
-    if (operation.wants.inputs) inspection.tensors[index].before = operation.sides[index].before.contents;
+    // The loss is read only for the judge.
+    const bool is_input = operation.call->tensors[index].role != Role::workspace;
+    if (operation.wants.inputs && is_input)
+      inspection.tensors[index].before = operation.sides[index].before.contents;
     if (operation.wants.outputs) inspection.tensors[index].after = operation.sides[index].after.contents;
   }
   probe::record_inspection(inspection, operation.launch->needs);
