@@ -10,6 +10,7 @@
 
 #include "base/printable.h"
 #include "probe/process/code_owner.h"
+#include "probe/threads.h"
 
 namespace kautopsy::probe {
 
@@ -19,7 +20,11 @@ namespace {
 std::array<std::atomic<const Runtime*>, 8> runtimes;
 std::atomic<Id> last_id;
 std::atomic<const Config*> chosen_config;
-const auto loaded_at = std::chrono::steady_clock::now();
+
+// A forked child counts from its own start, since readers add that to its times.
+struct Start {
+  std::chrono::steady_clock::time_point time = std::chrono::steady_clock::now();
+};
 
 }  // namespace
 
@@ -58,7 +63,8 @@ std::vector<const Runtime*> attached_runtimes() {
 Id next_id() { return ++last_id; }
 
 uint64_t elapsed_ns() {
-  return std::chrono::nanoseconds(std::chrono::steady_clock::now() - loaded_at).count();
+  const auto start = PerProcess<Start>::get().time;
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
 }
 
 void say(std::string_view message) noexcept {

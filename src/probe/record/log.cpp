@@ -25,7 +25,7 @@ Process this_process(const Config& config) {
   Process process{.host = host_name(),
                   .pid = static_cast<uint32_t>(getpid()),
                   .rank = current_rank(),
-                  .start_ns = wall_clock_ns(),
+                  .start_ns = wall_clock_ns() - elapsed_ns(),
                   .supervisor = environment_variable(supervisor_variable).value_or(""),
                   .synchronous = config.sync};
   constexpr size_t max_words = 256;
