@@ -115,10 +115,9 @@ uint64_t Aligner::contents_key(const LaunchTable& table, Index entry) {
 // Threads load a model's weights in any order, and may repeat a launch for each.
 uint64_t Aligner::loading_key(const LaunchTable& table, Index entry) {
   const LaunchPattern& pattern = table.pattern(entry);
-  const bool only_moves = pattern.kind == Kind::moves || pattern.kind == Kind::adopts;
   const Index result = table.result(entry);
   const bool may_load = pattern.is_call && !pattern.is_in_module && pattern.phase == Phase::forward &&
-                        only_moves && result != none && table.values[result].hash_kind != 0 &&
+                        only_moves(pattern) && result != none && table.values[result].hash_kind != 0 &&
                         table.values[result].min != table.values[result].max;
   return may_load ? shared_key(table, entry) : 0;
 }

@@ -22,7 +22,8 @@ struct Candidate {
   bool is_certain = true;
   bool may_be_garbage = false;  // it came in a tensor that may have been allocated and not filled
 
-  bool combines_rows = false;  // it counts only once it reaches a result that each row has for itself
+  bool combines_rows = false;    // it counts only once it reaches a result that each row has for itself
+  bool may_be_unmapped = false;  // its module's result agrees, but that does not rule out a mistake
 
   enum class State : uint8_t {
     confirmed,

@@ -49,11 +49,15 @@ struct MatchedPair {
   uint32_t process = 0;  // in Comparison::processes
   Agreement agreement = Agreement::identical;
   Basis basis = Basis::nothing;
+  bool is_saved = false;             // both runs have the elements of its outputs
   float input_error = 0;             // of the worst input
   float error = 0;                   // of the worst output
   float tolerance = 0;               // what rounding and the inputs' errors explain of that
   uint32_t tensor = 0;               // that output's name, in Comparison::tensor_names
   std::optional<uint32_t> distance;  // its elements' figures, in Comparison::distances
+
+  // Whether recording it again could show more. Masks and other sizes are left to statistics in any case.
+  bool lacks_tensors() const { return basis != Basis::elements && basis != Basis::hashes && !is_saved; }
 };
 
 struct UnmatchedLaunch {
@@ -105,8 +109,9 @@ struct Divergence {
   uint8_t related_side = 1;
   // False if the runs do differ here, but too little was recorded to rule out the inputs as the cause.
   bool is_certain = true;
-  bool ends_span = false;     // A's launch is the last of those that B's stands for
-  uint64_t inherited_by = 0;  // pairs
+  bool may_be_unmapped = false;  // the runs may only lay out the tensor otherwise
+  bool ends_span = false;        // A's launch is the last of those that B's stands for
+  uint64_t inherited_by = 0;     // pairs
   Both<store::ProcessFolder> folders;
 
   // B's, if it has one.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <set>
 #include <unordered_set>
 
@@ -43,6 +44,35 @@ void list_lone_steps(const Tables& tables, size_t side, std::vector<Unchecked>& 
   unchecked.push_back({"", fmt::format("only {} has {}", side_names.at(side), which)});
 }
 
+// The launches after the model whose results only this run has, and that nothing uses. Logging and metrics
+// end in plain numbers, so a result counts only if it has axes.
+std::set<Index> lone_final_results(const LaunchTable& table, const std::vector<Index>& partners) {
+  auto start = static_cast<Index>(partners.size());
+  while (start > 0 && !table.pattern(start - 1).is_in_module &&
+         table.pattern(start - 1).phase == Phase::forward)
+    --start;
+  std::map<Index, Index> makers;  // by family
+  for (Index entry = start; start > 0 && entry < partners.size(); ++entry) {
+    const LaunchPattern& pattern = table.pattern(entry);
+    bool goes_on = false;
+    bool computes = false;
+    for (Index slot = 0; slot < pattern.slots.size() && !pattern.slots[slot].is_output; ++slot) {
+      Index input = table.value(entry, slot);
+      if (input == none) continue;
+      if (table.values[input].whole != none) input = table.values[input].whole;
+      goes_on = makers.erase(table.values[input].family) > 0 || goes_on;
+      computes = computes || (is_floating(pattern.slots[slot].dtype) && !only_moves(pattern));
+    }
+    const Index result = table.result(entry);
+    if (partners[entry] == none && !table.entries[entry].is_set_aside && (goes_on || computes) &&
+        result != none && !table.values[result].is_shared && !pattern.slots.back().shape.empty())
+      makers[table.values[result].family] = entry;
+  }
+  std::set<Index> entries;
+  for (const auto& [family, entry] : makers) entries.insert(entry);
+  return entries;
+}
+
 void list_lone_end(const LaunchTable& table, const std::vector<Index>& partners, size_t side, bool has_steps,
                    std::vector<Unchecked>& unchecked) {
   auto start = static_cast<Index>(partners.size());
@@ -53,11 +83,14 @@ void list_lone_end(const LaunchTable& table, const std::vector<Index>& partners,
     if (has_steps && start > 0 && table.entries[entry].step != table.entries[start - 1].step) break;
     const LaunchPattern& pattern = table.pattern(entry);
     const Index result = table.result(entry);
-    // At the end of a run, operators outside the model mostly serve to print something.
     const bool matters = pattern.is_in_module || !has_modules || pattern.phase != Phase::forward;
     if (matters && pattern.kind != Kind::moves && result != none && !table.values[result].is_shared) ++count;
   }
-  if (count == 0) return;
+  if (count == 0) {
+    const std::set<Index> finals = lone_final_results(table, partners);
+    if (finals.empty()) return;
+    std::tie(count, start) = std::pair(finals.size(), *finals.begin());
+  }
   unchecked.push_back(
       {"", fmt::format("{} ends with results that {} does not have, in {} launch{} from launch {} on",
                        side_names.at(side), side_names.at(1 - side), count, count == 1 ? "" : "es",
@@ -84,7 +117,9 @@ void tidy(std::vector<NumberRange>& ranges) {
 // Whether the runs may have other shapes for a good reason, which statistics cannot show.
 bool needs_all_tensors(const Comparison& comparison) {
   const auto has_elements = [](const MatchedPair& pair) { return pair.basis == Basis::elements; };
-  if (std::ranges::any_of(comparison.pairs, has_elements)) return false;
+  if (std::ranges::any_of(comparison.pairs, has_elements) ||
+      std::ranges::all_of(comparison.pairs, &MatchedPair::is_saved))
+    return false;
   if (comparison.divergences.empty()) return !comparison.shape_notes.empty() && !comparison.unchecked.empty();
   const Divergence& first = comparison.divergences.front();
   return first.launch().is_framework() && first.reason != Reason::weight &&
@@ -140,25 +175,22 @@ void list_uncovered(const Tables& tables, const Alignment& alignment, std::vecto
 
 std::optional<Rerecording> rerecording_for(const Comparison& comparison) {
   const std::vector<MatchedPair>& pairs = comparison.pairs;
-  const auto lacks_tensors = [&](size_t pair) {
-    return pairs[pair].basis != Basis::elements && pairs[pair].basis != Basis::hashes;
-  };
   if (needs_all_tensors(comparison)) return Rerecording{};
   std::vector<size_t> wanted;
   if (!comparison.divergences.empty()) {
     const Divergence& first = comparison.divergences.front();
     // If the blame is uncertain, the error may be in any earlier result that only statistics have compared.
     for (size_t pair = first.pair + 1; pair-- > 0 && wanted.size() < most_pairs_recorded;) {
-      if (lacks_tensors(pair)) wanted.push_back(pair);
+      if (pairs[pair].lacks_tensors()) wanted.push_back(pair);
       if (first.is_certain) break;
     }
   } else {
     for (const Divergence& doubt : comparison.doubts) {
-      if (lacks_tensors(doubt.pair)) wanted.push_back(doubt.pair);
+      if (pairs[doubt.pair].lacks_tensors()) wanted.push_back(doubt.pair);
     }
     const bool has_doubts = !wanted.empty();
     for (size_t pair = 0; pair < pairs.size() && !has_doubts && wanted.size() < most_pairs_recorded; ++pair) {
-      if (lacks_tensors(pair)) wanted.push_back(pair);
+      if (pairs[pair].lacks_tensors()) wanted.push_back(pair);
     }
   }
   if (wanted.empty()) return std::nullopt;

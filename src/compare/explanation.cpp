@@ -44,6 +44,7 @@ Divergence Explainer::outline(const Candidate& candidate) {
           .related = launch(candidate.related.side, candidate.related.entry),
           .related_side = candidate.related.side,
           .is_certain = candidate.is_certain,
+          .may_be_unmapped = candidate.may_be_unmapped && candidate.is_healed(),
           .ends_span = tables_[1]->pattern(candidate.entries[1]).is_region &&
                        !tables_[0]->pattern(candidate.entries[0]).is_region,
           .inherited_by = candidate.inherited_by,

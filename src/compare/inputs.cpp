@@ -3,6 +3,12 @@
 #include <algorithm>
 
 namespace kautopsy::analysis::comparing {
+namespace {
+
+// Below this, as between two runs in float32, other data is far likelier than a flipped decision.
+constexpr double least_flipping_noise = 1e-4;
+
+}  // namespace
 
 bool is_sharp(const Gap& gap, const Tolerance& tolerance) {
   return gap.basis == Basis::elements || gap.basis == Basis::hashes || tolerance.expected < sharp_tolerance;
@@ -151,7 +157,11 @@ Tolerance InputAssessor::tolerance_for(const Case& one, Index slot_index, Both<I
     return tolerance;
   }
   if (unit == 0) {
-    const bool may_follow_decision = lineage_.noise_on_host() >= 1;
+    // Among modules alone, the operator that picks the next token is not recorded.
+    const bool may_be_picked = one.patterns[1]->is_container && tables_[1]->follows_outside(one.entries[1]) &&
+                               both[0]->count == both[1]->count &&
+                               lineage_.forward_noise() > least_flipping_noise;
+    const bool may_follow_decision = lineage_.noise_on_host() >= 1 || may_be_picked;
     return {options_.tolerance, may_follow_decision ? unbounded : options_.tolerance, 0};
   }
   const uint64_t step = tables_[1]->entries[one.entries[1]].step;
@@ -167,7 +177,13 @@ Tolerance InputAssessor::tolerance_for(const Case& one, Index slot_index, Both<I
   // The host may have computed it from results, but more often it is data.
   if (one.patterns[0]->kind == Kind::adopts)
     tolerance.expected = tolerance_after(0, unit, options_.tolerance).expected;
-  if (tables_[0]->is_selective || tables_[1]->is_selective)
+  const bool may_be_older = is_like_weight(*one.patterns[1], slot_index) || !one.patterns[1]->is_in_module ||
+                            one.patterns[1]->phase != Phase::forward ||
+                            tables_[1]->follows_outside(one.entries[1]);
+  const auto may_have_missed_it = [&](const LaunchTable* table) {
+    return table->is_selective || (table->is_a_block && may_be_older);
+  };
+  if (std::ranges::any_of(tables_, may_have_missed_it))
     tolerance.conceivable = std::max(tolerance.conceivable, drift_limit);
   return tolerance;
 }

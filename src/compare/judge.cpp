@@ -5,6 +5,7 @@
 #include <ranges>
 #include <unordered_map>
 
+#include "compare/enclosures.h"
 #include "compare/quantised.h"
 #include "compare/ruling.h"
 
@@ -24,14 +25,10 @@ double noise_before(const Tables& tables) {
   for (const size_t side : {0, 1}) {
     const LaunchTable& table = *tables.at(side);
     for (const Value& value : table.values) units.at(side) = std::max(units.at(side), unit_of(value.dtype));
-    starts_late =
-        starts_late || table.is_selective || (table.entries[0].step != no_step && table.entries[0].step > 0);
+    starts_late = starts_late || table.is_selective || table.is_a_block ||
+                  (table.entries[0].step != no_step && table.entries[0].step > 0);
   }
   return starts_late ? 2 * std::max(units[0], units[1]) : 0;
-}
-
-bool only_moves(const LaunchPattern& pattern) {
-  return pattern.kind == Kind::moves || pattern.kind == Kind::adopts;
 }
 
 // Libraries pack and send data in an order of their own. A difference there counts once it is computed with.
@@ -46,6 +43,20 @@ double largest_size(const LaunchTable& table, Index entry) {
       size = std::fmax(size, table.values[value].rms());
   }
   return size;
+}
+
+bool has_saved_outputs(const LaunchTable& table, Index entry) {
+  const LaunchPattern& pattern = table.pattern(entry);
+  const bool has_outputs = table.result(entry) != none;
+  for (Index slot = 0; slot < pattern.slots.size(); ++slot) {
+    const bool is_output = pattern.slots[slot].is_output;
+    const Index value = table.value(entry, slot);
+    if (pattern.slots[slot].count == 0 || (has_outputs && !is_output)) continue;
+    // What is adopted is recorded only once, as the input.
+    const bool is_optional = is_output && (has_outputs || pattern.kind == Kind::adopts);
+    if (value == none ? !is_optional : !table.values[value].is_saved) return false;
+  }
+  return true;
 }
 
 // Whether the outputs agree only because their inputs' error has shrunk a little, or has gone into a weight.
@@ -85,7 +96,8 @@ bool is_other_partial_sum(const Evidence& evidence) {
 
 class Judge {
  public:
-  Judge(const Tables& tables, const CompareOptions& options, GapMeter& meter, Comparison& comparison);
+  Judge(const Tables& tables, const CompareOptions& options, GapMeter& meter, Comparison& comparison,
+        bool is_across_shapes);
 
   // False if the two launches turn out to be no pair.
   bool judge_pair(Both<Index> entries, bool is_tentative, Overlap overlap);
@@ -117,6 +129,7 @@ class Judge {
   Candidates candidates_;
   Lineage lineage_;
   InputAssessor assessor_;
+  Enclosures enclosures_;
   std::unordered_map<uint64_t, Pairing> pairings_;
   std::unordered_map<std::string, uint32_t> names_;
   std::unordered_map<uint64_t, size_t> remarks_;
@@ -130,13 +143,15 @@ class Judge {
   Judgement judgement_;
 };
 
-Judge::Judge(const Tables& tables, const CompareOptions& options, GapMeter& meter, Comparison& comparison)
+Judge::Judge(const Tables& tables, const CompareOptions& options, GapMeter& meter, Comparison& comparison,
+             bool is_across_shapes)
     : tables_(tables),
       options_(options),
       meter_(meter),
       comparison_(comparison),
       lineage_(tables, candidates_, noise_before(tables)),
       assessor_(tables, lineage_, candidates_, meter, options),
+      enclosures_(tables, candidates_, comparison, is_across_shapes),
       first_pair_(comparison.pairs.size()) {
   for (Index entry = 0; entry < tables[1]->entries.size(); ++entry) {
     if (tables[1]->pattern(entry).is_in_module) modules_end_ = entry + 1;
@@ -173,6 +188,9 @@ MatchedPair& Judge::add_pair(const Case& one, Agreement agreement, Index candida
   if (step_ != no_step) pair.step = step_ + tables_[1]->entries[one.entries[1]].pass;
   pair.process = static_cast<uint32_t>(comparison_.processes.size() - 1);
   pair.agreement = agreement;
+  pair.is_saved =
+      has_saved_outputs(*tables_[0], one.entries[0]) && has_saved_outputs(*tables_[1], one.entries[1]);
+  enclosures_.follow(one.entries[1], candidate);
   return pair;
 }
 
@@ -398,6 +416,7 @@ Index Judge::open_candidate(const Evidence& evidence, Candidate candidate) {
       (candidate.reason == Reason::argument && has_other_constant(evidence) && evidence.worst.agrees());
   candidate.collectives_before = collectives_;
   const Index index = candidates_.add(std::move(candidate));
+  enclosures_.enclose(index, evidence);
   if (const auto& arrival = evidence.inputs.arrival)
     lineage_.set_judged(arrival->values,
                         {.candidate = index, .error = static_cast<float>(evidence.inputs.error)});
@@ -435,6 +454,8 @@ void Judge::record(const Evidence& evidence, Agreement agreement, Index candidat
 }
 
 bool Judge::judge_pair(Both<Index> entries, bool is_tentative, Overlap overlap) {
+  // A guess may pair launches that are far apart.
+  if (!is_tentative) enclosures_.settle_before(entries[1]);
   Case one = case_of(entries);
   one.overlap = overlap;
   if (settle_if_judged(one)) return true;
@@ -498,6 +519,7 @@ void Judge::pass_unmatched(uint8_t side, Index entry) {
 }
 
 Judgement Judge::finish() {
+  enclosures_.settle_before(none);
   std::vector<Candidate>& candidates = candidates_.all();
   const Index last_candidate = candidates_of_pairs_.empty() ? none : candidates_of_pairs_.back();
   std::vector<std::optional<Agreement>> rewrites(candidates.size());
@@ -510,11 +532,12 @@ Judgement Judge::finish() {
         candidates_.confirm(index, candidate.last_seen_at);
       }
     }
-    if (candidate.is_healed() || candidate.state == Candidate::State::unused) {
+    const bool is_open = candidate.is_healed() && candidate.may_be_unmapped;
+    if (!is_open && (candidate.is_healed() || candidate.state == Candidate::State::unused)) {
       rewrites[index] = Agreement::harmless;
       const LaunchPattern& pattern = tables_[1]->pattern(candidate.entries[1]);
       remark(candidate, pattern.name + (candidate.is_healed() ? pattern.place : 0));
-    } else if (candidate.state == Candidate::State::doubtful) {
+    } else if (is_open || candidate.state == Candidate::State::doubtful) {
       rewrites[index] = Agreement::undecided;
       doubt(candidate);
     } else {
@@ -544,7 +567,9 @@ UnmatchedLaunch unmatched_launch(const LaunchTable& table, uint8_t side, Index e
 
 Judgement judge(const Tables& tables, const Alignment& alignment, const CompareOptions& options,
                 GapMeter& meter, Comparison& comparison, const std::function<void(uint64_t)>& advance) {
-  Judge judge(tables, options, meter, comparison);
+  const bool is_across_shapes =
+      std::ranges::any_of(alignment.overlaps, [](Overlap overlap) { return overlap != Overlap::whole; });
+  Judge judge(tables, options, meter, comparison, is_across_shapes);
   std::vector<Index> partners_in_a = alignment.partners[1];
   std::vector<bool> is_passed(partners_in_a.size());
   const auto waiting_before = [&](Index end) {

@@ -11,6 +11,7 @@
 #include "analysis/inspections.h"
 #include "analysis/watched.h"
 #include "compare/quantised.h"
+#include "config/config.h"
 #include "model/imported.h"
 #include "model/module_calls.h"
 #include "numeric/widen.h"
@@ -195,6 +196,7 @@ LaunchPattern TableBuilder::pattern_for(const TaskView& view, const Inspections&
   // A port may put another class in a module's place.
   if (pattern.is_container)
     pattern.name = key_of(entry && entry->has_parameter_gradients ? "parameter gradients" : "a module");
+  pattern.is_outermost = pattern.is_container && module && module->empty();
   pattern.originals = view.operation->originals;
   add_slots(view, pattern);
   if (pattern.is_call) describe_quantised(view.op, pattern);
@@ -287,11 +289,15 @@ bool may_hide_difference(const Unchecked& entry) {
          !entry.reason.starts_with("only its inputs and outputs");
 }
 
-bool leaves_launches_out(const store::ProcessFolder& folder) {
-  const std::vector<WatchChange> changes = watched_by(folder).changes;
-  return changes.size() > 1 || std::ranges::any_of(changes, [](const WatchChange& change) {
-           return change.watch.selection != Selection{.ranks = change.watch.selection.ranks};
-         });
+void describe_selection(LaunchTable& table) {
+  const std::vector<WatchChange> changes = watched_by(table.folder).changes;
+  const auto is_on = [](const WatchChange& change) { return has_mode(change.watch); };
+  table.is_a_block = std::ranges::count_if(changes, is_on) == 1 &&
+                     std::ranges::find_if(changes, is_on)->by == ChangedBy::program;
+  table.is_selective = (changes.size() > 1 && !table.is_a_block) ||
+                       std::ranges::any_of(changes, [](const WatchChange& change) {
+                         return change.watch.selection != Selection{.ranks = change.watch.selection.ranks};
+                       });
 }
 
 }  // namespace
@@ -380,8 +386,8 @@ ModuleClasses modules_of(const store::RunDirectory& run, const std::function<voi
 
 LaunchTable load_launches(const store::ProcessFolder& folder, Loading& loading) {
   Recording recording(folder);
-  LaunchTable table{
-      .folder = folder, .process = recording.process, .is_selective = leaves_launches_out(folder)};
+  LaunchTable table{.folder = folder, .process = recording.process};
+  describe_selection(table);
   Inspections inspections(recording, loading.symbols);
   table.entries.reserve(inspections.tasks().size());
   TableBuilder builder(table, loading);

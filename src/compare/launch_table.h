@@ -104,7 +104,8 @@ struct LaunchPattern {
   bool is_region = false;     // compiled or captured, in the place of many operators
   bool has_hidden_inputs = false;
   bool is_in_module = false;
-  double quantum = 0;  // the step of a quantised operator, as a share of a tensor's range
+  bool is_outermost = false;  // a container that no other encloses
+  double quantum = 0;         // the step of a quantised operator, as a share of a tensor's range
   // The rest are hashes. `name` and `module` are hashed as the other run would spell them.
   uint64_t name = 0;
   uint64_t module = 0;
@@ -116,6 +117,10 @@ struct LaunchPattern {
   uint64_t device = 0;
   uint64_t program = 0;
 };
+
+inline bool only_moves(const LaunchPattern& pattern) {
+  return pattern.kind == Kind::moves || pattern.kind == Kind::adopts;
+}
 
 struct Entry {
   Id task = 0;
@@ -154,6 +159,7 @@ struct LaunchTable {
   // The size keys of tensors that were allocated and not filled. No address is recorded to know them by.
   std::unordered_set<uint64_t> allocated_sizes;
   bool is_selective = false;    // it leaves out launches that were not chosen
+  bool is_a_block = false;      // the program chose where it begins, and nothing is left out from there on
   double largest_gradient = 0;  // in the launches that were set aside
 
   const LaunchPattern& pattern(Index entry) const { return patterns[entries[entry].pattern]; }
@@ -164,6 +170,10 @@ struct LaunchTable {
   std::vector<Scalar> scalars(Index entry) const;
   // The value of the last output that has contents.
   Index result(Index entry) const;
+  // Whether no module was running before it, so that its inputs come from outside.
+  bool follows_outside(Index entry) const {
+    return entry == 0 || !pattern(entry - 1).is_in_module || pattern(entry - 1).is_outermost;
+  }
 };
 
 using Tables = Both<LaunchTable*>;

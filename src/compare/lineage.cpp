@@ -137,7 +137,6 @@ Trace Lineage::trace_after(size_t side, Index entry, const Value& output) {
   if (pattern.kind == Kind::decides && noise > 0) noise = 1;
   noise = std::max({noise, unit_of(output.dtype), 2 * quantisation_noise(output, pattern.quantum)});
   result.noise = std::max(result.noise, static_cast<float>(noise));
-  const bool only_moves = pattern.kind == Kind::moves || pattern.kind == Kind::adopts;
   // The launch may have undone the last few unmatched ones, or only have cast its input.
   Index earlier = result.previous;
   for (int back = 0; back < most_undone && earlier != none; ++back, earlier = own(side, earlier).previous) {
@@ -147,7 +146,8 @@ Trace Lineage::trace_after(size_t side, Index entry, const Value& output) {
     // Without a cast, even a change within a narrow type's rounding counts.
     const double limit =
         rounding_error(before.dtype == output.dtype ? std::min(unit, unit_of(DType::float32)) : unit);
-    if (gap.basis != Basis::statistics || gap.error > limit || (only_moves && before.dtype == output.dtype))
+    if (gap.basis != Basis::statistics || gap.error > limit ||
+        (only_moves(pattern) && before.dtype == output.dtype))
       continue;
     const Trace kept = of(side, earlier);
     std::tie(result.through, result.chain, result.previous) =
@@ -157,9 +157,9 @@ Trace Lineage::trace_after(size_t side, Index entry, const Value& output) {
     return result;
   }
   const bool has_computed = result.through != none && table.pattern(result.through).kind != Kind::moves;
-  if (result.through == none || (!only_moves && !has_computed))
+  if (result.through == none || (!only_moves(pattern) && !has_computed))
     std::tie(result.through, result.chain) = std::pair(entry, 0);
-  result.chain += only_moves && result.chain > 0 ? 0 : 1;
+  result.chain += only_moves(pattern) && result.chain > 0 ? 0 : 1;
   return result;
 }
 

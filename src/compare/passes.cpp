@@ -36,11 +36,15 @@ std::vector<Index> first_layers(const LaunchTable& table) {
   is_layer.reserve(table.patterns.size());
   for (const LaunchPattern& pattern : table.patterns) is_layer.push_back(data_slot(pattern) != none);
   std::vector<Index> firsts;
+  const bool has_parts = std::ranges::any_of(table.patterns, [](const LaunchPattern& pattern) {
+    return pattern.is_container && !pattern.is_outermost;
+  });
   bool has_left_model = true;
   for (Index entry = 0; entry < table.entries.size(); ++entry) {
     const LaunchPattern& pattern = table.pattern(entry);
-    has_left_model = has_left_model || !pattern.is_in_module;
-    if (!is_layer[table.entries[entry].pattern]) continue;
+    has_left_model = has_left_model || !pattern.is_in_module || table.follows_outside(entry);
+    // A module without parts that is called beside the model, such as a loss, begins no pass.
+    if (!is_layer[table.entries[entry].pattern] || (pattern.is_outermost && has_parts)) continue;
     const auto is_first_again = [&](const LaunchPattern& first) {
       return first.module == pattern.module && first.name == pattern.name && first.code == pattern.code;
     };

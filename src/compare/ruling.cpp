@@ -11,7 +11,9 @@ bool is_decisive(const Evidence& evidence, const Candidate& difference) {
     const Kind kind = evidence.one.patterns[1]->kind;
     const bool is_factor = kind == Kind::multiplies || kind == Kind::divides;
     const bool may_hide_in_noise = evidence.worst.tolerance.expected >= sharp_tolerance;
-    return evidence.scalars.has_other_axis || (has_other_constant(evidence) && may_hide_in_noise) ||
+    const bool shows = evidence.worst.exceeds(evidence.worst.tolerance.expected);
+    return evidence.scalars.has_other_axis ||
+           (has_other_constant(evidence) && (may_hide_in_noise || shows)) ||
            (is_factor && evidence.worst.gap.error > evidence.scalars.error / 2 &&
             evidence.scalars.error > rounding_error(evidence.one.pairing.unit));
   }

@@ -1,10 +1,13 @@
 """`compare` on the ways in which one model is run, with programs/torch/generation.py and batches.py."""
 
+import re
+
 import numpy as np
 import pytest
 from comparing import compare, record, record_variants, verdict
 from harness import marked_line, need
-from pytorch import PROGRAMS
+from pytorch import OWN_PYTHON, PROGRAMS
+from test_watch import with_package
 
 pytestmark = pytest.mark.foreign
 
@@ -40,6 +43,8 @@ def test_ways_to_generate_agree_and_a_mistake_in_one_layer_is_named(torch):
     assert padding == [("rows", 1, 1), ("padding", 2, 7)]
     assert reports["padded+scale"]["first_divergence"]["arguments"][0]["name"] == "scale"
     assert compare(torch, runs["no-cache"], runs["padded"])["outcome"] == "agree"
+    for name in ("no-cache", "bfloat16"):
+        assert "statistics" not in torch("compare", runs["plain"], runs[name]).stdout
     assert torch("report", runs["plain"], runs["padded+scale"], "-o", "page.html").returncode == 0
 
 
@@ -62,11 +67,17 @@ def test_statistics_show_another_constant_and_say_what_they_cannot_compare(torch
     padded = torch("compare", runs["plain"], runs["padded"])
     assert padded.returncode == 66
     assert "if a batch, padding or a cache explains the shapes" in padded.stdout
-    assert "at least inf" not in padded.stdout
+    assert not re.search(r"\binf\b", padded.stdout)
 
 
 def test_the_modules_alone_name_the_same_layer(torch):
-    runs = generations(torch, "--tensors --level module", [*WAYS[1:], *SOME_PAIRS[:4]])
+    others = ["encoded", "encoded+no-cache", "other-token", "bfloat16+other-token"]
+    runs = generations(torch, "--tensors --level module", [*WAYS[1:], *SOME_PAIRS[:4], *others])
+    cached, uncached, other_token, flipped = map(runs.pop, others)
+    encoded = compare(torch, cached, uncached)
+    assert (encoded["first_divergence"], [note["cause"] for note in encoded["shapes"]]) == (None, ["cache"])
+    assert verdict(compare(torch, runs["plain"], other_token))[:2] == ("module::Embedding", "input")
+    assert compare(torch, runs["plain"], flipped)["outcome"] == "undecided"
     check_ways(torch, runs)
     pairs = compare(torch, runs["plain"], runs["eager"], "--launches")["pairs"]
     assert all(pair["a"]["op"].startswith("module::") for pair in pairs)
@@ -109,6 +120,43 @@ def test_a_batch_is_compared_with_its_rows_and_with_ranks(torch):
     small_tensors = {np.load(file).tobytes() for file in exported.glob("*.npy")}
     (pack,) = runs["train"].glob("*/tensors/*")
     assert len(small_tensors) > 50 and 512 * pack.stat().st_blocks <= 2 * sum(map(len, small_tensors))
+
+
+def test_what_has_no_counterpart_is_judged_by_the_results(torch):
+    program = torch.python, PROGRAMS / "batches.py"
+    routed = ["routed", "routed+row", "routed+row+unsorted"]
+    others = ["plain", "bare", "softmax", "stateful", "stateful+row", "normed", "eps"]
+    runs = record_variants(torch, "--tensors", *program, *routed, *others)
+    assert compare(torch, runs["plain"], runs["bare"])["outcome"] == "identical"
+    forgotten = compare(torch, runs["softmax"], runs["bare"])
+    assert forgotten["outcome"] == "undecided"
+    assert "A ends with results that B does not have" in forgotten["unchecked"][0]["reason"]
+    assert compare(torch, runs["stateful"], runs["stateful+row"])["outcome"] == "agree"
+    assert verdict(compare(torch, runs["normed"], runs["eps"]))[:2] == ("aten::layer_norm", "argument")
+    for level in (runs, record_variants(torch, "--tensors --level module", *program, *routed)):
+        outcomes = [compare(torch, level["routed"], level[name])["outcome"] for name in routed[1:]]
+        assert outcomes == ["agree", "diverged"]
+
+
+@pytest.mark.skipif(OWN_PYTHON is not None, reason="the device suite has no source of the package")
+def test_a_watched_block_leaves_out_nothing_inside_a_model(torch):
+    program = """if 1:
+        import sys, torch, kautopsy
+        class Scaled(torch.nn.Linear):
+            def forward(self, x):
+                return self.last(self.first(x) * self.factors[0])
+        model = Scaled(4, 4)
+        model.first, model.last = torch.nn.Linear(4, 4), torch.nn.Linear(4, 4)
+        for factor, folder in zip((1, 1.1), sys.argv[1:]):
+            model.factors = [factor]
+            with kautopsy.watch(tensors=True, output=folder):
+                model(torch.ones(2, 4))"""
+    runs = torch.new_folder(), torch.new_folder()
+    result = torch.execute(
+        torch.python, "-c", program, *runs, env=with_package(torch) | {"KAUTOPSY_LEVEL": "module"}
+    )
+    assert result.returncode == 0, result.stderr
+    assert verdict(compare(torch, *runs))[:3] == ("module::Linear", "input", "last")
 
 
 @pytest.mark.slow

@@ -1,4 +1,5 @@
 // The timeline and the tree are those of B, the run under test.
+#include <cmath>
 #include <map>
 
 #include "model/imported.h"
@@ -69,7 +70,8 @@ class AgreementJudge {
     Judgement judgement{static_cast<size_t>(pair.agreement) + 2};
     if (pair.basis == analysis::Basis::nothing) return judgement;
     judgement.error = pair.error;
-    if (!comparison_.is_exact && pair.tolerance > 0) judgement.tolerance = pair.tolerance;
+    if (!comparison_.is_exact && pair.tolerance > 0 && std::isfinite(pair.tolerance))
+      judgement.tolerance = pair.tolerance;
     return judgement;
   }
 

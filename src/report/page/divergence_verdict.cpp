@@ -1,5 +1,7 @@
 #include "report/page/divergence_verdict.h"
 
+#include <cmath>
+
 #include "report/page/difference_picture.h"
 #include "report/page/excerpts.h"
 #include "report/page/tensor_rows.h"
@@ -144,8 +146,9 @@ void write_facts(Lines& out, const Divergence& divergence, const analysis::Compa
           comparison.runs[1].sites.at(pair.launches[1].site).op);
   if (pair.basis != Basis::nothing && pair.basis != Basis::hashes) {
     out.add("  error     {}{}", measured_error_text(pair.error, pair.basis),
-            comparison.is_exact ? ""
-                                : ", of which rounding and the inputs explain " + error_text(pair.tolerance));
+            comparison.is_exact || std::isinf(pair.tolerance)
+                ? ""
+                : ", of which rounding and the inputs explain " + error_text(pair.tolerance));
   }
   if (!divergence.is_certain) out.add("  caveat    what was recorded cannot clear the launches before it");
   if (divergence.inherited_by > 0)

@@ -204,7 +204,7 @@ std::string_view name_of(analysis::Outcome outcome) {
 }
 
 std::string error_text(double error) {
-  if (std::isinf(error)) return "inf";
+  if (std::isinf(error)) return "no bound";
   if (error >= 0.995) return fmt::format("{:.0f}%", 100 * error);
   return error >= 1e-4 ? fmt::format("{:.2g}%", 100 * error) : fmt::format("{:.2g}", error);
 }
@@ -258,7 +258,9 @@ std::string divergence_message(const Divergence& divergence, const Comparison& c
 std::string doubt_message(const Divergence& doubt, const Comparison& comparison) {
   const analysis::MatchedPair& pair = comparison.pairs.at(doubt.pair);
   const analysis::TensorComparison* output = row_named(doubt, true);
-  std::string why = "that is more than rounding usually explains, but it could";
+  std::string why = "that is more than rounding usually explains, though not more than it can";
+  if (doubt.reason == analysis::Reason::argument || doubt.reason == analysis::Reason::operand)
+    why = fmt::format("{}, and {}", output_clause(doubt, comparison.is_exact), why);
   if (pair.error <= pair.tolerance) why = "what was recorded cannot show whether that matters";
   if (doubt.reason == analysis::Reason::input)
     why = "rounding in launches that were not recorded could explain that";
@@ -267,6 +269,8 @@ std::string doubt_message(const Divergence& doubt, const Comparison& comparison)
       why = "that may be garbage in a part that the kernel leaves alone";
     if (output->is_reordered && output->basis != Basis::elements) why = "or only the signs of zeros differ";
   }
+  if (doubt.may_be_unmapped)
+    why = "the last result of its module agrees, so the runs may only lay that tensor out otherwise";
   if (pair.basis == Basis::nothing ||
       (comparison.is_exact && pair.basis == Basis::statistics && pair.error == 0))
     return title_with_context(doubt.launch()) + " cannot be compared with what the runs have of its output";
@@ -332,8 +336,9 @@ std::string outcome_message(const Comparison& comparison) {
       return fmt::format("no divergence: the results of {} are identical", launches);
     case analysis::Outcome::agree: break;
   }
-  const auto by_statistics =
-      std::ranges::count(comparison.pairs, Basis::statistics, &analysis::MatchedPair::basis);
+  const auto by_statistics = std::ranges::count_if(comparison.pairs, [](const analysis::MatchedPair& pair) {
+    return pair.basis == Basis::statistics && pair.lacks_tensors();
+  });
   const uint64_t drifted = comparison.count(Agreement::drifted);
   const std::string but =
       drifted > 0 ? fmt::format(", though {} of them amplify rounding too much to be judged", drifted) : "";

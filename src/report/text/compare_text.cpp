@@ -1,6 +1,7 @@
 #include "report/text/compare_text.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "report/text/launch_text.h"
@@ -87,7 +88,7 @@ void write_details(Lines& out, const analysis::Divergence& divergence,
     const bool is_named = in_b && in_b->name == divergence.tensor;
     write_tensor_row(out, row, comparison.is_exact, row.is_output || is_named);
   }
-  if (!comparison.is_exact && pair.tolerance > 0)
+  if (!comparison.is_exact && pair.tolerance > 0 && std::isfinite(pair.tolerance))
     out.add("  rounding explains an error of up to {} in that output", error_text(pair.tolerance));
   if (divergence.is_certain) return;
   out.add("  {}",
@@ -213,10 +214,13 @@ void write_comparison(Lines& out, const analysis::Comparison& comparison, bool w
       std::ranges::find(comparison.pairs, analysis::Agreement::drifted, &analysis::MatchedPair::agreement);
   if (drifted != comparison.pairs.end() && comparison.divergences.empty()) {
     const std::optional<uint64_t> step = drifted->step;
-    out.add("kautopsy: drifted: first {}{}, where an error of {} in the inputs became {}",
-            step ? fmt::format("in step {}, ", *step) : "",
-            site_text(comparison.runs[1].sites.at(drifted->launches[1].site)),
-            error_text(drifted->input_error), error_text(drifted->error));
+    const std::string growth =
+        std::isinf(drifted->input_error) || std::isinf(drifted->error)
+            ? "the tensors differ in size, or in which numbers are finite"
+            : fmt::format("an error of {} in the inputs became {}", error_text(drifted->input_error),
+                          error_text(drifted->error));
+    out.add("kautopsy: drifted: first {}{}, where {}", step ? fmt::format("in step {}, ", *step) : "",
+            site_text(comparison.runs[1].sites.at(drifted->launches[1].site)), growth);
   }
   write_few(out, "note", std::span(comparison.remarks), remark_message);
   write_few(out, "note", std::span(comparison.unused_names), [&](const std::string& name) {

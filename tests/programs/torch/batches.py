@@ -18,11 +18,21 @@ class Mixer(nn.Module):
         self.up, self.down = nn.Linear(6, 12), nn.Linear(12, 6)
 
     def forward(self, x):
+        if "routed" in self.changes:
+            return x + self.route(x.flatten(0, 1)).view_as(x)
         hidden = self.up(x.flatten(0, 1)).tanh()
+        if "stateful" in self.changes:
+            self.state = torch.zeros(12).copy_(hidden[-1])
         if "centred" in self.changes:
             # @the rows are mixed
             hidden = hidden - hidden.mean(0)
         return x + self.down(hidden).view_as(x)
+
+    def route(self, tokens):
+        """Sorts the tokens as a mixture of experts does."""
+        order = tokens[:, 0].sort().indices
+        results = self.down(self.up(tokens[order]).tanh())
+        return results[order if "unsorted" in self.changes else order.argsort()]
 
 
 def run(changes, rank=None):
@@ -33,13 +43,19 @@ def run(changes, rank=None):
         data = data[2:3]
     if "other-row" in changes:
         data = data[2:3] + 1
+    if "eps" in changes or "normed" in changes:
+        model.append(nn.LayerNorm(3, eps=2e-6 if "eps" in changes else 1e-12))
     if rank is not None:
         model, data = nn.parallel.DistributedDataParallel(model), data[rank::2]
     if "compiled" in changes:
         model = torch.compile(model)
     if "train" not in changes:
         with torch.no_grad():
-            model(data).square().mean().sqrt().item()
+            result = model(data)
+            if "softmax" in changes:
+                result.softmax(-1).tolist()
+            elif "bare" not in changes:
+                result.square().mean().sqrt().item()
         return
     optimizer = torch.optim.SGD(model.parameters(), 0.1)
     for _ in range(2):

@@ -7,7 +7,7 @@ import sys
 import tempfile
 
 import torch
-from transformers import LlamaConfig, LlamaForCausalLM
+from transformers import LlamaConfig, LlamaForCausalLM, T5Config, T5ForConditionalGeneration
 
 PROMPT = [9, 41, 7, 77, 41, 12]
 
@@ -25,6 +25,9 @@ def generate(model_name, changes):
         layer.self_attn.scaling *= 1.5
     if "activation" in changes:
         layer.mlp.act_fn = torch.nn.ReLU()
+    if "encoded" in changes:
+        sizes = {"d_model": 16, "d_kv": 4, "d_ff": 32, "num_layers": 1, "num_heads": 2}
+        model = T5ForConditionalGeneration(T5Config(vocab_size=96, decoder_start_token_id=0, **sizes)).eval()
     if "int8" in changes:
         model = torch.ao.quantization.quantize_dynamic(model, {torch.nn.Linear})
     if "seeded" in changes:
@@ -39,6 +42,7 @@ def generate(model_name, changes):
         max_new_tokens=2,
         do_sample=False,
         pad_token_id=0,
+        suppress_tokens=list(range(95)) if "other-token" in changes else None,
         use_cache="no-cache" not in changes,
     )
 
