@@ -177,6 +177,10 @@ Tolerance InputAssessor::tolerance_for(const Case& one, Index slot_index, Both<I
   // The host may have computed it from results, but more often it is data.
   if (one.patterns[0]->kind == Kind::adopts)
     tolerance.expected = tolerance_after(0, unit, options_.tolerance).expected;
+  // The operators between modules are not recorded, and pass on whatever has drifted.
+  if (one.patterns[1]->is_container && !one.patterns[1]->is_imported && !slot.is_weight &&
+      both[0]->count == both[1]->count && lineage_.forward_noise() >= drift_limit)
+    tolerance.conceivable = unbounded;
   const bool may_be_older = is_like_weight(*one.patterns[1], slot_index) || !one.patterns[1]->is_in_module ||
                             one.patterns[1]->phase != Phase::forward ||
                             tables_[1]->follows_outside(one.entries[1]);

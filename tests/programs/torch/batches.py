@@ -30,9 +30,9 @@ class Mixer(nn.Module):
 
     def route(self, tokens):
         """Sorts the tokens as a mixture of experts does."""
-        order = tokens[:, 0].sort().indices
+        order = tokens.argmax(-1).sort(stable=True).indices
         results = self.down(self.up(tokens[order]).tanh())
-        return results[order if "unsorted" in self.changes else order.argsort()]
+        return results[order.argsort(descending="unsorted" in self.changes)]
 
 
 def run(changes, rank=None):
