@@ -142,7 +142,7 @@ def ranks():
 def pairs():
     """It forks its ranks, so no launcher's variable tells kautopsy which they are."""
     # The ranks' clocks must not start with their parent's.
-    time.sleep(2.5 if sys.argv[2] == "ring" else 0)
+    time.sleep(4.5 if sys.argv[2] == "ring" else 0)
     torch.multiprocessing.start_processes(one_of_pairs, nprocs=3, start_method="fork")
 
 
