@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 from harness import ROOT, strict_json
 
@@ -15,6 +16,7 @@ TEXTS = {
     "tools-1": ["show tools-1", "show --launches tools-1"],
     "import-1": ["show import-1", "show --launches import-1", "compare import-1 import-1"],
     "torch-1": ["show torch-1"],
+    "fates-1": ["show fates-1"],
     "port-1": ["compare port-1-good port-1-bad", "compare --launches port-1-good port-1-bad"],
 }
 JSONS = {name: commands[0] for name, commands in TEXTS.items()} | {"version-1": "show --launches version-1"}
@@ -54,6 +56,11 @@ def test_the_text_is_as_expected(cli, request, name):
     if request.config.getoption("--refresh"):
         path.write_text(text)
     assert text == path.read_text(), "if this is meant, run with --refresh"
+
+
+def test_packed_tensors_can_still_be_read(cli):
+    printed(cli, "export fates-1 -o arrays --launches 0-9")
+    assert any(np.array_equal(np.load(path), [-1, 4]) for path in (cli.cwd / "arrays").glob("*.npy"))
 
 
 @pytest.mark.parametrize("name", JSONS)
