@@ -11,9 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from types import FunctionType, ModuleType
 from typing import Any, ClassVar
 
-
-class Frame(ctypes.Structure):
-    _fields_: ClassVar = [("file", ctypes.c_char_p), ("function", ctypes.c_char_p), ("line", ctypes.c_uint32)]
+from .exceptions import Frame
 
 
 class Rerun(ctypes.Structure):
