@@ -7,7 +7,8 @@ namespace kautopsy::analysis {
 namespace {
 
 // Their lines only lead to an operator, whose name says as much.
-constexpr auto framework_packages = std::to_array<std::string_view>({"torch", "torch_npu", "kautopsy"});
+constexpr auto framework_packages =
+    std::to_array<std::string_view>({"torch", "torch_npu", "triton", "kautopsy"});
 
 // Empty if it is in none.
 std::string_view package_of(std::string_view file) {

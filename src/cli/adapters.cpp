@@ -83,7 +83,7 @@ std::span<const Adapter> adapters() { return known_adapters; }
 
 void require_optional_parts(const Config& config) {
   if (config.cuda) require_cuda();
-  if (config.watch.tools != 0 && !instrumenter())
+  if (config.watch.tools != 0 && !config.simulate && !instrumenter())
     throw InputError(fmt::format("kernels cannot be checked, since {}", no_instrumenter));
 }
 

@@ -26,7 +26,10 @@ const Adapter& adapter_for(const std::string& api) {
 
 std::vector<std::string> replay_command(const store::CaptureFile& file, const ReplayArguments& arguments) {
   const Device& device = file.device();
-  if (device.api != "torch") {
+  if (device.api == "triton" && (arguments.with_reference || !arguments.device.empty()))
+    throw InputError(
+        "a Triton kernel is replayed in the simulator, so --reference and --device do not apply");
+  if (!runtime_named(device.api).is_framework) {
     if (arguments.with_reference || !arguments.python.empty() || !arguments.imports.empty())
       throw InputError("--reference, --python and --import are for captures of PyTorch's operators");
     if (device.api == "cuda") return {cuda_replayer(), file.folder(), arguments.device};
@@ -125,9 +128,11 @@ int replay(const ReplayArguments& arguments) {
   // Alone, the launch can be waited for however long it takes, and all its memory came from a capture.
   set("capture", "0");
   if (capture.launch.api == "cuda") set("cuda", "1");
+  if (capture.launch.api == "triton") set("simulate", "1");
   set("wait-limit", "10000h");
   set("capture-limit", "1000000G");
-  if (capture.reason == CaptureReason::hang && !job.settings.has(option_named("timeout"))) {
+  if (capture.reason == CaptureReason::hang && file.capture().timeout_ms != 0 &&
+      !job.settings.has(option_named("timeout"))) {
     set("timeout", fmt::format("{}ms", file.capture().timeout_ms));
   }
   if (capture.reason == CaptureReason::nonfinite && !job.settings.has(option_named("nonfinite")))

@@ -103,6 +103,8 @@ constexpr auto table = std::to_array<Option>({
      }},
     {"cuda", "KAUTOPSY_CUDA", "", "Record CUDA's launches too, through a forwarding libcuda.so.1",
      Syntax::single, [](Config& config, std::string_view value) { config.cuda = parse_switch(value); }},
+    {"simulate", "KAUTOPSY_SIMULATE", "", "Run Triton's kernels on the CPU, where \"cuda\" tensors then live",
+     Syntax::single, [](Config& config, std::string_view value) { config.simulate = parse_switch(value); }},
     {"reduce-on", "KAUTOPSY_REDUCE_ON", "auto|device|host", "Where tensors are scanned (default auto)",
      Syntax::single, parse_reduction},
     {"timeout", "KAUTOPSY_TIMEOUT", "SECONDS", "Name a launch that runs longer, and end the program",

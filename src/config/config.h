@@ -25,6 +25,7 @@ struct Config {
   bool snapshot = false;
   bool poison = false;
   bool cuda = false;
+  bool simulate = false;
   std::set<uint64_t> capture;
   uint64_t journal_limit = 32 * mebibyte;
   uint64_t capture_limit = 2 * gibibyte;

@@ -49,6 +49,10 @@ enum class Cause : uint8_t {
   undefined_arithmetic,
   undefined_readback,  // undefined bytes have reached the host
   failed_operator,     // its exception has ended the program
+  outside_view,        // from here to endless_loop, each comes with a Violation
+  masked_lane,         // an undefined value that is zero on NVIDIA's GPUs
+  failed_assertion,
+  endless_loop,
 };
 
 enum class Access : uint8_t { unknown, read, write, execute };

@@ -10,6 +10,7 @@ using NamedCause = std::pair<Cause, std::string_view>;
 
 constexpr auto violation_kinds =
     std::to_array<NamedCause>({{Cause::out_of_bounds, "out-of-bounds"},
+                               {Cause::outside_view, "out-of-bounds"},
                                {Cause::misaligned, "misaligned"},
                                {Cause::read_only_write, "read-only-write"},
                                {Cause::write_only_read, "write-only-read"},
@@ -23,6 +24,7 @@ constexpr auto violation_kinds =
                                {Cause::equal_writes, "race"},
                                {Cause::handover, "race"},
                                {Cause::uninitialized, "uninitialized"},
+                               {Cause::masked_lane, "uninitialized"},
                                {Cause::undefined_readback, "uninitialized"},
                                {Cause::undefined_arithmetic, "undefined-arithmetic"},
                                {Cause::barrier_divergence, "barrier-divergence"},
@@ -43,12 +45,14 @@ std::string_view kind_of(Cause cause) {
     case Cause::unplaced_signal:
     case Cause::task_status:
     case Cause::later_call:
+    case Cause::failed_assertion:
     case Cause::reported_fault: return "fault";
     case Cause::nonfinite_error:
     case Cause::nonfinite_warning:
     case Cause::nonfinite_note: return "nonfinite";
     case Cause::timeout:
     case Cause::stuck_collective:
+    case Cause::endless_loop:
     case Cause::open_gate: return "hang";
     case Cause::mismatched_collective: return "collective-mismatch";
     case Cause::failed_operator: return "failed-operator";

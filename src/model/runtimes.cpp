@@ -11,6 +11,7 @@ const RuntimeTraits& runtime_named(std::string_view api) {
       {.api = "", .captures = Captures::at_findings},
       {.api = "opencl", .stream_word = "queue", .captures = Captures::at_findings, .has_twins = true},
       {.api = "torch", .captures = Captures::at_findings, .has_reference = true, .is_framework = true},
+      {.api = "triton", .captures = Captures::at_findings, .has_twins = true, .is_framework = true},
       {.api = "cuda",
        .counts_in_blocks = true,
        .captures = Captures::on_request,

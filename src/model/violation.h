@@ -19,6 +19,9 @@ struct SourceLine {
   std::string text;
 };
 
+// What keeps the lanes of an access to a whole block from memory.
+enum class Masking : uint8_t { none, mask, no_boundary_check, boundary_check, descriptor };
+
 struct BadAccess {
   std::string operation;  // "load", "store", "copy", "fill", or a built-in's name
   bool reads = false;
@@ -33,6 +36,18 @@ struct BadAccess {
   uint64_t hits = 0;              // in its launch; for a loop that spins, its rounds
   std::vector<SourceLine> lines;  // innermost first, then the calls that lead there
   std::optional<uint64_t> code_offset;
+  // The rest is for a kernel that works on whole blocks. `group` is then the program.
+  bool is_blockwise = false;
+  std::vector<uint64_t> lane;  // empty for a scalar, or if it is not known
+  Masking masking = Masking::none;
+};
+
+// The elements of a storage that a tensor has.
+struct TensorView {
+  std::vector<int64_t> shape;
+  std::vector<int64_t> strides;
+  int64_t storage_begin = 0;  // these two in bytes from its pointer
+  int64_t storage_end = 0;
 };
 
 // What the pointer came from.
@@ -46,6 +61,7 @@ struct AccessedObject {
   bool is_null = false;
   bool is_known = true;
   std::optional<SourceLine> declaration;  // of a variable
+  std::optional<TensorView> view;
 };
 
 // How a value was used, or what lies between the two sides of a race.
@@ -62,6 +78,7 @@ enum class Circumstance : uint8_t {
   unequal_arguments,  // of a call that a group makes together
   pending_upload,
   readback,
+  other_lane,  // of the same access
 };
 
 struct Attendance {
@@ -98,6 +115,7 @@ struct Violation {
   std::optional<Arithmetic> arithmetic;
   std::optional<AccessedObject> member;  // the array in a struct that the access leaves, placed in `object`
   std::vector<NonfiniteInput> nonfinite_inputs;
+  std::string message;  // of an assertion
 };
 
 // Those of the access, and then those of the other.

@@ -8,6 +8,7 @@ add_library(kautopsy_torch MODULE
   readouts.cpp operator_inspection.cpp recorder.cpp runtime.cpp scopes.cpp sites.cpp
   blocks.cpp causes.cpp parameter_names.cpp reruns.cpp
   bad_indices.cpp index_writers.cpp passes.cpp throws.cpp
+  triton/kernels.cpp triton/launches.cpp triton/simulated_memory.cpp
   device/device_stream.cpp device/glances.cpp device/portable_driver.cpp device/streams.cpp
   cuda/api.cpp cuda/cuda_driver.cpp cuda/scan_kernels.cpp)
 kautopsy_part(kautopsy_torch)
@@ -15,7 +16,7 @@ kautopsy_embed(kautopsy_torch scan_source ${CMAKE_CURRENT_SOURCE_DIR}/cuda/scan_
                ${CMAKE_CURRENT_SOURCE_DIR}/cuda/scan.cu)
 kautopsy_injected(kautopsy_torch)
 set_target_properties(kautopsy_torch PROPERTIES OUTPUT_NAME kautopsy-torch)
-target_link_libraries(kautopsy_torch PRIVATE kautopsy_probe kautopsy_scan_plan kautopsy_cuda_codes
+target_link_libraries(kautopsy_torch PRIVATE kautopsy_probe kautopsy_scan_plan kautopsy_cuda_codes kautopsy_simulator
                       dependency::nlohmann_json ${CMAKE_DL_LIBS})
 
 # The bridge is compiled on the user's machine, and the Python files run in the user's interpreter.

@@ -179,7 +179,9 @@ const KnownCall& Calls::find(const abi::Call& call, const Context& context) {
 KnownCall Calls::make(const abi::Call& call, const Context& context) {
   auto made = std::make_shared<probe::Defined<Operator>>(
       Operator{.id = probe::next_id(), .overload = call.facts->overload, .phase = context.phase});
-  KnownCall known{.stream = stream_on(device_of(call)), .call = made, .device = device_of(call)};
+  KnownCall known{.stream = stream_on(device_of(call), call.facts->kernel != nullptr),
+                  .call = made,
+                  .device = device_of(call)};
   known.needs = {known.stream, made};
   known.writes_indices = writes_indices(call);
   if (call.site != nullptr) known.stack = made->refer_to(call.site->stack);
@@ -199,10 +201,10 @@ KnownCall Calls::make(const abi::Call& call, const Context& context) {
   return known;
 }
 
-probe::StreamRef Calls::stream_on(abi::Device device) {
-  probe::StreamRef& stream = streams_[{device.type, device.index}];
+probe::StreamRef Calls::stream_on(abi::Device device, bool is_triton) {
+  probe::StreamRef& stream = streams_[{device, is_triton}];
   if (stream) return stream;
-  const auto defined = probe::define(Device{.api = std::string(runtime().api()),
+  const auto defined = probe::define(Device{.api = is_triton ? "triton" : std::string(runtime().api()),
                                             .name = services().device_name(device),
                                             .platform = installation().interpreter,
                                             .driver = installation().version,

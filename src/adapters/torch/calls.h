@@ -48,7 +48,7 @@ class Calls {
  public:
   // It stays until thousands of others have been made.
   const KnownCall& find(const abi::Call& call, const Context& context);
-  probe::StreamRef stream_on(abi::Device device);
+  probe::StreamRef stream_on(abi::Device device, bool is_triton = false);
 
  private:
   KnownCall make(const abi::Call& call, const Context& context);
@@ -56,7 +56,7 @@ class Calls {
   std::unordered_map<uint64_t, KnownCall> known_;
   std::unordered_map<uint64_t, KnownCall> older_;
   std::map<std::tuple<const Facts*, const Site*, const Site*>, std::shared_ptr<Growth>> growths_;
-  std::map<std::pair<int8_t, int8_t>, probe::StreamRef> streams_;
+  std::map<std::pair<abi::Device, bool>, probe::StreamRef> streams_;
 };
 
 // A task that findings can name. It is in the journal, or will be.

@@ -11,6 +11,7 @@
 #include "torch/calls.h"
 #include "torch/readouts.h"
 #include "torch/runtime.h"
+#include "torch/triton/kernels.h"
 
 namespace kautopsy::pytorch {
 namespace {
@@ -33,6 +34,11 @@ Json json_of(const abi::Scalar& scalar, const Slot& slot) {
       return slot.type.starts_with("Device") ? Json{{"device", scalar.text}} : Json(scalar.text);
     default: return nullptr;
   }
+}
+
+const abi::Tensor& first_in_same_storage(const abi::Call& call, const abi::Tensor& tensor) {
+  return *std::ranges::find(std::span(call.tensors, call.tensor_count), tensor.storage,
+                            &abi::Tensor::storage);
 }
 
 std::string source_of(const abi::Call& call) {
@@ -60,7 +66,12 @@ std::string source_of(const abi::Call& call) {
         {"device", services().device_name(tensor.device)},
         {"shape", std::vector(tensor.sizes, tensor.sizes + tensor.rank)},
         {"strides", std::vector(tensor.strides, tensor.strides + tensor.rank)}};
+    if (facts.kernel)
+      place(tensor.slot, tensor.item)
+          .update(
+              {{"storage", facts.name_of(first_in_same_storage(call, tensor))}, {"offset", tensor.offset}});
   }
+  if (facts.kernel) source["ir"] = facts.kernel->ir;
   source["arguments"] = std::move(arguments);
   return source.dump(-1, ' ', true, Json::error_handler_t::replace);
 }
@@ -68,6 +79,10 @@ std::string source_of(const abi::Call& call) {
 std::string obstacle_in(const abi::Call& call) {
   if (call.facts->flow == Flow::opaque) return fmt::format("a {} cannot run alone", call.facts->name);
   if (call.facts->is_collective) return "a collective cannot run alone";
+  if (const auto& kernel = call.facts->kernel;
+      kernel && (!kernel->executable || kernel->executable->kernel.makes_pointers))
+    return fmt::format("a kernel with {} cannot run alone",
+                       kernel->executable ? "pointers to other tensors" : kernel->problem);
   for (const abi::Tensor& tensor : std::span(call.tensors, call.tensor_count)) {
     if ((tensor.sight != abi::Sight::plain && tensor.sight != abi::Sight::empty) ||
         dtype_of(tensor.dtype) == DType::unknown)
@@ -76,17 +91,32 @@ std::string obstacle_in(const abi::Call& call) {
   return "";
 }
 
+// A kernel can leave its tensors' views, so it has their whole storages, each under its first tensor.
+Role role_of_storage(const abi::Call& call, const abi::Tensor& tensor) {
+  bool reads = false;
+  bool writes = false;
+  for (const abi::Tensor& other : std::span(call.tensors, call.tensor_count)) {
+    if (other.storage != tensor.storage) continue;
+    reads = reads || call.facts->role_of(other) != Role::output;
+    writes = writes || is_written(call.facts->role_of(other));
+  }
+  if (!writes) return Role::input;
+  return reads ? Role::inout : Role::output;
+}
+
 SavedTensor save_tensor(const abi::Call& call, const abi::Tensor& tensor, Moment moment, uint64_t& room) {
-  const Role role = call.facts->role_of(tensor);
+  const bool is_whole = call.facts->kernel != nullptr;
+  const Role role = is_whole ? role_of_storage(call, tensor) : call.facts->role_of(tensor);
   SavedTensor saved{call.facts->name_of(tensor), dtype_of(tensor.dtype)};
-  saved.size = tensor.count * size_of(saved.dtype);
-  const bool is_read = role == Role::input || role == Role::inout;
+  saved.size = is_whole ? tensor.storage_size : tensor.count * size_of(saved.dtype);
+  const bool is_read = role == Role::input || role == Role::inout || is_whole;
   const bool has_output = moment == Moment::after && is_written(role);
   try {
     if (moment == Moment::during && tensor.device.type != 0) throw std::runtime_error("it is on the device");
     if (saved.size > room) throw std::runtime_error("it does not fit in --capture-limit");
     room -= saved.size;
-    const std::string bytes = (is_read || has_output) && is_readable(tensor) ? packed_copy(tensor) : "";
+    std::string bytes = is_whole ? storage_copy(tensor) : "";
+    if (!is_whole && (is_read || has_output) && is_readable(tensor)) bytes = packed_copy(tensor);
     if (is_read && !bytes.empty()) saved.input = bytes;
     if (has_output) saved.output = bytes;
     saved.fidelity =
@@ -144,9 +174,12 @@ std::shared_ptr<const SavedCall> save_call(const abi::Call& call, Moment moment,
   uint64_t room = probe::process_config().capture_limit;
   for (size_t index = 0; index < call.tensor_count; ++index) {
     if (call.facts->writes_arguments && is_view(call, call.tensors[index])) continue;
+    if (call.facts->kernel && &first_in_same_storage(call, call.tensors[index]) != &call.tensors[index])
+      continue;
+    const size_t place = saved->tensors.size();
     SavedTensor& tensor = saved->tensors.emplace_back(save_tensor(call, call.tensors[index], moment, room));
-    if (earlier == nullptr || index >= earlier->tensors.size() || !earlier->tensors[index].input) continue;
-    tensor.input = earlier->tensors[index].input;
+    if (earlier == nullptr || place >= earlier->tensors.size() || !earlier->tensors[place].input) continue;
+    tensor.input = earlier->tensors[place].input;
     tensor.fidelity = Fidelity::original;
   }
   return saved;

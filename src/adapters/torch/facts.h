@@ -1,10 +1,14 @@
 // What an operator's schema and name say of it.
 #pragma once
 
+#include <memory>
+
 #include "model/operator_traits.h"
 #include "torch/bridge/abi.h"
 
 namespace kautopsy::pytorch {
+
+struct TritonKernel;
 
 struct Slot {
   std::string name;
@@ -29,6 +33,8 @@ struct Facts {
   std::optional<uint16_t> non_blocking_slot;
   std::vector<Slot> parameters;
   std::vector<std::string> results;
+  // Null for an operator. A kernel may write any part of an output, and leave the rest.
+  std::shared_ptr<const TritonKernel> kernel;
 
   Role role_of(const abi::Tensor& tensor) const;
   // "self", "tensors[2]", "result".

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "torch/runtime.h"
+#include "torch/triton/kernels.h"
 
 namespace kautopsy::pytorch {
 namespace {
@@ -98,6 +99,7 @@ probe::Inspected evidence_of(const Operation& operation) {
                                   .is_weight = side.is_weight});
   }
   take_readings(operation, inspected.operands);
+  if (facts.kernel) explain_stores(facts, inspected.operands);
   return inspected;
 }
 
@@ -167,8 +169,9 @@ void follow_values(Operation& operation) {
 void record_statistics(const Operation& operation) {
   Inspection inspection{*operation.launch, std::vector<Tensor>(operation.sides.size())};
   for (size_t index = 0; index < operation.sides.size(); ++index) {
-    // The loss is read only for the judge.
-    const bool is_input = operation.call->tensors[index].role != Role::workspace;
+    // The loss, and what a kernel's output held, are read only for the judge.
+    const Role role = operation.call->tensors[index].role;
+    const bool is_input = role != Role::workspace && role != Role::output;
     if (operation.wants.inputs && is_input)
       inspection.tensors[index].before = operation.sides[index].before.contents;
     if (operation.wants.outputs) inspection.tensors[index].after = operation.sides[index].after.contents;

@@ -111,9 +111,10 @@ void OperatorInspection::choose(const abi::Call& call, const Task& task) {
   if (wants_.any() && probe::process_config().watch.level == Level::modules) {
     // The search for a NaN needs every operator, and no module.
     const bool is_module = task.name.starts_with(module_call_prefix);
-    if (is_module == wants_.nonfinite) wants_ = {};
+    if (is_module == wants_.nonfinite) wants_ = {.tools = wants_.tools};
   }
-  if (wants_.tools != 0)
+  // In the simulator they only stand in for the device's own.
+  if (wants_.tools != 0 && !call.facts->kernel && !probe::process_config().simulate)
     probe::unchecked("", "the checks of `kautopsy check` do not apply to PyTorch's operators");
   // Fresh memory must be known whatever is selected.
   if (call.facts->flow == Flow::allocates && period != 0)
@@ -207,7 +208,8 @@ void OperatorInspection::read_what_it_overwrites(const abi::Call& call) {
     const auto is_overwriting = [&](const abi::Tensor& other) {
       return other.storage == tensor.storage && is_written(facts.role_of(other));
     };
-    if (role == Role::output || role == Role::workspace || facts.flow == Flow::adopts || !is_wanted(tensor))
+    const bool is_overwritten = role == Role::output && !(facts.kernel && wants_.nonfinite);
+    if (is_overwritten || role == Role::workspace || facts.flow == Flow::adopts || !is_wanted(tensor))
       continue;
     if (!facts.lets_inputs_go && role != Role::inout &&
         std::none_of(call.tensors, call.tensors + call.tensor_count, is_overwriting))
@@ -272,7 +274,9 @@ void OperatorInspection::pass(const abi::Call& call, const Task& task, const Kno
   record_.tensors.resize(known.listed.size());
   for (size_t index = 0; index < known.listed.size(); ++index) {
     Side& side = sides_[known.listed[index]];
-    record_.tensors[index].before = wants_.inputs ? std::move(side.before.contents) : std::nullopt;
+    const bool is_output = known.call->tensors[index].role == Role::output;
+    record_.tensors[index].before =
+        wants_.inputs && !is_output ? std::move(side.before.contents) : std::nullopt;
     record_.tensors[index].after = wants_.outputs ? std::move(side.after.contents) : std::nullopt;
   }
   probe::record_inspection(record_, known.needs);

@@ -15,6 +15,8 @@ class OperatorInspection {
   // the task, may be null.
   void end(const abi::Call& call, const Task& task, const KnownCall& known, Scopes& scopes,
            const SavedCall* snapshot, bool is_requested, probe::TaskRef lasting);
+  // Those that the running launch is to be checked with.
+  ToolSet tools() const { return wants_.tools; }
 
  private:
   void choose(const abi::Call& call, const Task& task);

@@ -137,6 +137,19 @@ std::string packed_copy(const abi::Tensor& tensor) {
   return bytes;
 }
 
+char* start_of_storage(const abi::Tensor& tensor) {
+  return tensor.storage_size != 0 ? tensor.data - (tensor.offset * size_of(dtype_of(tensor.dtype))) : nullptr;
+}
+
+std::string storage_copy(const abi::Tensor& tensor) {
+  if (tensor.storage_size == 0) return "";
+  if (tensor.device.type == 0) return {start_of_storage(tensor), tensor.storage_size};
+  std::string bytes(tensor.storage_size, '\0');
+  if (const char* problem = services().copy_storage_to_host(tensor.impl, bytes.data()))
+    throw std::runtime_error(problem);
+  return bytes;
+}
+
 void poison(const abi::Tensor& tensor) {
   const DType dtype = dtype_of(tensor.dtype);
   const uint64_t mark = mark_for(dtype);

@@ -61,6 +61,10 @@ void read_now(const abi::Tensor& tensor, probe::Depth depth, Readout& readout);
 
 // Its elements in row-major order. Throws std::runtime_error if the device does not give them.
 std::string packed_copy(const abi::Tensor& tensor);
+// The same for all of its storage.
+std::string storage_copy(const abi::Tensor& tensor);
+// On its device.
+char* start_of_storage(const abi::Tensor& tensor);
 
 void poison(const abi::Tensor& tensor);
 // Whether the element with this index in row-major order has the mark. Never on a device.

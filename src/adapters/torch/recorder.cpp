@@ -4,6 +4,7 @@
 #include <set>
 
 #include "probe/blocks.h"
+#include "probe/checks.h"
 #include "probe/probe.h"
 #include "probe/process.h"
 #include "probe/threads.h"
@@ -14,6 +15,8 @@
 #include "torch/index_writers.h"
 #include "torch/runtime.h"
 #include "torch/throws.h"
+#include "torch/triton/kernels.h"
+#include "torch/triton/simulated_memory.h"
 
 namespace kautopsy::pytorch {
 namespace {
@@ -87,7 +90,8 @@ Recorder& Recorder::of_this_thread() {
 }
 
 bool Recorder::begin(const abi::Call& call) {
-  if (probe::is_between_blocks() || (call.site != nullptr && call.site->is_compiling) || is_wrapped(call))
+  if (probe::is_between_blocks() || (call.site != nullptr && call.site->is_compiling) || is_wrapped(call) ||
+      may_launch_kernels(*call.facts))
     return false;
   const probe::OwnWork own_work;
   context_ = scopes_.context_of(call);
@@ -107,6 +111,8 @@ bool Recorder::begin(const abi::Call& call) {
   launch.known = nullptr;
   Task& task = launch.task;
   task.name = call.facts->name;
+  task.checked_by = 0;
+  task.has_lines = false;
   probe::stamp(task, true);
   probe::number_launch(runtime(), task);
   task.collective = call.facts->is_collective ? join_collective(call) : std::nullopt;
@@ -119,6 +125,7 @@ bool Recorder::begin(const abi::Call& call) {
   stream_ = stream;
   if (stream != nullptr) open_on_stream(call);
   if (config.cuda) parent_.begin(call);
+  if (config.simulate) judge_reads(call, inspection_.tools());
   const std::lock_guard lock(mutex_);
   running_ = &call;
   return true;
@@ -226,6 +233,7 @@ void Recorder::end(const abi::Call& call) {
   if (stream_ != nullptr && gives_device_work(call))
     work = lasting_copy(launch.task, *launch.known, launch.progress);
   if (stream_ != nullptr) queue_on_stream(call, snapshot.get(), work);
+  if (probe::process_config().simulate) note_writes(call);
   if (is_requested_) capture_as_requested(call, snapshot.get());
   inspection_.end(call, launch.task, *launch.known, scopes_, snapshot.get(), is_requested_, std::move(work));
   if (call.facts->waits_for_device) device_queue().judge();
@@ -242,6 +250,39 @@ probe::TaskRef Recorder::running_launch() {
     probe::record_launch(launch.task, launch.known->needs, Progress::running);
   }
   return lasting_copy(launch.task, *launch.known, Progress::running);
+}
+
+void Recorder::set_checked_by(ToolSet tools) {
+  const std::lock_guard lock(mutex_);
+  current().task.checked_by = tools;
+  current().task.has_lines = tools != 0;
+}
+
+void Recorder::set_simulated(const simulator::Launch* launch) {
+  const std::lock_guard lock(mutex_);
+  simulated_ = launch;
+}
+
+probe::TaskRef Recorder::launch() {
+  const std::lock_guard lock(mutex_);
+  return running_launch();
+}
+
+void Recorder::capture(const probe::LiveTask& launch, Evidence& evidence) const {
+  // A device has yet to run what the simulator has checked on copies.
+  const auto saved =
+      save_call(*running_, stream_ != nullptr ? Moment::before : Moment::after, snapshot_.get());
+  write_capture(launch, saved.get(), CaptureReason::violation, evidence);
+}
+
+void Recorder::end_over_endless_loop(Violation facts) {
+  probe::IncidentDraft draft(Cause::endless_loop);
+  {
+    const std::lock_guard lock(mutex_);
+    blame_running(draft);
+  }
+  probe::keep_violation(draft.id, std::move(facts));
+  end_over_hang(draft);
 }
 
 std::vector<probe::TaskRef> Recorder::recent_launches() const {
@@ -324,6 +365,8 @@ void Recorder::watch(std::chrono::nanoseconds elapsed, bool device_has_moved) {
   draft.timeout_ms = config.timeout->count();
   const bool may_wait_for_others = stream_ != nullptr && (!launch->collective || stream_->is_awaited());
   if (!may_wait_for_others) blame_running(draft);
+  if (const auto loop = simulated_ != nullptr ? long_loop_of(*simulated_) : std::nullopt)
+    probe::keep_violation(draft.id, {.access = loop});
   lock.unlock();
   if (may_wait_for_others) accuse_devices(draft);
   end_over_hang(draft);

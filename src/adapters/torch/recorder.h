@@ -3,6 +3,7 @@
 
 #include "probe/incidents.h"
 #include "probe/threads.h"
+#include "simulator/launch.h"
 #include "torch/call_parent.h"
 #include "torch/device/device_stream.h"
 #include "torch/operator_inspection.h"
@@ -31,6 +32,16 @@ class Recorder {
   // The exception that is about to leave the running operator only skips work that nobody needs.
   void stop_early() { stopped_early_ = current().task.id; }
   Scopes& scopes() { return scopes_; }
+
+  // The rest is about the Triton kernel that is running.
+  ToolSet tools() const { return inspection_.tools(); }
+  bool is_in_graph() const { return stream_ != nullptr && stream_->is_capturing(); }
+  void set_checked_by(ToolSet tools);
+  // Null, or what lets a hang's finding name its loop. It must last until the next call.
+  void set_simulated(const simulator::Launch* launch);
+  probe::TaskRef launch();
+  void capture(const probe::LiveTask& launch, Evidence& evidence) const;
+  [[noreturn]] void end_over_endless_loop(Violation facts);
 
   // For the probe's threads.
   static void explain_signal(bool is_in_worker, probe::IncidentDraft& draft);
@@ -80,6 +91,7 @@ class Recorder {
   probe::Mutex mutex_;  // lets another thread read the operator that is running
   const abi::Call* running_ = nullptr;
   std::atomic<void*> python_thread_ = nullptr;
+  const simulator::Launch* simulated_ = nullptr;
   Id watched_ = 0;
   std::chrono::nanoseconds running_for_{0};
 };

@@ -27,11 +27,13 @@ bool calls_module(const abi::Frame& frame) {
          std::string_view(frame.function).ends_with("call_impl");
 }
 
-// These stand between every two modules.
+// These stand between every two modules, or between a kernel and its caller.
 bool is_plumbing(const abi::Frame& frame) {
-  return calls_module(frame) || is_in(frame, {"/_kautopsy_torch/regions.py", "/_kautopsy_torch/reruns.py",
-                                              "/_kautopsy_torch/graphs.py", "/_kautopsy_torch/modules.py",
-                                              "/_kautopsy_torch/waits.py"});
+  if (std::string_view(frame.file).find("/_kautopsy_torch/kernels/") != std::string_view::npos) return true;
+  return calls_module(frame) || is_in(frame, {"/triton/runtime/jit.py", "/triton/runtime/autotuner.py",
+                                              "/triton/compiler/compiler.py", "/_kautopsy_torch/regions.py",
+                                              "/_kautopsy_torch/reruns.py", "/_kautopsy_torch/graphs.py",
+                                              "/_kautopsy_torch/modules.py", "/_kautopsy_torch/waits.py"});
 }
 
 bool is_compiler(const abi::Frame& frame) {

@@ -99,6 +99,12 @@ bool is_suppressed(const Offence& offence) {
                           offence.launch ? offence.launch->op() : "", places) != nullptr;
 }
 
+// It comes first, so that a reader never sees the incident without it.
+void keep_violation(Id incident, Violation facts) {
+  facts.incident = incident;
+  recorder().log.keep(facts);
+}
+
 void report_offence(const Offence& offence, const CaptureMaker& make_capture) {
   const Ref<Stack> stack = offence.call.empty() ? nullptr : current_stack();
   std::optional<uint32_t> counter;
@@ -115,12 +121,10 @@ void report_offence(const Offence& offence, const CaptureMaker& make_capture) {
     draft.time_ns = PerProcess<KnownOffences>::get().time_base_ns + offence.launch->time_ns;
   }
   Violation facts = offence.facts;
-  facts.incident = draft.id;
   facts.allocation = draft.refer_to(offence.allocation);
   facts.since = draft.refer_to(offence.since);
   facts.other_task = draft.refer_to(offence.other_task);
-  // First, so that a reader never sees the incident without it.
-  recorder().log.keep(facts);
+  keep_violation(draft.id, facts);
   Evidence evidence{.incident = draft.keep(), .is_final = true};
   if (make_capture && !is_warning_violation(offence.cause) && shows_in_replay(facts) &&
       !is_suppressed(offence) && !PerProcess<KnownOffences>::get().has_captured.exchange(true))

@@ -43,6 +43,9 @@ using CaptureMaker = std::function<void(Evidence&)>;
 // `make_capture` is called for the first error that has one and is not suppressed.
 void report_offence(const Offence& offence, const CaptureMaker& make_capture = {});
 
+// For an incident that is no offence, such as a hang. Call it before the incident is kept.
+void keep_violation(Id incident, Violation facts);
+
 void count_checked_launch(ToolSet tools);
 // Those that are open when the process dies are listed as unchecked.
 void count_open_checks(int change);

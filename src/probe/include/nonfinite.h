@@ -42,6 +42,7 @@ struct Operand {
   uint64_t written_begin = 0;
   uint64_t written_end = 0;
   Explanations explanations;
+  uint64_t argument_bit = 0;  // as in Explanations::moves_from
 
   // For a Lineage.
   std::optional<MemoryRef> memory;
@@ -57,7 +58,6 @@ struct Operand {
   Provenance* provenance = nullptr;
   bool is_on_a_trail = false;     // its value has a finding, which its fate will settle
   bool has_been_awaited = false;  // its memory has been an exchange's destination
-  uint64_t argument_bit = 0;      // as in Explanations::moves_from
   // From this number on, another argument may have written to the same memory.
   uint64_t shared_begin = UINT64_MAX;
   Explanations shared_explanations;

@@ -193,8 +193,9 @@ class Gatherer {
   bool is_in_place(const Made& made, const Operand& input) const {
     if (made.marks != nullptr) return made.marks->lies_within(made.value, input.before->marks);
     const Operand& output = operands_[made.operand];
-    return inspected_.is_elementwise && output.after && input.extent.rows == output.extent.rows &&
-           input.before->nonfinite() >= output.after->nonfinite();
+    const bool may_be_left = &input == &output && (output.explanations.moves_from & output.argument_bit) != 0;
+    return (inspected_.is_elementwise || may_be_left) && output.after &&
+           input.extent.rows == output.extent.rows && input.before->nonfinite() >= output.after->nonfinite();
   }
 
   bool may_pass(const Made& made, const Taint& taint) const {

@@ -30,6 +30,7 @@ Json access_json(const BadAccess& access) {
       {"coordinates", access.coordinates},
       {"work_item", access.work_item},
       {"group", access.group},
+      {"lane", access.is_blockwise ? Json(access.lane) : Json()},
       {"hits", access.hits}};
 }
 
@@ -54,17 +55,21 @@ Json object_json(const analysis::ViolationView& view, Cause cause) {
           {"element_size", object.element_size != 0 ? Json(object.element_size) : Json()},
           {"begin", has_bounds ? Json(object.begin) : Json()},
           {"end", has_bounds ? Json(object.end) : Json()},
+          {"shape", object.view ? Json(object.view->shape) : Json()},
+          {"strides", object.view ? Json(object.view->strides) : Json()},
           {"memory", view.memory ? memory_json(*view.memory) : Json()},
           {"declared_at", object.declaration ? source_line_json(*object.declaration) : Json()},
           {"released_at",
-           cause != Cause::mapped_access && cause != Cause::race ? place_json(*view.since) : Json()},
+           cause != Cause::mapped_access && cause != Cause::race && cause != Cause::undefined_readback
+               ? place_json(*view.since)
+               : Json()},
           {"mapped_at", cause == Cause::mapped_access ? place_json(*view.since) : Json()},
           {"also_argument", cause == Cause::image_aliasing ? or_null(view.facts.other_argument) : Json()},
           {"member", view.facts.member ? member_json(*view.facts.member) : Json()}};
 }
 
 std::string_view other_role(Cause cause) {
-  if (cause == Cause::uninitialized) return "read";
+  if (violation_kind(cause) == "uninitialized") return "read";
   if (cause == Cause::barrier_divergence) return "others waited";
   if (cause == Cause::undefined_arithmetic) return "used";
   return violation_kind(cause) == "race" ? "the other access" : "stored";
@@ -98,7 +103,7 @@ Json other_json(const analysis::ViolationView& view) {
 void add_circumstances(Json& json, Cause cause, const analysis::ViolationView& view) {
   constexpr auto names = std::to_array<std::string_view>(
       {"", "branch", "address", "result", "same-group", "other-group", "other-command", "pending-copy",
-       "unawaited-copy", "unequal-arguments", "pending-upload", "readback"});
+       "unawaited-copy", "unequal-arguments", "pending-upload", "readback", "other-lane"});
   const Violation& facts = view.facts;
   if (const auto number = static_cast<size_t>(facts.circumstance); number < names.size())
     json["circumstance"] = or_null(std::string(names.at(number)));
@@ -135,7 +140,8 @@ void add_violation(Json& json, const analysis::Finding& finding) {
   if (const auto address = access ? access->address : view.facts.freed_address)
     json["address"] = address_json(*address);
   if (access) json["access"] = access_json(*access);
-  const bool is_in_transfer = finding.culprit && finding.culprit->task.kind == TaskKind::transfer;
+  const bool is_in_transfer = (finding.culprit && finding.culprit->task.kind == TaskKind::transfer) ||
+                              finding.incident.cause == Cause::undefined_readback;
   if (access && !is_in_transfer) {
     json["locations"] = list_of(access->lines, source_line_json);
     if (view.facts.other) add_other_locations(json["locations"], finding.incident.cause, *view.facts.other);

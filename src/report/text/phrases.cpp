@@ -170,4 +170,8 @@ std::string shell_words(std::span<const std::string> words) {
   return line;
 }
 
+std::string id_text(const std::vector<uint64_t>& id) {
+  return id.size() == 1 ? std::to_string(id.front()) : fmt::format("({})", fmt::join(id, ", "));
+}
+
 }  // namespace kautopsy::report

@@ -44,4 +44,7 @@ std::string typed_shape_text(const Tensor& tensor);
 std::string shell_word(std::string_view word);
 std::string shell_words(std::span<const std::string> words);
 
+// "7" or "(1, 7)".
+std::string id_text(const std::vector<uint64_t>& id);
+
 }  // namespace kautopsy::report

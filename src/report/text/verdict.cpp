@@ -110,7 +110,9 @@ std::string message_of(const Finding& finding) {
   if (finding.logged) return logged_message(finding, subject(finding));
   if (finding.mismatch) return mismatch_message(finding);
   const Incident& incident = finding.incident;
-  if (!violation_kind(incident.cause).empty()) return violation_message(finding, subject(finding));
+  if (!violation_kind(incident.cause).empty() || incident.cause == Cause::failed_assertion ||
+      incident.cause == Cause::endless_loop)
+    return violation_message(finding, subject(finding));
   const double timeout = static_cast<double>(incident.timeout_ms) / 1000;
   switch (incident.cause) {
     case Cause::kernel_signal:

@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include "report/text/block_text.h"
 #include "report/text/launch_text.h"
 #include "report/text/phrases.h"
 #include "report/text/violation_text.h"
@@ -301,6 +302,7 @@ std::string hang_clues_text(const Finding& finding) {
 }
 
 std::string remedy_text(Cause cause, const Violation& facts) {
+  if (is_about_blocks(facts)) return block_remedy(cause, facts);
   if (cause == Cause::write_only_read) return "create it with CL_MEM_READ_WRITE";
   if (cause == Cause::undefined_arithmetic && facts.access) {
     const std::string& operation = facts.access->operation;
@@ -334,6 +336,10 @@ std::string violation_message(const Finding& finding, const std::string& subject
   const ViolationView& view = *finding.violation;
   const Incident& incident = finding.incident;
   const std::string& name = view.facts.object.name;
+  if (is_about_blocks(view.facts)) {
+    const std::string own = block_message(incident.cause, view);
+    if (!own.empty()) return subject + own;
+  }
   if (view.facts.access) return subject + " " + access_message(incident.cause, view, *view.facts.access);
   switch (incident.cause) {
     case Cause::invalid_free: return free_message(incident.call, view);

@@ -2,15 +2,12 @@
 
 #include "analysis/embedded_source.h"
 #include "model/kinds.h"
+#include "report/text/block_text.h"
 #include "report/text/launch_text.h"
 #include "report/text/phrases.h"
 
 namespace kautopsy::report {
 namespace {
-
-std::string id_text(const std::vector<uint64_t>& id) {
-  return id.size() == 1 ? std::to_string(id.front()) : fmt::format("({})", fmt::join(id, ", "));
-}
 
 void write_lines(Lines& out, std::string_view label, const std::vector<SourceLine>& lines,
                  const std::optional<analysis::TaskView>& launch) {
@@ -26,6 +23,7 @@ void write_lines(Lines& out, std::string_view label, const std::vector<SourceLin
 }
 
 std::string who_text(const BadAccess& access) {
+  if (access.is_blockwise) return lane_text(access);
   if (access.group.empty() && !access.work_item.empty()) return "work-item " + id_text(access.work_item);
   if (!access.work_item.empty())
     return fmt::format("work-item {} in group {}", id_text(access.work_item), id_text(access.group));
@@ -83,7 +81,8 @@ void write_violation(Lines& out, const analysis::Finding& finding) {
   if (const std::string remedy = remedy_text(cause, view.facts); !remedy.empty())
     out.add("  to fix    {}", remedy);
   if (view.memory) write_place(out, "allocated", *view.memory->origin);
-  const std::string_view since = cause == Cause::mapped_access ? "mapped" : "released";
+  std::string_view since = cause == Cause::mapped_access ? "mapped" : "released";
+  if (cause == Cause::undefined_readback) since = "read at";
   write_place(out, view.facts.circumstance == Circumstance::pending_upload ? "seen at" : since, *view.since);
   write_place(out, "called", *finding.origin);
   if (finding.count == 1) return;

@@ -115,6 +115,19 @@ struct Call {
   void* work;  // a weak reference to a collective's, which the adapter releases
 };
 
+// One of a kernel's, from the Python side.
+struct Argument {
+  enum class Kind : uint8_t { tensor, integer, real, text };
+
+  Kind kind;
+  union {
+    void* impl;
+    int64_t integer;
+    double real;
+    const char* text;
+  };
+};
+
 enum class Scope : uint8_t { optimizer_step, evaluation, node, function };
 
 struct Event {
@@ -170,6 +183,7 @@ struct Services {
   void (*release_storage)(void* storage);
   bool (*storage_is_alive)(void* storage);
   const char* (*copy_to_host)(void* impl, char* destination);
+  const char* (*copy_storage_to_host)(void* impl, char* destination);
   void (*fill_with_nan)(void* impl);
   Stream (*current_stream)(Device device);
   bool (*is_capturing)(Stream stream);

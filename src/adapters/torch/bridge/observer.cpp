@@ -226,6 +226,17 @@ const Facts* define_opaque(const char* name) {
   return adapter->define_operator(&schema);
 }
 
+void add_arguments(Values& values, const abi::Argument* arguments, uint16_t count) {
+  using Kind = abi::Argument::Kind;
+  for (uint16_t slot = 0; slot < count; ++slot) {
+    const abi::Argument& argument = arguments[slot];
+    if (argument.kind == Kind::tensor) values.add_tensor(tensor_at(argument.impl), slot, false, abi::no_item);
+    if (argument.kind == Kind::integer) values.add(argument.integer, slot, false);
+    if (argument.kind == Kind::real) values.add(argument.real, slot, false);
+    if (argument.kind == Kind::text) values.add(argument.text, slot, false);
+  }
+}
+
 Graph& graph_at(void* handle) { return **static_cast<std::shared_ptr<Graph>*>(handle); }
 
 // A replay is meant to be cheap. One tensor is enough to tell its device.
@@ -317,6 +328,47 @@ void kautopsy_bridge_note_call(const Facts* facts, void* const* tensors, int32_t
     bridge::adapter->pass_over("", error.what());
   }
   if (bridge::outermost != nullptr) bridge::finish(thread, false, [] {});
+}
+
+// For a kernel. False if it is not recorded; else kautopsy_bridge_end_launch() must follow.
+bool kautopsy_bridge_begin_launch(const Facts* facts, const abi::Argument* arguments, uint16_t count) {
+  if (bridge::outermost != nullptr) return false;
+  auto& thread = bridge::per_thread<bridge::ThreadState>();
+  try {
+    if (bridge::captures().count == 0) {
+      bridge::add_arguments(thread.values, arguments, count);
+      thread.may_resize = false;
+      bridge::begin(thread, &thread, facts);
+    } else if (bridge::begin_captured(thread, &thread)) {
+      const auto graph = bridge::end_captured(thread);
+      for (const abi::Argument& argument : c10::ArrayRef(arguments, count)) {
+        if (argument.kind == abi::Argument::Kind::tensor)
+          graph->note(bridge::tensor_at(argument.impl), bridge::Use::updated);
+      }
+    }
+  } catch (const std::exception& error) {
+    thread.values.clear();
+    bridge::adapter->pass_over("", error.what());
+  }
+  return bridge::outermost != nullptr;
+}
+
+void kautopsy_bridge_end_launch(bool has_thrown) {
+  bridge::finish(bridge::per_thread<bridge::ThreadState>(), has_thrown, [] {});
+}
+
+// Describes a kernel's arguments for `run`, whether or not it is recorded, and returns what that does.
+const char* kautopsy_bridge_run_launch(const Facts* facts, const abi::Argument* arguments, uint16_t count,
+                                       const char* (*run)(const abi::Call*, bool), bool is_recorded) {
+  bridge::Values values;
+  abi::Call call{facts};
+  try {
+    bridge::add_arguments(values, arguments, count);
+  } catch (const std::exception&) {
+    return "its arguments cannot be read";
+  }
+  values.show_in(call);
+  return run(&call, is_recorded);
 }
 
 // False if it is not recorded; else kautopsy_bridge_end_region() must follow.

@@ -142,6 +142,15 @@ const char* copy_to_host(void* impl, char* destination) {
   });
 }
 
+const char* copy_storage_to_host(void* impl, char* destination) {
+  return problem_of([&] {
+    // Devices copy such a view of the same type, where some cannot view it as bytes.
+    const at::Tensor source = tensor_at(impl);
+    const auto count = static_cast<int64_t>(source.storage().nbytes() / source.itemsize());
+    at::from_blob(destination, {count}, source.scalar_type()).copy_(source.as_strided({count}, {1}, 0));
+  });
+}
+
 template <class Weak, class Ask>
 bool ask_weak(void* address, const Ask& ask) {
   Weak weak = Weak::reclaim(static_cast<decltype(std::declval<Weak>().release())>(address));
@@ -188,6 +197,7 @@ const abi::Services& services() {
             return ask_weak<WeakStorage>(storage, [](const WeakStorage& weak) { return !weak.expired(); });
           },
       .copy_to_host = copy_to_host,
+      .copy_storage_to_host = copy_storage_to_host,
       .fill_with_nan = [](void* impl) { problem_of([&] { tensor_at(impl).fill_(NAN); }); },
       .current_stream = current_stream,
       .is_capturing = [](abi::Stream stream) { return is_capturing(stream_of(stream)); },

@@ -26,6 +26,7 @@ from . import (
     workers,
 )
 from .hooks import Finder
+from .kernels import launches, operators, simulated_cuda, simulated_triton
 
 ADAPTER = Path(__file__).parents[2] / "libkautopsy-torch.so"
 
@@ -85,7 +86,15 @@ def attach(torch: ModuleType, finder: Finder) -> None:
 
     other_frameworks.list_as_unchecked()
     try:
+        device = simulated_cuda.install(torch, finder, adapter) if adapter.kautopsy_torch_simulates() else None
         bridge = connect(torch, adapter)
+        launches.connect(bridge, adapter)
+        if device:
+            simulated_triton.install(torch, finder, unchecked)
+        else:
+            launches.watch(finder, unchecked)
+        if device or adapter.kautopsy_torch_checks():
+            operators.watch(torch, adapter, device)
         regions.watch(torch, finder, bridge, unchecked)
         reruns.watch(torch, bridge, adapter)
         graphs.watch(torch, bridge, unchecked)

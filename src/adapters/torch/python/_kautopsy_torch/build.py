@@ -16,9 +16,19 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
+from typing import NamedTuple
 
 SOURCES = Path(__file__).parents[2] / "bridge"
 DIGEST_SIZE = hashlib.sha256().digest_size
+
+
+class Library(NamedTuple):
+    title: str
+    sources: tuple[str, ...]
+
+
+BRIDGE = Library("the adapter", ("sites.cpp", "observer.cpp", "services.cpp", "python_frames.c"))
+SIMULATED_DEVICE = Library("the simulated device", ("simulated_device.cpp",))
 
 
 class Unusable(Exception):
@@ -29,12 +39,12 @@ def library_folder(torch: ModuleType) -> Path:
     return Path(str(torch.__file__)).parent / "lib"
 
 
-def fingerprint(torch: ModuleType) -> str:
+def fingerprint(torch: ModuleType, built: Library) -> str:
     library = (library_folder(torch) / "libtorch_cpu.so").resolve()
     status = library.stat()
     facts = (torch.__version__, str(library), status.st_size, status.st_mtime_ns, sys.version, sys.abiflags)
     digest = hashlib.sha256(repr(facts).encode())
-    for source in sorted(SOURCES.iterdir()):
+    for source in [*sorted(SOURCES.glob("*.h")), *(SOURCES / name for name in built.sources)]:
         digest.update(source.read_bytes())
     return digest.hexdigest()[:32]
 
@@ -56,20 +66,20 @@ def torch_flags(torch: ModuleType) -> list[str]:
     return [*flags, "-DKAUTOPSY_HAS_DISTRIBUTED"] if hasattr(torch._C, "_c10d_init") else flags
 
 
-def compile_into(folder: Path, torch: ModuleType) -> Path:
+def compile_into(folder: Path, torch: ModuleType, built: Library) -> Path:
     compiler = shlex.split(os.environ.get("CXX") or "c++")
     if shutil.which(compiler[0]) is None:
         raise Unusable(f"there is no compiler `{compiler[0]}`; install one (`apt install g++`) or set CXX")
     # One unit, since torch's headers take most of the time.
-    (folder / "all.cpp").write_text(
-        "".join(f'#include "{name}.cpp"\n' for name in ("sites", "observer", "services"))
-    )
+    for language in ("c", "cpp"):
+        names = [name for name in built.sources if name.endswith(f".{language}")]
+        (folder / f"all.{language}").write_text("".join(f'#include "{name}"\n' for name in names))
     common = [*compiler, "-O2", "-DNDEBUG", "-w", "-fPIC", "-fvisibility=hidden", f"-I{SOURCES}"]
     common += include_flags(torch)
     libraries = [f"-L{library_folder(torch)}", "-lc10", "-ltorch_cpu"]
     for arguments in (
-        ["-x", "c", "-c", str(SOURCES / "python_frames.c"), "-o", "frames.o"],
-        [*torch_flags(torch), "-shared", "all.cpp", "frames.o", *libraries, "-o", "bridge.so"],
+        ["-x", "c", "-c", "all.c", "-o", "all.o"],
+        [*torch_flags(torch), "-shared", "all.cpp", "all.o", *libraries, "-o", "bridge.so"],
     ):
         result = subprocess.run(
             [*common, *arguments],
@@ -108,7 +118,7 @@ def cache_folders() -> Iterator[Path]:
             yield folder
 
 
-def build_as(bridge: Path, torch: ModuleType) -> None:
+def build_as(bridge: Path, torch: ModuleType, library: Library) -> None:
     bridge.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     # The ranks of a job come here together, and one builds. Where files cannot be locked, each does.
     with bridge.with_suffix(".lock").open("w") as lock:
@@ -116,21 +126,21 @@ def build_as(bridge: Path, torch: ModuleType) -> None:
             fcntl.flock(lock, fcntl.LOCK_EX)
         if is_whole(bridge):
             return
-        print(f"kautopsy: building the adapter for torch {torch.__version__}, once", file=sys.stderr)
+        print(f"kautopsy: building {library.title} for torch {torch.__version__}, once", file=sys.stderr)
         with tempfile.TemporaryDirectory(dir=bridge.parent) as scratch:
-            built = compile_into(Path(scratch), torch)
+            built = compile_into(Path(scratch), torch, library)
             contents = built.read_bytes()
             built.write_bytes(contents + hashlib.sha256(contents).digest())
             built.replace(bridge)
 
 
-def built_bridge(torch: ModuleType) -> Path:
-    name = f"{fingerprint(torch)}.so"
+def built_bridge(torch: ModuleType, library: Library = BRIDGE) -> Path:
+    name = f"{fingerprint(torch, library)}.so"
     problems = []
     for folder in cache_folders():
         try:
             if not is_whole(folder / name):
-                build_as(folder / name, torch)
+                build_as(folder / name, torch, library)
             return folder / name
         except OSError as error:
             problems.append(error)

@@ -27,6 +27,7 @@ except ImportError:
     refuse(f"{sys.executable} has no torch; name an interpreter that has with --python")
 
 from . import attach, reference  # noqa: E402
+from .kernels import launches  # noqa: E402
 
 
 @contextlib.contextmanager
@@ -86,6 +87,26 @@ def find_operator(call: dict[str, Any]) -> Any:
         refuse(f"{call['operator']} is not registered; name the module, .py or .so that has it with --import")
 
 
+def launch_kernel(call: dict[str, Any], files: dict[str, str | None], types: dict[str, str]) -> None:
+    storages: dict[str, torch.UntypedStorage] = {}
+
+    def load(value: Any) -> Any:
+        if not isinstance(value, dict) or "tensor" not in value:
+            return load_value(value, files, "")
+        name = value["storage"]
+        if name not in storages:
+            contents = bytearray(Path(path).read_bytes() if (path := files.get(name)) else b"")
+            loaded = torch.frombuffer(contents, dtype=torch.uint8) if contents else torch.empty(0)
+            storages[name] = loaded.clone().untyped_storage()
+        tensor = torch.empty(0, dtype=getattr(torch, value["dtype"]))
+        return tensor.set_(storages[name], value["offset"], value["shape"], value["strides"])
+
+    with unrecorded():
+        values = [load(value) for _, value in call["arguments"]]
+    names = [(name, types.get(name, "Tensor")) for name, _ in call["arguments"]]
+    launches.Kernel(call["operator"], call["ir"], names).launch(values, lambda: None)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser()
     for name in ("kautopsy", "capture"):
@@ -97,6 +118,10 @@ def main() -> None:
     shown = json.loads(subprocess.check_output([options.kautopsy, "show", options.capture, "--json"]))
     call = json.loads(shown["programs"][0]["units"][0]["source"])
     files = {entry["arguments"]: entry["input"] for entry in shown["contents"]}
+
+    if "ir" in call:
+        launch_kernel(call, files, {one["name"]: one["type"] for one in shown["launch"]["arguments"]})
+        return
 
     def load_arguments(device: str) -> dict[str, Any]:
         return {name: load_value(value, files, device) for name, value in call["arguments"]}

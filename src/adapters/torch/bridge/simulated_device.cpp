@@ -1,0 +1,176 @@
+// Lets "cuda" tensors live on the CPU. They are ordinary tensors of the CPU, whose storages have a mark, and
+// the Python side makes those say that they are on "cuda". This is a library of its own, built only for
+// --simulate.
+#include <ATen/core/Tensor.h>
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/ops/empty_ops.h>
+#include <ATen/ops/empty_strided_ops.h>
+#include <ATen/ops/tril_indices_ops.h>
+#include <ATen/ops/triu_indices_ops.h>
+#include <ATen/record_function.h>
+#include <c10/core/impl/FakeGuardImpl.h>
+#include <torch/library.h>
+
+#include <cstring>
+#include <string_view>
+
+namespace kautopsy::pytorch::simulated {
+namespace {
+
+// A size of 0 ends a storage.
+void (*note_storage)(const void* start, uint64_t size);
+
+enum class Home : uint8_t { host, pinned, device };
+
+struct Mark {
+  c10::DataPtr memory;
+  Home home;
+};
+
+void release(void* context) {
+  const std::unique_ptr<Mark> mark(static_cast<Mark*>(context));
+  note_storage(mark->memory.get(), 0);
+}
+
+c10::StorageImpl* storage_of(const c10::TensorImpl* tensor) {
+  const bool is_plain =
+      tensor->has_storage() && !tensor->is_python_dispatch() && tensor->key_set().has(c10::DispatchKey::CPU);
+  return is_plain ? tensor->unsafe_storage().unsafeGetStorageImpl() : nullptr;
+}
+
+Home home_of(const c10::TensorImpl* tensor) {
+  c10::StorageImpl* storage = storage_of(tensor);
+  if (storage == nullptr) return Home::host;
+  // The other accessors refuse the tensors of a compiler's traces.
+  const c10::DataPtr& memory = storage->_mutable_data_ptr_no_checks();
+  return memory.get_deleter() == release ? static_cast<const Mark*>(memory.get_context())->home : Home::host;
+}
+
+void move_to(Home home, const at::Tensor& tensor) {
+  c10::StorageImpl* storage = storage_of(tensor.unsafeGetTensorImpl());
+  if (home == Home::host || storage == nullptr || !storage->resizable() ||
+      home_of(tensor.unsafeGetTensorImpl()) != Home::host)
+    return;
+  c10::DataPtr& memory = storage->_mutable_data_ptr_no_checks();
+  void* start = memory.get();
+  auto* mark = new Mark{std::move(memory), home};
+  memory = c10::DataPtr(start, mark, release, c10::Device(c10::kCPU));
+  note_storage(start, storage->nbytes());
+}
+
+// All of torch's factories end in these few.
+template <class Factory, class... Sizes>
+at::Tensor make(Sizes... sizes, std::optional<at::ScalarType> dtype, std::optional<at::Layout> layout,
+                std::optional<at::Device> device, std::optional<bool> is_pinned, auto... rest) {
+  Home home = is_pinned.value_or(false) ? Home::pinned : Home::host;
+  if (device && device->is_cuda()) {
+    TORCH_CHECK(device->index() <= 0, "kautopsy simulates one GPU, so there is no ", *device);
+    home = Home::device;
+    device = at::Device(at::kCPU);
+  }
+  const c10::DispatchKeySet keys(c10::computeDispatchKey(dtype, layout, device));
+  at::Tensor tensor = Factory::redispatch(keys, sizes..., dtype, layout, device, std::nullopt, rest...);
+  move_to(home, tensor);
+  return tensor;
+}
+
+class QuietWarnings : public c10::WarningHandler {
+  void process(const c10::Warning& /*warning*/) override {}
+};
+
+void take_over_factories() {
+  QuietWarnings quiet;
+  const c10::WarningUtils::WarningHandlerGuard guard(&quiet);
+  // It must never be destroyed, which would undo this.
+  static auto* const library =
+      new torch::Library(torch::Library::IMPL, "aten", c10::DispatchKey::BackendSelect, __FILE__, __LINE__);
+  using Sizes = c10::SymIntArrayRef;
+  using Dtype = std::optional<at::ScalarType>;
+  using Layout = std::optional<at::Layout>;
+  using Device = std::optional<at::Device>;
+  using Flag = std::optional<bool>;
+  library->impl("empty.memory_format", [](Sizes sizes, Dtype dtype, Layout layout, Device device,
+                                          Flag is_pinned, std::optional<at::MemoryFormat> format) {
+    return make<at::_ops::empty_memory_format, Sizes>(sizes, dtype, layout, device, is_pinned, format);
+  });
+  library->impl("empty_strided", &make<at::_ops::empty_strided, Sizes, Sizes>);
+  library->impl("tril_indices", &make<at::_ops::tril_indices, int64_t, int64_t, int64_t>);
+  library->impl("triu_indices", &make<at::_ops::triu_indices, int64_t, int64_t, int64_t>);
+}
+
+// The outermost of torch's own operators. Its results are on the device if anything that it was given is.
+struct Running : at::ObserverContext {
+  bool is_on_device = false;
+  std::vector<const c10::StorageImpl*> hosts;  // that stay where they are
+};
+
+thread_local bool is_inside_operator;
+thread_local bool is_copying_to_host;
+
+template <class Visit>
+void for_each_tensor(const c10::IValue& value, const Visit& visit) {
+  if (value.isTensor() && value.toTensor().defined()) visit(value.toTensor());
+  if (!value.isList()) return;
+  for (const c10::IValue& item : value.toListRef()) for_each_tensor(item, visit);
+}
+
+std::unique_ptr<at::ObserverContext> on_start(const at::RecordFunction& event) {
+  const std::string_view name = event.name();
+  if (is_inside_operator || !name.starts_with("aten::")) return nullptr;
+  is_inside_operator = true;
+  auto running = std::make_unique<Running>();
+  // Derivatives fill zeros of their own in place, which thereby move. Only a copy crosses devices.
+  const bool moves_arguments =
+      name.ends_with('_') && name.find("copy_") == std::string_view::npos && name != "aten::resize_as_";
+  for (const c10::IValue& input : event.inputs()) {
+    if (input.isDevice() && input.toDevice().is_cuda()) running->is_on_device = true;
+    for_each_tensor(input, [&](const at::Tensor& tensor) {
+      if (home_of(tensor.unsafeGetTensorImpl()) == Home::device) {
+        running->is_on_device = true;
+      } else if (!moves_arguments) {
+        running->hosts.push_back(storage_of(tensor.unsafeGetTensorImpl()));
+      }
+    });
+  }
+  return running;
+}
+
+void on_end(const at::RecordFunction& event, at::ObserverContext* context) {
+  if (context == nullptr) return;
+  is_inside_operator = false;
+  const auto& running = *static_cast<const Running*>(context);  // NOLINT(*-static-cast-downcast)
+  if (!running.is_on_device || is_copying_to_host) return;
+  for (const c10::IValue& result : event.outputs()) {
+    for_each_tensor(result, [&](const at::Tensor& tensor) {
+      if (std::ranges::count(running.hosts, storage_of(tensor.unsafeGetTensorImpl())) == 0)
+        move_to(Home::device, tensor);
+    });
+  }
+}
+
+}  // namespace
+}  // namespace kautopsy::pytorch::simulated
+
+#pragma GCC visibility push(default)
+extern "C" {
+using namespace kautopsy::pytorch;
+
+// Call it before the bridge starts, whose callback then finds the results marked.
+void kautopsy_device_start(void (*note_storage)(const void*, uint64_t)) {
+  simulated::note_storage = note_storage;
+  const c10::impl::DeviceGuardImplRegistrar guard(c10::kCUDA, new c10::impl::FakeGuardImpl<c10::kCUDA>);
+  simulated::take_over_factories();
+  at::addGlobalCallback(at::RecordFunctionCallback(simulated::on_start, simulated::on_end)
+                            .needsInputs(true)
+                            .needsOutputs(true)
+                            .scopes({at::RecordScope::FUNCTION}));
+}
+
+// 0 for the host, 1 for its pinned memory, and 2 for the device.
+int kautopsy_device_home_of(const c10::TensorImpl* tensor) {
+  return static_cast<int>(simulated::home_of(tensor));
+}
+
+void kautopsy_device_copy_to_host(bool is_copying) { simulated::is_copying_to_host = is_copying; }
+}
+#pragma GCC visibility pop

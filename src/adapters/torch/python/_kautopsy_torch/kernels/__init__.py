@@ -1,0 +1,1 @@
+"""Triton's kernels. No frame from this folder is shown in a stack."""

@@ -1,0 +1,27 @@
+// The functions of a mathematical library, for Op::function. Reals are computed in float64 and then rounded.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "simulator/lanes/loop.h"
+
+namespace kautopsy::simulator {
+
+enum class Rounding : uint8_t { nearest, down, up, towards_zero };
+
+struct FunctionCall {
+  std::string_view name;  // as C has it for doubles, where C has it
+  Lane result = Lane::f32;
+  std::vector<Lane> operands;
+  Rounding rounding = Rounding::nearest;
+  bool is_unsigned = false;  // its integers, where it converts them
+};
+
+// The instruction's `detail`; nothing if there is no such function.
+std::optional<int64_t> function_detail(const FunctionCall& call);
+
+Loop function_loop();
+
+}  // namespace kautopsy::simulator
