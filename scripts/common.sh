@@ -126,6 +126,22 @@ install_python_clients() {
   echo "${packages[*]}" >"$prefix/installed"
 }
 
+# install_triton TORCH_RELEASE RELEASE [PACKAGES...]
+install_triton() {
+  local prefix=$tools/triton/$1-$2 python=$tools/torch/$1/bin/python
+  [[ $(cat "$prefix/installed" 2>/dev/null) == "$*" || ! -x $python ]] && return
+  rm -rf "$prefix"
+  "$tools/venv/bin/pip" install -q --no-deps --only-binary :all: --target "$prefix/site-packages" \
+    --python-version "$("$python" -c 'import platform; print(platform.python_version())')" "triton==$2" "${@:3}"
+  echo "$*" >"$prefix/installed"
+}
+
+install_triton_releases() {
+  install_triton 2.14.1 3.6.0 liger-kernel==0.8.7
+  install_triton 2.14.1 3.9.0
+  install_triton 2.5.1 3.6.0
+}
+
 # PyPI's torch-npu needs its own release of PyTorch. Its headers are under a licence that is not open.
 install_torch_npu() {
   local release=2.13.0 prefix=$tools/torch-npu
@@ -185,6 +201,7 @@ install_everything() {
   install_rusticl
   install_torch_releases
   install_python_clients
+  install_triton_releases
 }
 
 # configure PRESET [CMAKE OPTIONS...]

@@ -26,6 +26,7 @@ struct Object {
   int64_t offset = 0;  // of its pointer in the storage, in bytes
   Shape shape;
   Shape strides;
+  bool has_whole_storage = false;  // its shape is not known
 };
 
 // A kernel that is ready to run. Thread-safe.

@@ -80,7 +80,7 @@ std::string obstacle_in(const abi::Call& call) {
   if (call.facts->flow == Flow::opaque) return fmt::format("a {} cannot run alone", call.facts->name);
   if (call.facts->is_collective) return "a collective cannot run alone";
   if (const auto& kernel = call.facts->kernel;
-      kernel && (!kernel->executable || kernel->executable->kernel.makes_pointers))
+      kernel && (!kernel->executable || reaches_beyond_its_tensors(call)))
     return fmt::format("a kernel with {} cannot run alone",
                        kernel->executable ? "pointers to other tensors" : kernel->problem);
   for (const abi::Tensor& tensor : std::span(call.tensors, call.tensor_count)) {

@@ -9,6 +9,7 @@
 #include "torch/device/streams.h"
 #include "torch/device_queue.h"
 #include "torch/runtime.h"
+#include "torch/triton/kernels.h"
 
 namespace kautopsy::pytorch {
 namespace {
@@ -200,6 +201,8 @@ void OperatorInspection::read_what_it_overwrites(const abi::Call& call) {
   if (facts.flow == Flow::opaque)
     probe::unchecked(facts.name,
                      "only its inputs and outputs are inspected, and not the operators inside it");
+  if (facts.kernel && reaches_beyond_its_tensors(call))
+    probe::unchecked(facts.name, "what it reaches through addresses that are no tensors is not inspected");
   if (!facts.writes_arguments && !facts.is_collective) return;
   // What it leaves alone can be read afterwards, and mostly need not be.
   for (size_t index = 0; index < call.tensor_count && facts.flow != Flow::allocates; ++index) {

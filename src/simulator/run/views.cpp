@@ -7,6 +7,7 @@ namespace kautopsy::simulator {
 
 View::View(const Object& object, const Storage& storage)
     : address_(reinterpret_cast<uint64_t>(storage.data) + object.offset),
+      has_whole_storage_(object.has_whole_storage),
       storage_begin_(-object.offset),
       storage_end_(static_cast<int64_t>(storage.size) - object.offset) {
   if (count_of(object.shape) == 0) return;
@@ -27,6 +28,7 @@ View::View(const Object& object, const Storage& storage)
 }
 
 bool View::has(int64_t offset, int64_t size) const {
+  if (has_whole_storage_) return storage_has(offset, size);
   if (offset < 0 || offset > end_ - size) return false;
   return std::ranges::all_of(gaps_,
                              [&](const Gap& gap) { return (offset %= gap.stride) + size <= gap.filled; });

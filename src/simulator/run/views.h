@@ -37,6 +37,7 @@ class View {
 
   uint64_t address_;
   int64_t end_ = 0;
+  bool has_whole_storage_;
   int64_t storage_begin_;
   int64_t storage_end_;
   std::vector<Gap> gaps_;  // outermost first

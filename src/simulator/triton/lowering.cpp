@@ -320,7 +320,8 @@ Values Lowering::apply_to_lanes(Step& step, const Values& blocks) {
   builder_.jump_unless(builder_.compare(Op::less, lane, builder_.constant(Lane::i32, count)), end);
   Values scalars = blocks;
   for (Value& one : scalars)
-    one.registers[0] = builder_.emit(Op::gather, one.type.lane(), 1, {one.registers[0], lane});
+    one = {{one.type.form, one.type.dtype},
+           {builder_.emit(Op::gather, one.type.lane(), 1, {one.registers[0], lane})}};
   results = lower_block(body, scalars).operands;
   builder_.enter_site(step.site);
   for (size_t index = 0; index < results.size(); ++index)

@@ -68,6 +68,21 @@ bool may_launch_kernels(const Facts& facts) {
          known_kernels().python_operators.load()->contains(facts.name);
 }
 
+std::vector<abi::Scalar> bare_pointers_in(const abi::Call& launch) {
+  std::vector<abi::Scalar> found;
+  const auto& executable = launch.facts->kernel->executable;
+  for (const abi::Scalar& scalar : std::span(launch.scalars, executable ? launch.scalar_count : 0)) {
+    const std::vector<simulator::KernelParameter>& parameters = executable->kernel.parameters;
+    if (scalar.slot < parameters.size() && parameters[scalar.slot].is_pointer) found.push_back(scalar);
+  }
+  return found;
+}
+
+bool reaches_beyond_its_tensors(const abi::Call& launch) {
+  const auto& executable = launch.facts->kernel->executable;
+  return executable && (executable->kernel.makes_pointers || !bare_pointers_in(launch).empty());
+}
+
 void explain_stores(const Facts& facts, std::vector<probe::Operand>& operands) {
   const auto bit_of = [](size_t slot) { return uint64_t{1} << std::min<size_t>(slot, 63); };
   for (probe::Operand& operand : operands) {

@@ -17,6 +17,11 @@ struct TritonKernel {
 // Whether it is an operator that is written in Python, and is passed over so that its kernels can be checked.
 bool may_launch_kernels(const Facts& facts);
 
+// The pointers that a launch is given as numbers.
+std::vector<abi::Scalar> bare_pointers_in(const abi::Call& launch);
+// It has such pointers, or makes some.
+bool reaches_beyond_its_tensors(const abi::Call& launch);
+
 // Tells the judge of NaNs what the kernel's code can store without computing it.
 void explain_stores(const Facts& facts, std::vector<probe::Operand>& operands);
 

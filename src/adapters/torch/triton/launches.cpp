@@ -65,8 +65,6 @@ Launch launch_of(const abi::Call& call, std::vector<const abi::Tensor*>& owners)
   for (const abi::Scalar& scalar : std::span(call.scalars, call.scalar_count)) {
     if (scalar.slot >= code.parameters.size()) break;
     const simulator::KernelParameter& parameter = code.parameters[scalar.slot];
-    if (parameter.is_pointer)
-      throw Unsupported("a pointer that is no tensor: " + call.facts->parameters[scalar.slot].name);
     launch.arguments[scalar.slot] = bits_for(scalar, code.registers[parameter.value].lane);
   }
   for (const abi::Tensor& tensor : std::span(call.tensors, call.tensor_count)) {
@@ -90,18 +88,47 @@ Launch launch_of(const abi::Call& call, std::vector<const abi::Tensor*>& owners)
   return launch;
 }
 
+uint32_t number_of_storage(Launch& launch, size_t known, const simulator::Storage& storage) {
+  const std::span given = std::span(launch.storages).first(known);
+  const auto found = std::ranges::find(given, storage.data, &simulator::Storage::data);
+  if (found != given.end()) return static_cast<uint32_t>(found - given.begin());
+  launch.storages.push_back(storage);
+  return static_cast<uint32_t>(launch.storages.size() - 1);
+}
+
+// Triton takes anything that has a data_ptr().
+void add_bare_pointers(Launch& launch, const abi::Call& call) {
+  for (const abi::Scalar& scalar : bare_pointers_in(call)) {
+    const std::vector<simulator::Storage> all = all_simulated_storages();
+    const auto offset_in = [&](const simulator::Storage& one) {
+      return scalar.integer - reinterpret_cast<uint64_t>(one.data);
+    };
+    const auto owner = std::ranges::find_if(all, [&](const auto& one) { return offset_in(one) < one.size; });
+    const std::string& name = call.facts->parameters[scalar.slot].name;
+    if (owner == all.end() && scalar.integer != 0)
+      throw Unsupported("a pointer into no \"cuda\" tensor: " + name);
+    const simulator::Storage storage = owner != all.end() ? *owner : simulator::Storage{};
+    launch.arguments[scalar.slot] = launch.objects.size();
+    launch.objects.push_back({name,
+                              DType::uint8,
+                              number_of_storage(launch, launch.storages.size(), storage),
+                              static_cast<int64_t>(offset_in(storage)),
+                              {static_cast<int64_t>(storage.size - offset_in(storage))},
+                              {1},
+                              true});
+  }
+}
+
 // A table of addresses can lead to any tensor.
 void add_all_storages(Launch& launch) {
   const size_t given = launch.storages.size();
   for (const simulator::Storage& storage : all_simulated_storages()) {
-    const std::span known = std::span(launch.storages).first(given);
-    auto number = static_cast<uint32_t>(std::ranges::find(known, storage.data, &simulator::Storage::data) -
-                                        known.begin());
-    if (number == given) {
-      number = static_cast<uint32_t>(launch.storages.size());
-      launch.storages.push_back(storage);
-    }
-    launch.objects.push_back({"", DType::uint8, number, 0, {static_cast<int64_t>(storage.size)}, {1}});
+    launch.objects.push_back({"",
+                              DType::uint8,
+                              number_of_storage(launch, given, storage),
+                              0,
+                              {static_cast<int64_t>(storage.size)},
+                              {1}});
   }
 }
 
@@ -169,17 +196,21 @@ void run_simulated(const abi::Call& call, Recorder* recorder) {
   const simulator::Kernel& code = launch.executable->kernel;
   if (std::ranges::any_of(owners, [](const abi::Tensor* tensor) { return tensor->device.type != 0; }))
     throw Unsupported("a tensor on a real device");
+  add_bare_pointers(launch, call);
   if (code.makes_pointers) add_all_storages(launch);
   launch.tools = recorder != nullptr ? recorder->tools() : 0;
   const simulator::Outcome outcome = run_with_tools(launch, recorder);
   static_cast<void>(std::fwrite(outcome.printed.data(), 1, outcome.printed.size(), stdout));
   if (!outcome.printed.empty()) static_cast<void>(std::fflush(stdout));
+  const auto writer = [&] {
+    return (launch.tools & initcheck_tool) != 0 && outcome.findings.empty() ? recorder->launch() : nullptr;
+  };
   for (size_t slot = 0; slot < code.parameters.size(); ++slot) {
     if (!code.parameters[slot].is_written) continue;
     const simulator::Object& object = launch.objects[launch.arguments[slot]];
-    note_kernel_write(launch.storages[object.storage], object.name, [&] {
-      return (launch.tools & initcheck_tool) != 0 && outcome.findings.empty() ? recorder->launch() : nullptr;
-    });
+    // Which of all the tensors such a kernel was meant to fill is unknown.
+    note_kernel_write(launch.storages[object.storage], object.name,
+                      [&] { return code.makes_pointers ? nullptr : writer(); });
   }
   report(call, launch, outcome, recorder);
   if (const auto* hang = last_finding_if(outcome, Cause::endless_loop)) {
@@ -219,8 +250,7 @@ void check_on_copies(const abi::Call& call, Recorder& recorder) {
   const Config& config = probe::process_config();
   std::vector<const abi::Tensor*> owners;
   Launch launch = launch_of(call, owners);
-  if (launch.executable->kernel.makes_pointers)
-    throw Unsupported("pointers that are made from numbers, to memory on the device");
+  if (reaches_beyond_its_tensors(call)) throw Unsupported("pointers to other memory than its tensors");
   launch.tools = recorder.tools();
   launch.max_rounds = max_rounds_on_copies;
   if ((launch.tools & ~(memcheck_tool | synccheck_tool)) == 0 && config.proofs && is_proven(launch)) {

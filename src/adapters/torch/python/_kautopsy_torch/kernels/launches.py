@@ -86,8 +86,14 @@ class Kernel:
 
 
 def tensor_in(value: Any) -> Any:
-    """triton.reinterpret() wraps one."""
-    return value if hasattr(value, "_cdata") else getattr(value, "base", value)
+    """triton.reinterpret() wraps one. Of other things, only the address is known."""
+    if hasattr(value, "_cdata"):
+        return value
+    if not hasattr(value, "data_ptr"):
+        return value or 0
+    base = getattr(value, "base", None)
+    is_wrapper = hasattr(base, "_cdata") and base.data_ptr() == value.data_ptr()  # type: ignore[union-attr]
+    return base if is_wrapper else value.data_ptr()
 
 
 def parts_of(name: str, kind: Any, value: Any) -> Iterator[tuple[str, str, Any]]:
