@@ -1,4 +1,4 @@
-"""The workloads of simulator.py. For each name on standard input, it prints the seconds that one launch took."""
+"""The workloads of simulator.py. For each name on standard input, it prints the seconds of one launch."""
 
 import sys
 import time
@@ -27,7 +27,9 @@ def softmax(x: tl.tensor, out: tl.tensor, width: tl.tensor, BLOCK: tl.constexpr)
 
 
 @triton.jit
-def matmul(a: tl.tensor, b: tl.tensor, out: tl.tensor, size: tl.constexpr, TILE: tl.constexpr, DEPTH: tl.constexpr) -> None:
+def matmul(
+    a: tl.tensor, b: tl.tensor, out: tl.tensor, size: tl.constexpr, TILE: tl.constexpr, DEPTH: tl.constexpr
+) -> None:
     rows = tl.program_id(0) * TILE + tl.arange(0, TILE)[:, None]
     columns = tl.program_id(1) * TILE + tl.arange(0, TILE)[None, :]
     steps = tl.arange(0, DEPTH)
@@ -42,7 +44,15 @@ def matmul(a: tl.tensor, b: tl.tensor, out: tl.tensor, size: tl.constexpr, TILE:
 
 
 @triton.jit
-def attention(q: tl.tensor, k: tl.tensor, v: tl.tensor, out: tl.tensor, length: tl.constexpr, TILE: tl.constexpr, WIDTH: tl.constexpr) -> None:
+def attention(
+    q: tl.tensor,
+    k: tl.tensor,
+    v: tl.tensor,
+    out: tl.tensor,
+    length: tl.constexpr,
+    TILE: tl.constexpr,
+    WIDTH: tl.constexpr,
+) -> None:
     head, lanes, features = tl.program_id(1) * length * WIDTH, tl.arange(0, TILE), tl.arange(0, WIDTH)
     own = head + (tl.program_id(0) * TILE + lanes[:, None]) * WIDTH + features[None, :]
     queries = tl.load(q + own) / WIDTH**0.5
@@ -71,8 +81,16 @@ def measure(shape: tuple[int, ...], launch: Callable[..., Any], reference: Calla
 
 WORKLOADS: dict[str, tuple[tuple[int, ...], Callable[..., Any], Callable[..., Any]]] = {
     "add": ((1 << 20,), lambda x, y, _, out: add[(1024,)](x, y, out, 1 << 20, 1024), lambda x, y, _: x + y),
-    "softmax": ((1024, 1024), lambda x, y, _, out: softmax[(1024,)](x, out, 1024, 1024), lambda x, *_: x.softmax(1)),
-    "matmul": ((512, 512), lambda a, b, _, out: matmul[(8, 8)](a, b, out, 512, 64, 32), lambda a, b, _: a @ b),
+    "softmax": (
+        (1024, 1024),
+        lambda x, y, _, out: softmax[(1024,)](x, out, 1024, 1024),
+        lambda x, *_: x.softmax(1),
+    ),
+    "matmul": (
+        (512, 512),
+        lambda a, b, _, out: matmul[(8, 8)](a, b, out, 512, 64, 32),
+        lambda a, b, _: a @ b,
+    ),
     "attention": (
         (4, 512, 64),
         lambda *tensors: attention[(8, 4)](*tensors, 512, 64, 64),

@@ -21,13 +21,24 @@ MODES = {INTERPRETER: [], "memcheck": ["--tool", "memcheck"], "all five": []}
 
 def start(mode: str, options: argparse.Namespace, stack: ExitStack) -> subprocess.Popen[str]:
     folder = stack.enter_context(tempfile.TemporaryDirectory())
-    prefix = [KAUTOPSY, "check", "--simulate", *MODES[mode], "--fail-on-unchecked", "-o", f"{folder}/run", "--"]
+    prefix = [
+        KAUTOPSY,
+        "check",
+        "--simulate",
+        *MODES[mode],
+        "--fail-on-unchecked",
+        "-o",
+        f"{folder}/run",
+        "--",
+    ]
     if mode == INTERPRETER:
         prefix = ["env", "TRITON_INTERPRET=1"]
     variables = {"PYTHONPATH": options.triton, "TRITON_CACHE_DIR": folder, "OMP_NUM_THREADS": "1"}
     command = [*prefix, options.python, str(Path(__file__).with_name("simulated_kernels.py"))]
     pipe = subprocess.PIPE
-    return stack.enter_context(subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=os.environ | variables))
+    return stack.enter_context(
+        subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=os.environ | variables)
+    )
 
 
 def seconds(process: subprocess.Popen[str], workload: str) -> float:
@@ -47,13 +58,16 @@ def main() -> None:
         for workload in WORKLOADS:
             first = {mode: seconds(process, workload) for mode, process in processes.items()}
             rounds = [
-                {mode: seconds(process, workload) for mode, process in processes.items()} for _ in range(options.rounds)
+                {mode: seconds(process, workload) for mode, process in processes.items()}
+                for _ in range(options.rounds)
             ]
             print(f"{workload}:")
             for mode in MODES:
                 warm = statistics.median(one[mode] for one in rounds)
                 ratio = statistics.median(one[INTERPRETER] / one[mode] for one in rounds)
-                print(f"  {mode:12} {1000 * warm:7.1f} ms, {ratio:5.0f} times as fast; first launch {first[mode]:.2f} s")
+                print(
+                    f"  {mode:12} {1000 * warm:7.1f} ms, {ratio:5.0f} times faster; first {first[mode]:.2f} s"
+                )
     if any(process.returncode != 0 for process in processes.values()):
         raise SystemExit("a workload had a finding, or was not checked")
 

@@ -27,6 +27,19 @@ def python_clients():
     return folder
 
 
+def with_triton(tool, release="3.6.0"):
+    """Lets the tool's interpreter import that release, and pytest. The device suite has its own."""
+    if OWN_PYTHON:
+        if tool.execute(tool.python, "-c", "import triton").returncode != 0:
+            pytest.skip("this Python has no Triton")
+        return tool
+    torch_release = tool.python.parents[1].name
+    folder = TOOLS / f"triton/{torch_release}-{release}/site-packages"
+    need(folder.is_dir(), f"Triton {release}")
+    tool.env["PYTHONPATH"] = f"{folder}:{python_clients()}" if torch_release == NEWEST else str(folder)
+    return tool
+
+
 class TorchTool(Tool):
     def scene(self, *words, **options):
         return self.run(self.python, PROGRAMS / "scenes.py", *words, **options)

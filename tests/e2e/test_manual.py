@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 from harness import ROOT
+from pytorch import with_triton
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -82,4 +83,6 @@ def follow(tool, page, env):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if "```console" in page.read_text()], ids=name_of)
 def test_commands_print_what_the_page_shows(torch, page):
+    if "--simulate" in page.read_text():
+        with_triton(torch)
     follow(torch, page, {"PATH": f"{torch.command.parent}:{torch.python.parent}:/usr/bin:/bin"})

@@ -220,7 +220,8 @@ void Recorder::end(const abi::Call& call) {
     probe::record_launch(launch.task, launch.known->needs, launch.progress);
   }
   note_nodes(call.autograd_thread, call.first_node, call.end_node, {call.site, &call.facts->name});
-  if (has_failed) {
+  // The simulator has said why it stopped a kernel.
+  if (has_failed && !(call.facts->kernel && probe::process_config().simulate)) {
     note_throw(call, *launch.known, lasting_copy(launch.task, *launch.known, launch.progress),
                recent_launches(), snapshot.get());
   } else if (launch.known->writes_indices) {

@@ -61,6 +61,12 @@ Note Accesses::note_about(Cause cause, const Instruction& access, const Part& pa
           .offset = part.base + part.pointers[lane] - frame_->attempt().views[part.object].address()};
 }
 
+bool Accesses::holds_its_value(const Instruction& store, const Part& part, size_t lane) const {
+  const Target target = target_of(part);
+  return bits_at(target.storage->data + (target.base + part.pointers[lane]), part.width, 0) ==
+         frame_->bits(store.operands[value_operand], lane);
+}
+
 void Accesses::make(const Instruction& access) {
   const MemoryAccess& facts = frame_->kernel().accesses[access.detail];
   Attempt& attempt = frame_->attempt();
@@ -164,9 +170,7 @@ void Accesses::report_races(const Instruction& access, const Part& part, size_t 
     const uint64_t offset = target.base + part.pointers[lane];
     const std::optional<Races::Rival> rival = races_->visit(target.number, offset);
     if (!rival) continue;
-    const bool is_equal = is_plain_store && rival->is_plain_write &&
-                          bits_at(target.storage->data + offset, part.width, 0) ==
-                              frame_->bits(access.operands[value_operand], lane);
+    const bool is_equal = is_plain_store && rival->is_plain_write && holds_its_value(access, part, lane);
     // Its address or its value may be due to a skipped access.
     if (marks_->at(access.operands[pointer_operand], lane).is_garbage()) continue;
     Note note = note_about(is_equal ? Cause::equal_writes : Cause::race, access, part, lane);
@@ -178,18 +182,13 @@ void Accesses::report_races(const Instruction& access, const Part& part, size_t 
 
 // After a store, in which the last of several lanes with one address has won.
 void Accesses::report_rival_lanes(const Instruction& access, const Part& part) {
-  const Target target = target_of(part);
   const Register value = access.operands[value_operand];
   const auto is_garbage = [&](size_t lane) {
     return marks_->at(value, lane).is_garbage() ||
            marks_->at(access.operands[pointer_operand], lane).is_garbage();
   };
   for (size_t lane = 0; lane < part.count; ++lane) {
-    if (!part.has(lane) ||
-        bits_at(target.storage->data + (target.base + part.pointers[lane]), part.width, 0) ==
-            frame_->bits(value, lane) ||
-        is_garbage(lane))
-      continue;
+    if (!part.has(lane) || holds_its_value(access, part, lane) || is_garbage(lane)) continue;
     size_t winner = part.count - 1;
     while (!part.has(winner) || part.pointers[winner] != part.pointers[lane]) --winner;
     if (winner == lane || is_garbage(winner)) continue;
@@ -233,8 +232,12 @@ void Accesses::write(const Instruction& access, const Part& part) {
   const Register value = access.operands[value_operand];
   const Target target = target_of(part);
   std::shared_ptr<Definedness>& definedness = target.storage->definedness;
+  // A loop that keeps storing what is there already may still be stuck.
+  bool changes = !frame_->kernel().accesses[access.detail].is_in_open_loop;
+  for (size_t lane = 0; lane < part.count && !changes; ++lane)
+    changes = part.has(lane) && !holds_its_value(access, part, lane);
+  if (changes) ++frame_->worker().changes;
   write_lanes(frame_->data(value), part.base, part.pointers, part.mask, part.count, part.width);
-  ++frame_->worker().changes;
   if (definedness) {
     part.for_each_run([&](size_t lane, size_t length) {
       definedness->define(target.base + part.pointers[lane], length * part.width);

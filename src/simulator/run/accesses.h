@@ -27,6 +27,8 @@ class Accesses {
   };
 
   Target target_of(const Part& part) const;
+  // Whether memory has what the lane stores.
+  bool holds_its_value(const Instruction& store, const Part& part, size_t lane) const;
   void fill_idle_lanes(const Instruction& access, const uint8_t* mask);
   void excuse_skipped_lanes(const Instruction& access);
   // Says whether its lanes are known to have rising addresses.

@@ -39,7 +39,12 @@ class Cuda:
     def launch_faulting(self):
         import triton_kernels
 
-        triton_kernels.store_far_away[(1,)](torch.empty(1, device="cuda"))
+        target = torch.empty(1, device="cuda")
+        kernel = triton_kernels.store_far_away.warmup(target, grid=(1,))
+        # It stands for an extension's kernel, so it must pass the recording by.
+        kernel._init_handles()
+        kernel.kautopsy_run = kernel._run
+        kernel[(1, 1, 1)](target)
 
     def unmapped(self):
         return with_storage_at(1 << 40)

@@ -1,4 +1,4 @@
-"""Compares each of Triton's operations with torch, on seeded random inputs: operations.py [SEEDS [NAME...]]."""
+"""Compares each of Triton's operations with torch's, on random inputs: operations.py [SEEDS [NAME...]]."""
 
 import math
 import random
@@ -8,7 +8,6 @@ import warnings
 import torch
 import triton
 import triton.language as tl
-from triton.language.extra import libdevice
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 warnings.simplefilter("ignore")
@@ -35,7 +34,9 @@ def same(got, want, steps=0, what=""):
         got, want = got.float(), want.float()
     error = steps * torch.finfo(got.dtype).eps if steps and got.dtype.is_floating_point else 0
     size = float(want.double().nan_to_num(0, 0, 0).abs().max()) if error else 0
-    torch.testing.assert_close(got, want, rtol=0, atol=error * size, equal_nan=True, msg=lambda text: f"{what}: {text}")
+    torch.testing.assert_close(
+        got, want, rtol=0, atol=error * size, equal_nan=True, msg=lambda text: f"{what}: {text}"
+    )
 
 
 def written(formulas):
@@ -72,11 +73,29 @@ def check_formulas(table, x, y, z, steps=0, dtype=None):
 def integers():
     for dtype in INTEGERS:
         x, y = drawn(dtype), drawn(dtype)
-        y = torch.where(y == 0, 3, y >> random.randrange(5)).masked_fill(y >> 4 == 0, 5).masked_fill(y >> 4 == -1, 7)
+        y = (
+            torch.where(y == 0, 3, y >> random.randrange(5))
+            .masked_fill(y >> 4 == 0, 5)
+            .masked_fill(y >> 4 == -1, 7)
+        )
         z = torch.randint(0, 8 * x.element_size() - 1, (N,), device="cuda", dtype=dtype)
-        table = {f"x {sign} y": eval(f"x {sign} y") for sign in ["+", "-", "*", "&", "|", "^", "<", "<=", ">", ">=", "==", "!="]}
-        table |= {"x // y": x.div(y, rounding_mode="trunc"), "x % y": x.fmod(y), "x << z": x << z, "x >> z": x >> z}
-        table |= {"-x": -x, "~x": ~x, "tl.abs(x)": x.abs(), "tl.minimum(x, y)": x.minimum(y), "tl.maximum(x, y)": x.maximum(y)}
+        table = {
+            f"x {sign} y": eval(f"x {sign} y")
+            for sign in ["+", "-", "*", "&", "|", "^", "<", "<=", ">", ">=", "==", "!="]
+        }
+        table |= {
+            "x // y": x.div(y, rounding_mode="trunc"),
+            "x % y": x.fmod(y),
+            "x << z": x << z,
+            "x >> z": x >> z,
+        }
+        table |= {
+            "-x": -x,
+            "~x": ~x,
+            "tl.abs(x)": x.abs(),
+            "tl.minimum(x, y)": x.minimum(y),
+            "tl.maximum(x, y)": x.maximum(y),
+        }
         table |= {"tl.where(x < y, x, z)": torch.where(x < y, x, z), "(x < y) ^ (x < z)": (x < y) ^ (x < z)}
         check_formulas(table, x, y, z)
 
@@ -98,7 +117,9 @@ def bit_tricks():
         "libdevice.ffs(x)": each(lambda a, _: (a & -a).bit_length()),
         "libdevice.brev(x)": each(lambda a, _: int(f"{a:032b}"[::-1], 2)),
         "libdevice.hadd(x, y)": (x.long() + y) >> 1,
-        "libdevice.byte_perm(x, y, 0x4310)": each(lambda a, b: a & 0xFFFF | (a >> 24) << 16 | (b & 0xFF) << 24),
+        "libdevice.byte_perm(x, y, 0x4310)": each(
+            lambda a, b: a & 0xFFFF | (a >> 24) << 16 | (b & 0xFF) << 24
+        ),
         "libdevice.float_as_int(libdevice.int_as_float(x >> 2 & 0x3FFFFFFF))": x >> 2 & 0x3FFFFFFF,
     }
     check_formulas(table, x, y, z)
@@ -108,10 +129,20 @@ def reals():
     for dtype in REALS:
         x, y, z = drawn(dtype), drawn(dtype), drawn(dtype)
         x[:3] = torch.tensor([math.nan, math.inf, -math.inf])
-        table = {f"x {sign} y": eval(f"x {sign} y") for sign in ["+", "-", "*", "<", "<=", ">", ">=", "==", "!="]}
-        table |= {"-x": -x, "tl.abs(x)": x.abs(), "tl.minimum(x, y)": x.fmin(y), "tl.maximum(x, y)": x.fmax(y)}
+        table = {
+            f"x {sign} y": eval(f"x {sign} y") for sign in ["+", "-", "*", "<", "<=", ">", ">=", "==", "!="]
+        }
+        table |= {
+            "-x": -x,
+            "tl.abs(x)": x.abs(),
+            "tl.minimum(x, y)": x.fmin(y),
+            "tl.maximum(x, y)": x.fmax(y),
+        }
         table |= {"tl.maximum(x, y, propagate_nan=tl.PropagateNan.ALL)": x.maximum(y), "y % z": y.fmod(z)}
-        table |= {"tl.minimum(x, y, propagate_nan=tl.PropagateNan.ALL)": x.minimum(y), "tl.clamp(y, -1, 2)": y.clamp(-1, 2)}
+        table |= {
+            "tl.minimum(x, y, propagate_nan=tl.PropagateNan.ALL)": x.minimum(y),
+            "tl.clamp(y, -1, 2)": y.clamp(-1, 2),
+        }
         check_formulas(table, x, y, z)
         check_formulas({"x / y": x / y, "tl.fma(x, y, z)": x.double() * y.double() + z.double()}, x, y, z, 2)
 
@@ -121,7 +152,10 @@ def mathematics():
     for dtype in WIDE:
         x, y, z = drawn(dtype), drawn(dtype, low=0.01), drawn(dtype, low=-0.999, high=0.999)
         a, b, c = x.double(), y.double(), z.double()
-        table = {f"tl.{name}(x)": getattr(torch, name)(a) for name in ["exp", "exp2", "sin", "cos", "erf", "floor", "ceil", "sigmoid"]}
+        table = {
+            f"tl.{name}(x)": getattr(torch, name)(a)
+            for name in ["exp", "exp2", "sin", "cos", "erf", "floor", "ceil", "sigmoid"]
+        }
         table |= {f"tl.{name}(y)": getattr(torch, name)(b) for name in ["log", "log2", "sqrt", "rsqrt"]}
         for names, text, numbers in [
             ("tanh sinh cosh atan asinh expm1 erfc trunc exp exp2 sin cos floor", "x", a),
@@ -129,7 +163,10 @@ def mathematics():
             ("asin acos atanh erfinv tan", "z", c),
         ]:
             table |= {f"libdevice.{name}({text})": getattr(torch, name)(numbers) for name in names.split()}
-        table |= {f"libdevice.{name}(x, y)": getattr(torch, name)(a, b) for name in ["atan2", "hypot", "fmod", "copysign"]}
+        table |= {
+            f"libdevice.{name}(x, y)": getattr(torch, name)(a, b)
+            for name in ["atan2", "hypot", "fmod", "copysign"]
+        }
         table |= {
             "libdevice.pow(y, x)": b**a,
             "libdevice.pow(x, 3)": a**3,
@@ -154,12 +191,20 @@ def mathematics():
         check_formulas(table, x, y, z, 16)
     x, y, z = drawn(torch.float32, low=-110, high=95), drawn(torch.float32, low=0.1), drawn(torch.float32)
     out = torch.empty(4, N, device="cuda")
-    written(["tl.exp(x)", "tl.exp2(x * 1.5)", "libdevice.div_rd(z, y)", "libdevice.div_ru(z, y)"])[(1,)](x, y, z, out)
+    written(["tl.exp(x)", "tl.exp2(x * 1.5)", "libdevice.div_rd(z, y)", "libdevice.div_ru(z, y)"])[(1,)](
+        x, y, z, out
+    )
     torch.testing.assert_close(out[:2], torch.stack([x.exp(), (x * 1.5).exp2()]), rtol=1e-5, atol=1e-37)
     exact = z.double() / y.double()
     assert ((out[2] <= exact) & (exact <= out[3]) & (out[3] <= out[2].nextafter(out[2] + 1))).all()
-    table = {"libdevice.float2int_rd(z)": z.floor(), "libdevice.float2int_ru(z)": z.ceil(), "tl.div_rn(z, y)": z / y}
-    check_formulas(table | {"tl.sqrt_rn(y)": y.double().sqrt(), "libdevice.nextafter(z, y)": z.nextafter(y)}, x, y, z)
+    table = {
+        "libdevice.float2int_rd(z)": z.floor(),
+        "libdevice.float2int_ru(z)": z.ceil(),
+        "tl.div_rn(z, y)": z / y,
+    }
+    check_formulas(
+        table | {"tl.sqrt_rn(y)": y.double().sqrt(), "libdevice.nextafter(z, y)": z.nextafter(y)}, x, y, z
+    )
 
 
 @triton.jit
@@ -176,10 +221,17 @@ def converted(x, dtype, **options):
 
 
 def conversions():
-    for source, target in random.sample([(a, b) for a in REALS + INTEGERS for b in [*REALS, *INTEGERS, torch.bool]], 24):
+    for source, target in random.sample(
+        [(a, b) for a in REALS + INTEGERS for b in [*REALS, *INTEGERS, torch.bool]], 24
+    ):
         x = drawn(source, low=0, high=120)
         same(converted(x, target), x, what=f"{source} to {target}")
-    for narrow, bits in [(REALS[0], torch.int16), (REALS[1], torch.int16), (FLOAT8[0], torch.int8), (FLOAT8[1], torch.int8)]:
+    for narrow, bits in [
+        (REALS[0], torch.int16),
+        (REALS[1], torch.int16),
+        (FLOAT8[0], torch.int8),
+        (FLOAT8[1], torch.int8),
+    ]:
         every = torch.arange(1 << (8 * bits.itemsize), device="cuda").to(bits)
         numbers = every.view(narrow).float()
         same(converted(every.view(narrow), torch.float32), numbers, what=f"from {narrow}")
@@ -192,7 +244,9 @@ def conversions():
         same(converted(x, narrow), x, what=f"to {narrow}")
         if narrow in REALS:
             cut = converted(x, narrow, ROUNDING="rtz").float()
-            same(cut, steps[torch.searchsorted(steps, x.abs(), right=True) - 1] * x.sign(), what="towards zero")
+            same(
+                cut, steps[torch.searchsorted(steps, x.abs(), right=True) - 1] * x.sign(), what="towards zero"
+            )
         huge = converted(torch.full((N,), 3.4e38, device="cuda"), narrow).float()
         assert (huge == (math.inf if narrow in REALS else torch.finfo(narrow).max)).all()
 
@@ -210,7 +264,9 @@ def branching_maximum(a, b):
 
 
 @triton.jit
-def reduce_and_scan(source, sums, scans, A: tl.constexpr, B: tl.constexpr, C: tl.constexpr, AXIS: tl.constexpr):
+def reduce_and_scan(
+    source, sums, scans, A: tl.constexpr, B: tl.constexpr, C: tl.constexpr, AXIS: tl.constexpr
+):
     SIZE: tl.constexpr = A * B * C
     x = tl.reshape(tl.load(source + tl.arange(0, SIZE)), (A, B, C))
     reduced = (
@@ -245,11 +301,23 @@ def reductions():
         x = torch.randint(-9, 9, shape, device="cuda").to(dtype)
         sums, scans = x.new_zeros(6, x.numel()), x.new_empty(8, *shape)
         reduce_and_scan[(1,)](x, sums, scans, *shape, axis)
-        wanted = [x.sum(axis), x.amax(axis), x.amin(axis), x.cpu().argmax(axis), x.cpu().argmin(axis), x.amax(axis)]
+        wanted = [
+            x.sum(axis),
+            x.amax(axis),
+            x.amin(axis),
+            x.cpu().argmax(axis),
+            x.cpu().argmin(axis),
+            x.amax(axis),
+        ]
         for row, want in enumerate(wanted):
             same(sums[row, : want.numel()], want.flatten(), what=f"reduction {row}")
         signs = torch.where(x < 0, -1, 1).cumprod(axis)
-        wanted = [x.cumsum(axis), x.flip(axis).cumsum(axis).flip(axis), signs, (x * signs).cumsum(axis) * signs]
+        wanted = [
+            x.cumsum(axis),
+            x.flip(axis).cumsum(axis).flip(axis),
+            signs,
+            (x * signs).cumsum(axis) * signs,
+        ]
         wanted += [x.cummax(axis).values, x.flip(axis), x.sort().values, x.sort(descending=True).values]
         for row, want in enumerate(wanted):
             same(scans[row], want, what=f"scan {row}")
@@ -319,7 +387,9 @@ def scaled_product(a, a_scales, b, b_scales, c):
 
 def products():
     for dtype in [*REALS, *FLOAT8, torch.int8]:
-        sizes = batches, rows, depth, columns = [random.choice(one) for one in ([1, 2], [16, 32], [32, 64], [16, 32, 64])]
+        sizes = batches, rows, depth, columns = [
+            random.choice(one) for one in ([1, 2], [16, 32], [32, 64], [16, 32, 64])
+        ]
         kept = {torch.int8: torch.int32, torch.float64: dtype}.get(dtype, torch.float32)
         a, b = drawn(dtype, batches, rows, depth), drawn(dtype, batches, depth, columns)
         c = drawn(torch.float32, batches, rows, columns).to(kept)
@@ -358,7 +428,9 @@ def atomics():
         given, out = x.clone(), start.clone()
         update_atomically[(N // 16,)](given, index, out, not dtype.is_floating_point, dtype.itemsize > 2)
         want = start.tolist()
-        formulas = [max, min, int.__and__, int.__or__, int.__xor__][: 5 if not dtype.is_floating_point else 2 * (dtype.itemsize > 2)]
+        formulas = [max, min, int.__and__, int.__or__, int.__xor__][
+            : 5 if not dtype.is_floating_point else 2 * (dtype.itemsize > 2)
+        ]
         for lane, (value, place) in enumerate(zip(x.tolist(), index.tolist(), strict=True)):
             want[place] += value * (lane != 5)
             for row, formula in enumerate(formulas, 1):
@@ -395,7 +467,11 @@ def windows():
         if triton.__version__.startswith("3.6"):
             out = x.new_empty(15, 32)
             through_block_pointers[(1,)](x, out, rows, columns, 16, padding)
-            same(out.T, torch.nn.functional.pad(x, (0, 15 - columns, 4, 28 - rows), value=fill), what="block pointers")
+            same(
+                out.T,
+                torch.nn.functional.pad(x, (0, 15 - columns, 4, 28 - rows), value=fill),
+                what="block pointers",
+            )
         out, total = x.new_ones(32, 16), x.new_zeros(8, 16)
         through_descriptors[(1,)](TensorDescriptor.from_tensor(x, [8, 16], padding=padding), out, total)
         padded = torch.nn.functional.pad(x, (0, 16 - columns, 0, 32 - rows), value=fill)
@@ -414,7 +490,9 @@ def steps_to_one(number):
 
 @triton.jit
 def wander(tables, out, last, pair):
-    program = (tl.program_id(2) * tl.num_programs(1) + tl.program_id(1)) * tl.num_programs(0) + tl.program_id(0)
+    program = (tl.program_id(2) * tl.num_programs(1) + tl.program_id(1)) * tl.num_programs(0) + tl.program_id(
+        0
+    )
     if program > last:
         return
     a, b = 0, 1
@@ -428,7 +506,9 @@ def wander(tables, out, last, pair):
 def control():
     rows = [drawn(torch.int32) // 8 for _ in range(2)]
     out, last = rows[0].new_zeros(24), random.randrange(12, 24)
-    wander[(2, 3, 4)](torch.tensor([row.data_ptr() for row in rows], device="cuda"), out, last, (rows[0][1:], rows[1]))
+    wander[(2, 3, 4)](
+        torch.tensor([row.data_ptr() for row in rows], device="cuda"), out, last, (rows[0][1:], rows[1])
+    )
     for program in range(24):
         number, steps, a, b = program + 1, 0, 0, 1
         while number != 1:
@@ -455,7 +535,12 @@ def philox_of_zeros(out):
 def random_numbers():
     out, word = torch.empty(2, 4096, device="cuda"), torch.empty(1, device="cuda", dtype=torch.int64)
     draw[(1,)](out, random.randrange(1 << 30))
-    assert out[0].min() >= 0 and out[0].max() < 1 and abs(out[0].mean() - 0.5) < 0.03 and abs(out[1].std() - 1) < 0.06
+    assert (
+        out[0].min() >= 0
+        and out[0].max() < 1
+        and abs(out[0].mean() - 0.5) < 0.03
+        and abs(out[1].std() - 1) < 0.06
+    )
     philox_of_zeros[(1,)](word)
     # The first known answer of Philox4x32-10, as its authors publish it.
     assert word.item() == 0x6627E8D5

@@ -3,6 +3,7 @@
 // --simulate.
 #include <ATen/core/Tensor.h>
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/detail/CUDAHooksInterface.h>
 #include <ATen/ops/empty_ops.h>
 #include <ATen/ops/empty_strided_ops.h>
 #include <ATen/ops/tril_indices_ops.h>
@@ -98,6 +99,24 @@ void take_over_factories() {
   library->impl("triu_indices", &make<at::_ops::triu_indices, int64_t, int64_t, int64_t>);
 }
 
+// `device=0` means the accelerator that torch was built for. Older releases ask whether it is there.
+template <class Hooks>
+struct BuiltForCuda : Hooks {
+  static constexpr bool tells_builds = requires(Hooks hooks) { hooks.isBuilt(); };
+
+  bool isBuilt() const { return true; }  // NOLINT(readability-*)
+  bool hasCUDA() const override { return !tells_builds; }
+  bool hasPrimaryContext(c10::DeviceIndex /*device*/) const override { return false; }
+};
+
+// A build for the CPU has made an object without members for its answers, and has no way to replace that.
+void claim_a_build_for_cuda() {
+  using Hooks = at::CUDAHooksInterface;
+  static_assert(sizeof(BuiltForCuda<Hooks>) == sizeof(Hooks));
+  const Hooks& hooks = at::detail::getCUDAHooks();
+  if (typeid(hooks) == typeid(Hooks)) new (const_cast<Hooks*>(&hooks)) BuiltForCuda<Hooks>;
+}
+
 // The outermost of torch's own operators. Its results are on the device if anything that it was given is.
 struct Running : at::ObserverContext {
   bool is_on_device = false;
@@ -159,6 +178,7 @@ using namespace kautopsy::pytorch;
 void kautopsy_device_start(void (*note_storage)(const void*, uint64_t)) {
   simulated::note_storage = note_storage;
   const c10::impl::DeviceGuardImplRegistrar guard(c10::kCUDA, new c10::impl::FakeGuardImpl<c10::kCUDA>);
+  simulated::claim_a_build_for_cuda();
   simulated::take_over_factories();
   at::addGlobalCallback(at::RecordFunctionCallback(simulated::on_start, simulated::on_end)
                             .needsInputs(true)

@@ -86,7 +86,9 @@ def attach(torch: ModuleType, finder: Finder) -> None:
 
     other_frameworks.list_as_unchecked()
     try:
-        device = simulated_cuda.install(torch, finder, adapter) if adapter.kautopsy_torch_simulates() else None
+        device = (
+            simulated_cuda.install(torch, finder, adapter) if adapter.kautopsy_torch_simulates() else None
+        )
         bridge = connect(torch, adapter)
         launches.connect(bridge, adapter)
         if device:

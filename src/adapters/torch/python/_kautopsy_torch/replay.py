@@ -120,7 +120,7 @@ def main() -> None:
     files = {entry["arguments"]: entry["input"] for entry in shown["contents"]}
 
     if "ir" in call:
-        launch_kernel(call, files, {one["name"]: one["type"] for one in shown["launch"]["arguments"]})
+        launch_kernel(call, files, {one["name"]: one["type"] for one in shown["launches"][0]["arguments"]})
         return
 
     def load_arguments(device: str) -> dict[str, Any]:

@@ -43,7 +43,9 @@ CONSTANT_ANSWERS: dict[str, object] = {
     "device_count": 1,
     **dict.fromkeys(("current_device", "current_device_index", "current_device_idx"), 0),
     **dict.fromkeys(("_exchange_device", "_maybe_exchange_device"), 0),
-    **dict.fromkeys(("memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved"), 0),
+    **dict.fromkeys(
+        ("memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved"), 0
+    ),
     **dict.fromkeys(("init", "_lazy_init", "synchronize", "set_device", "set_device_index", "set_stream")),
     **dict.fromkeys(("empty_cache", "ipc_collect", "reset_peak_memory_stats", "reset_max_memory_allocated")),
     **dict.fromkeys(("reset_accumulated_memory_stats", "set_per_process_memory_fraction")),
@@ -79,14 +81,12 @@ def replace_streams(torch: ModuleType) -> None:
         event.record()
         return event
 
-    def bases(name: str) -> tuple[type, ...]:
-        older = getattr(getattr(torch, "_streambase", None), f"_{name}Base", None)
-        return (older if older is not None and not issubclass(older, getattr(torch, name)) else getattr(torch, name),)
-
     def made(name: str, members: dict[str, Any]) -> Any:
-        (base,) = bases(name)
+        # Dynamo insists on its base class, which moved in torch 2.6.
+        base = getattr(getattr(torch, "_streambase", None), f"_{name}Base", getattr(torch, name))
+        device = ["cpu"] if issubclass(base, getattr(torch, name)) else []
         common = {
-            "__new__": lambda kind, *_, **__: base.__new__(kind, *(["cpu"] if base is getattr(torch, name) else [])),  # type: ignore[call-overload]
+            "__new__": lambda kind, *_, **__: base.__new__(kind, *device),
             "__init__": always(None),
             "__hash__": id,
             "__eq__": lambda one, other: one is other,
@@ -98,7 +98,11 @@ def replace_streams(torch: ModuleType) -> None:
 
     Event = made(
         "Event",
-        {"record": record, "wait": always(None), "elapsed_time": lambda start, end: 1000 * (end.time - start.time)},
+        {
+            "record": record,
+            "wait": always(None),
+            "elapsed_time": lambda start, end: 1000 * (end.time - start.time),
+        },
     )
     Stream = made(
         "Stream",
@@ -133,7 +137,9 @@ class CudaGenerator:
         self.offset = offset
 
     def get_state(self) -> Any:
-        return self.torch.tensor(list(struct.pack("QQ", self.initial_seed(), self.offset)), dtype=self.torch.uint8)
+        return self.torch.tensor(
+            list(struct.pack("QQ", self.initial_seed(), self.offset)), dtype=self.torch.uint8
+        )
 
     def set_state(self, state: Any) -> None:
         _, self.offset = struct.unpack("QQ", bytes(state.view(self.torch.uint8).tolist()))
@@ -155,7 +161,7 @@ def replace_generators(torch: ModuleType) -> None:
         generator.offset = 0
         torch.default_generator.manual_seed(int(seed))
 
-    torch.Generator = Generator
+    vars(torch)["Generator"] = Generator
     cuda = torch.cuda
     cuda.default_generators = (generator,)
     cuda.manual_seed = cuda.manual_seed_all = manual_seed

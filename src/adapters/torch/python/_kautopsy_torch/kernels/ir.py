@@ -20,7 +20,9 @@ def unescaped(text: str) -> str:
 
 def escaped(text: str) -> str:
     plain = range(0x20, 0x7F)
-    return "".join(chr(byte) if byte in plain and byte not in b'"\\' else f"\\{byte:02X}" for byte in os.fsencode(text))
+    return "".join(
+        chr(byte) if byte in plain and byte not in b'"\\' else f"\\{byte:02X}" for byte in os.fsencode(text)
+    )
 
 
 def source_lines(text: str) -> str:
@@ -42,7 +44,9 @@ def generate(source: Any, target: Any, options: dict[str, Any]) -> str:
     compiler = importlib.import_module("triton.compiler.compiler")
     backend = compiler.make_backend(target)
     # Without assertions, the tests for overflow are only dead code.
-    parsed = backend.parse_options(options if options.get("debug") else {**options, "sanitize_overflow": False})
+    parsed = backend.parse_options(
+        options if options.get("debug") else {**options, "sanitize_overflow": False}
+    )
     context = ir.context()
     ir.load_dialects(context)
     backend.load_dialects(context)

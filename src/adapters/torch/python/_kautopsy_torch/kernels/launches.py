@@ -131,7 +131,9 @@ class Launcher:
         if len(arguments) < len(kinds):
             kinds = [(name, kind) for name, kind in kinds if kind != "constexpr"]
         parts = [
-            part for (name, kind), value in zip(kinds, arguments, strict=False) for part in parts_of(str(name), kind, value)
+            part
+            for (name, kind), value in zip(kinds, arguments, strict=False)
+            for part in parts_of(str(name), kind, value)
         ]
         parts.sort(key=lambda part: part[1] == "constexpr")
         parts += [(f"grid[{axis}]", "i32", operator.index(size)) for axis, size in enumerate(given[:3])]
@@ -150,7 +152,9 @@ def watch(finder: Finder, unchecked: Callable[[str], None]) -> None:
 
     def watched_run(compiled: Any, run: Callable[..., Any]) -> Callable[..., Any]:
         metadata = compiled.metadata
-        launcher = Launcher(compiled.name, compiled.src, ir.generate(compiled.src, metadata.target, options_of(metadata)))
+        launcher = Launcher(
+            compiled.name, compiled.src, ir.generate(compiled.src, metadata.target, options_of(metadata))
+        )
         return WatchedRun(launcher, run, unchecked)
 
     def on_compiler(module: ModuleType) -> None:
@@ -177,7 +181,9 @@ def watch(finder: Finder, unchecked: Callable[[str], None]) -> None:
 
 def options_of(metadata: Any) -> dict[str, Any]:
     """They have been through JSON, which has no tuples."""
-    return {key: tuple(value) if isinstance(value, list) else value for key, value in metadata._asdict().items()}
+    return {
+        key: tuple(value) if isinstance(value, list) else value for key, value in metadata._asdict().items()
+    }
 
 
 class WatchedRun:

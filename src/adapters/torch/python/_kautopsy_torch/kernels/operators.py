@@ -1,4 +1,4 @@
-"""Custom operators. One that is written in Python may launch kernels, which are then recorded in its place."""
+"""Custom operators. One that is written in Python may launch kernels, which are recorded in its place."""
 
 from __future__ import annotations
 
@@ -22,7 +22,9 @@ def watch(torch: ModuleType, adapter: ctypes.CDLL, device: Device | None) -> Non
 
     def by_device(key: tuple[str, str], for_cpu: Callable[..., Any]) -> Callable[..., Any]:
         def call(*arguments: Any, **named: Any) -> Any:
-            is_on_device = device and any(map(device.has, torch.utils._pytree.tree_leaves((arguments, named))))
+            is_on_device = device and any(
+                map(device.has, torch.utils._pytree.tree_leaves((arguments, named)))
+            )
             return (for_cuda.get(key, for_cpu) if is_on_device else for_cpu)(*arguments, **named)
 
         return call

@@ -42,7 +42,11 @@ class Device:
 def answer_for_tensors(torch: ModuleType, device: Device) -> None:
     def answer(name: str, on_device: object) -> None:
         real = getattr(torch.Tensor, name)
-        setattr(torch.Tensor, name, property(lambda tensor: on_device if device.has(tensor) else real.__get__(tensor)))
+        setattr(
+            torch.Tensor,
+            name,
+            property(lambda tensor: on_device if device.has(tensor) else real.__get__(tensor)),
+        )
 
     answer("device", torch.device("cuda", 0))
     answer("is_cuda", True)
@@ -84,7 +88,10 @@ def move_tensors(torch: ModuleType, device: Device) -> None:
         if target is None or target.type not in ("cpu", "cuda") or target.index or tensor.is_meta:
             return real_to(tensor, *arguments, **named)
         dtype = next((value for value in given if isinstance(value, torch.dtype)), None)
-        options = {"dtype": dtype if like is None else like.dtype, "memory_format": named.get("memory_format")}
+        options = {
+            "dtype": dtype if like is None else like.dtype,
+            "memory_format": named.get("memory_format"),
+        }
         to_device = target.type == "cuda"
         if to_device == device.has(tensor):
             flags = [value for value in arguments if isinstance(value, bool)]

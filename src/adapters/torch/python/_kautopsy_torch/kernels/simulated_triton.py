@@ -28,7 +28,9 @@ class SimulatedDriver:
 
     def get_current_target(self) -> Any:
         gpu = cuda_calls.GPU
-        return importlib.import_module("triton.backends.compiler").GPUTarget("cuda", 10 * gpu.major + gpu.minor, gpu.warp_size)
+        return importlib.import_module("triton.backends.compiler").GPUTarget(
+            "cuda", 10 * gpu.major + gpu.minor, gpu.warp_size
+        )
 
     def get_current_stream(self, device: object = None) -> int:
         return 0
@@ -78,7 +80,7 @@ def simulated_kernel_class(compiler: ModuleType) -> Any:
             self.src, self.name, self.asm = src, src.name, {"ttir": code}
             self.hash = hashlib.sha256(code.encode()).hexdigest()
             facts = {**parsed, "name": self.name, "hash": self.hash, "target": target, "shared": 1024}
-            self.metadata = collections.namedtuple("KernelMetadata", list(facts))(**facts)  # type: ignore[call-arg]
+            self.metadata = collections.namedtuple("KernelMetadata", list(facts))(**facts)
             self.launcher = Launcher(self.name, src, code)
 
         def _init_handles(self) -> None:
@@ -97,7 +99,7 @@ def simulated_kernel_class(compiler: ModuleType) -> Any:
 
 
 def try_every_configuration(autotuner: Any) -> None:
-    """Each runs once, and the first wins, so that every run is the same. A GPU's own choices stay on its disk."""
+    """Each runs once, and the first wins, so that every run is the same. No choice is kept on disk."""
 
     def run_once(kernel_call: Callable[[], None], quantiles: object) -> list[float]:
         __tracebackhide__ = True
@@ -114,13 +116,15 @@ def install(torch: ModuleType, finder: Finder, unchecked: Callable[[str], None])
             return
         knobs.runtime.interpret = False
         if "triton.language" in sys.modules:
-            unchecked("Triton was imported with TRITON_INTERPRET before torch, so its kernels may not be simulated")
+            unchecked(
+                "Triton was imported with TRITON_INTERPRET before torch, so its kernels may not be simulated"
+            )
 
     def on_triton(triton: ModuleType) -> None:
         compiler = importlib.import_module("triton.compiler.compiler")
         kernel_class = simulated_kernel_class(compiler)
         for module in (triton, triton.compiler, compiler):
-            module.compile = kernel_class  # type: ignore[attr-defined]
+            vars(module)["compile"] = kernel_class
         drivers = triton.runtime.driver
         drivers._default = SimulatedDriver(torch)
         drivers.reset_active()
