@@ -47,7 +47,7 @@ add_executable(unit_tests ${unit_sources})
 kautopsy_sanitize(unit_tests)
 target_compile_definitions(unit_tests PRIVATE SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/samples")
 target_link_libraries(unit_tests PRIVATE read_everything kautopsy_numeric kautopsy_opencl_terms GTest::gtest_main rapidcheck)
-target_link_libraries(unit_tests PRIVATE kautopsy_nonfinite kautopsy_scan_plan)
+target_link_libraries(unit_tests PRIVATE kautopsy_nonfinite kautopsy_scan_plan kautopsy_simulator)
 # The kernel reads numbers of any type as words, and has a namespace full of short names.
 set_source_files_properties(unit/cuda_scan_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
                             COMPILE_OPTIONS -fno-strict-aliasing)

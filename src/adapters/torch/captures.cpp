@@ -68,8 +68,9 @@ std::string source_of(const abi::Call& call) {
         {"strides", std::vector(tensor.strides, tensor.strides + tensor.rank)}};
     if (facts.kernel)
       place(tensor.slot, tensor.item)
-          .update(
-              {{"storage", facts.name_of(first_in_same_storage(call, tensor))}, {"offset", tensor.offset}});
+          .update({{"storage", facts.name_of(first_in_same_storage(call, tensor))},
+                   {"storage_size", tensor.storage_size},
+                   {"offset", tensor.offset}});
   }
   if (facts.kernel) source["ir"] = facts.kernel->ir;
   source["arguments"] = std::move(arguments);
@@ -109,18 +110,19 @@ SavedTensor save_tensor(const abi::Call& call, const abi::Tensor& tensor, Moment
   const Role role = is_whole ? role_of_storage(call, tensor) : call.facts->role_of(tensor);
   SavedTensor saved{call.facts->name_of(tensor), dtype_of(tensor.dtype)};
   saved.size = is_whole ? tensor.storage_size : tensor.count * size_of(saved.dtype);
-  const bool is_read = role == Role::input || role == Role::inout || is_whole;
+  const bool is_read = role == Role::input || role == Role::inout || (is_whole && moment == Moment::before);
   const bool has_output = moment == Moment::after && is_written(role);
   try {
     if (moment == Moment::during && tensor.device.type != 0) throw std::runtime_error("it is on the device");
     if (saved.size > room) throw std::runtime_error("it does not fit in --capture-limit");
     room -= saved.size;
-    std::string bytes = is_whole ? storage_copy(tensor) : "";
+    std::string bytes = is_whole && (is_read || has_output) ? storage_copy(tensor) : "";
     if (!is_whole && (is_read || has_output) && is_readable(tensor)) bytes = packed_copy(tensor);
     if (is_read && !bytes.empty()) saved.input = bytes;
     if (has_output) saved.output = bytes;
     saved.fidelity =
         role == Role::inout && moment != Moment::before ? Fidelity::maybe_overwritten : Fidelity::original;
+    if (is_whole && !is_read) saved.fidelity = Fidelity::not_read;
   } catch (const std::runtime_error& error) {
     saved.problem = error.what();
   }
@@ -202,7 +204,8 @@ void write_capture(const probe::LiveTask& launch, const SavedCall* saved, Captur
   }
   evidence.capture_has_original_inputs = true;
   for (const SavedTensor& tensor : saved->tensors) {
-    if (tensor.fidelity != Fidelity::original) evidence.capture_has_original_inputs = false;
+    if (tensor.fidelity != Fidelity::original && tensor.fidelity != Fidelity::not_read)
+      evidence.capture_has_original_inputs = false;
     if (!tensor.problem.empty())
       evidence.capture_problem = fmt::format("{} is missing from it: {}", tensor.name, tensor.problem);
   }

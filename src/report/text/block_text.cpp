@@ -37,7 +37,7 @@ bool fills_its_span(const AccessedObject& object, const TensorView& view) {
 }
 
 // "element 1000 of 1000".
-std::string element_text(const AccessedObject& object, const BadAccess& access, bool with_count) {
+std::string place_in_tensor(const AccessedObject& object, const BadAccess& access, bool with_count) {
   if (!access.offset) return fmt::format("address {:#x}", access.address.value_or(0));
   const auto width = static_cast<int64_t>(object.element_size);
   const bool is_element = width > 0 && *access.offset % width == 0 && !object.name.empty();
@@ -76,7 +76,7 @@ std::string_view block_verb(const BadAccess& access) {
 std::string deed_text(const analysis::ViolationView& view, const BadAccess& access, bool with_count) {
   const std::string expression = pointer_expression(access);
   return fmt::format("{} {} {}{} in {}", expression.empty() ? "" : fmt::format(": `{}`", expression),
-                     block_verb(access), element_text(view.facts.object, access, with_count),
+                     block_verb(access), place_in_tensor(view.facts.object, access, with_count),
                      with_count ? "" : " of " + tensor_name(view), lane_text(access));
 }
 
@@ -126,7 +126,7 @@ std::string block_message(Cause cause, const analysis::ViolationView& view) {
     case Cause::equal_writes: return block_race_text(cause, view, access);
     case Cause::uninitialized:
       return fmt::format("{}; it comes from {}{}, which nothing had written", block_use_text(facts, access),
-                         other.offset ? element_text(facts.object, other, false) + " of " : "",
+                         other.offset ? place_in_tensor(facts.object, other, false) + " of " : "",
                          tensor_name(view));
     case Cause::masked_lane:
       return fmt::format("{}; it comes from a lane that a load left out, and that load has no `{}`",
@@ -136,7 +136,7 @@ std::string block_message(Cause cause, const analysis::ViolationView& view) {
       return fmt::format(
           " left {} of the storage of {} undefined, and {} reads it. That does no harm if its value is "
           "ignored",
-          element_text(facts.object, access, false), tensor_name(view), access.operation);
+          place_in_tensor(facts.object, access, false), tensor_name(view), access.operation);
     case Cause::undefined_arithmetic:
       if (access.operation == "assume")
         return " calls tl.assume with a condition that is false in " + lane_text(access);

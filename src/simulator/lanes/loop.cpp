@@ -12,6 +12,7 @@ template <class Formula, class Result, class... Operands, size_t... place>
 void apply_to_lanes(const Lanes& lanes, std::index_sequence<place...>) {
   const auto run = [count = lanes.count](Result* __restrict result, const Operands* __restrict... operands) {
     for (size_t lane = 0; lane < count; ++lane)
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse,cert-str34-c): these bytes are numbers
       result[lane] = static_cast<Result>(Formula{}(operands[lane]...));
   };
   run(static_cast<Result*>(lanes.result), static_cast<const Operands*>(lanes.operands[place])...);

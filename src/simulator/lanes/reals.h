@@ -113,7 +113,7 @@ constexpr float least_exp2_operand = -150;
 
 inline float exp_of(float number) {
   // ln(2) in two parts, the first so short that its product with the power is exact.
-  constexpr float coarse = 0.693359375F;
+  constexpr float coarse = 355.0F / 512;
   constexpr auto fine = static_cast<float>(std::numbers::ln2 - coarse);
   const float bounded = number > least_exp_operand ? std::min(number, 89.0F) : 0;
   const float power = std::nearbyint(bounded * std::numbers::log2e_v<float>);

@@ -330,6 +330,8 @@ void kautopsy_bridge_note_call(const Facts* facts, void* const* tensors, int32_t
   if (bridge::outermost != nullptr) bridge::finish(thread, false, [] {});
 }
 
+bool kautopsy_bridge_is_inside_operator() { return bridge::outermost != nullptr; }
+
 // For a kernel. False if it is not recorded; else kautopsy_bridge_end_launch() must follow.
 bool kautopsy_bridge_begin_launch(const Facts* facts, const abi::Argument* arguments, uint16_t count) {
   if (bridge::outermost != nullptr) return false;

@@ -25,7 +25,8 @@ KnownKernels& known_kernels() {
 std::shared_ptr<const TritonKernel> read_kernel(std::string ir, size_t argument_count) {
   auto kernel = std::make_shared<TritonKernel>(TritonKernel{std::move(ir)});
   try {
-    if (kernel->ir.empty()) throw simulator::Unsupported("no Python source, as it was compiled from IR");
+    if (kernel->ir.empty())
+      throw simulator::Unsupported("no Python source from which Triton makes its IR again");
     simulator::Kernel lowered = simulator::kernel_from_triton(kernel->ir);
     if (lowered.parameters.size() + 3 > argument_count)
       throw simulator::Unsupported("arguments of an unknown kind");

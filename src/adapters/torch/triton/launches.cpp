@@ -287,7 +287,7 @@ std::string problem_in_running(const abi::Call& call, Recorder* recorder) {
     } else if (recorder != nullptr && recorder->tools() != 0) {
       check_on_copies(call, *recorder);
     } else if (recorder == nullptr && probe::is_tool_on(all_tools)) {
-      throw std::runtime_error("it was launched inside an operator, a compiled region or a graph");
+      throw std::runtime_error("it was launched into a graph, or by a compiler");
     }
     return "";
   } catch (const Unsupported& problem) {

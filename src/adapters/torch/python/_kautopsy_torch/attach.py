@@ -26,7 +26,7 @@ from . import (
     workers,
 )
 from .hooks import Finder
-from .kernels import launches, operators, simulated_cuda, simulated_triton
+from .kernels import launches, operators, real_triton, simulated_cuda, simulated_triton
 
 ADAPTER = Path(__file__).parents[2] / "libkautopsy-torch.so"
 
@@ -94,7 +94,7 @@ def attach(torch: ModuleType, finder: Finder) -> None:
         if device:
             simulated_triton.install(torch, finder, unchecked)
         else:
-            launches.watch(finder, unchecked)
+            real_triton.watch(finder, unchecked)
         if device or adapter.kautopsy_torch_checks():
             operators.watch(torch, adapter, device)
         regions.watch(torch, finder, bridge, unchecked)

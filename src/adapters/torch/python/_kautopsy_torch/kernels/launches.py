@@ -6,11 +6,7 @@ import ctypes
 import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from types import ModuleType
 from typing import Any
-
-from ..hooks import Finder
-from . import ir
 
 TENSOR, INTEGER, REAL, TEXT = range(4)
 # A launcher gets the grid, six more of Triton's own, and then the kernel's arguments.
@@ -35,6 +31,7 @@ def connect(loaded_bridge: ctypes.CDLL, loaded_adapter: ctypes.CDLL) -> None:
     global bridge, adapter
     bridge, adapter = loaded_bridge, loaded_adapter
     bridge.kautopsy_bridge_begin_launch.restype = ctypes.c_bool
+    bridge.kautopsy_bridge_is_inside_operator.restype = ctypes.c_bool
     bridge.kautopsy_bridge_run_launch.restype = ctypes.c_char_p
 
 
@@ -145,61 +142,3 @@ class Launcher:
         __tracebackhide__ = True
         assert self.kernel is not None
         return self.kernel.launch(values, run_on_device)
-
-
-def watch(finder: Finder, unchecked: Callable[[str], None]) -> None:
-    """For kernels that run on a real device."""
-
-    def watched_run(compiled: Any, run: Callable[..., Any]) -> Callable[..., Any]:
-        metadata = compiled.metadata
-        launcher = Launcher(
-            compiled.name, compiled.src, ir.generate(compiled.src, metadata.target, options_of(metadata))
-        )
-        return WatchedRun(launcher, run, unchecked)
-
-    def on_compiler(module: ModuleType) -> None:
-        kind = getattr(module, "CompiledKernel", None)
-        if kind is None or not isinstance(getattr(kind, "run", None), property):
-            unchecked("the kernels of this release of Triton are not recorded")
-            return
-        real_run = kind.run.fget
-
-        def get_run(compiled: Any) -> Any:
-            run = real_run(compiled)
-            if "kautopsy_run" not in vars(compiled):
-                try:
-                    compiled.kautopsy_run = watched_run(compiled, run)
-                except Exception as error:
-                    unchecked(f"the Triton kernel {compiled.name} is not recorded: {error}")
-                    compiled.kautopsy_run = run
-            return compiled.kautopsy_run
-
-        kind.run = property(get_run)
-
-    finder.after_import("triton.compiler.compiler", on_compiler)
-
-
-def options_of(metadata: Any) -> dict[str, Any]:
-    """They have been through JSON, which has no tuples."""
-    return {
-        key: tuple(value) if isinstance(value, list) else value for key, value in metadata._asdict().items()
-    }
-
-
-class WatchedRun:
-    """Other libraries read the attributes of Triton's launcher, which it passes on."""
-
-    def __init__(self, launcher: Launcher, run: Callable[..., Any], unchecked: Callable[[str], None]) -> None:
-        self.launcher, self.run, self.unchecked = launcher, run, unchecked
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(object.__getattribute__(self, "run"), name)
-
-    def __call__(self, *given: Any, **named: Any) -> Any:
-        __tracebackhide__ = True
-        try:
-            values = self.launcher.values_of(given)
-        except Exception as error:
-            self.unchecked(f"a launch of {self.launcher.name} was not recorded: {error}")
-            return self.run(*given, **named)
-        return self.launcher.launch(values, lambda: self.run(*given, **named))

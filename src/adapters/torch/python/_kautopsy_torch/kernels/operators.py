@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import sys
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -35,7 +36,8 @@ def watch(torch: ModuleType, adapter: ctypes.CDLL, device: Device | None) -> Non
         name, _, overload = (whole if "::" in whole else f"{library.ns}::{whole}").partition(".")
         kind = dispatch_key or library.dispatch_key
         is_own = name.startswith(("aten::", "prims::")) or fn is torch.library.fallthrough_kernel
-        if not is_own and (kind in ("", "CUDA") or kind.startswith("Composite")):
+        may_launch = not is_own and (device is not None or "triton" in sys.modules)
+        if may_launch and (kind in ("", "CUDA") or kind.startswith("Composite")):
             names.add(name.encode())
             pass_over((ctypes.c_char_p * len(names))(*names), len(names))
         if device and not is_own and kind == "CUDA":
