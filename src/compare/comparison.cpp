@@ -36,6 +36,7 @@ LoadedRun load_run(const store::Path& folder, NameMap& names, ComparedRun& compa
   for (const store::Path& file : run.supervision_files()) {
     for (const Supervision& supervision : store::Segment(file).all<Supervision>()) {
       compared.command = supervision.command;
+      compared.is_simulated = std::ranges::count(supervision.options, "--simulate") > 0;
       loaded.unchecked.insert(loaded.unchecked.end(), supervision.unchecked.begin(),
                               supervision.unchecked.end());
     }

@@ -155,6 +155,7 @@ struct ComparedRun {
   std::vector<Site> sites;
   uint64_t launch_count = 0;         // of those that were inspected
   std::vector<std::string> command;  // empty unless `kautopsy run` started it
+  bool is_simulated = false;
 };
 
 // For each side, the launches whose tensors would settle what is open.

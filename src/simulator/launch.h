@@ -66,8 +66,8 @@ struct Finding {
 };
 
 struct Outcome {
-  // Bad accesses are skipped and listed whatever the tools. After a failed_assertion or an endless_loop,
-  // which come last, the launch has not run to its end.
+  // Bad accesses are skipped and listed whatever the tools. Failed assertions come
+  // last, and then an endless_loop.
   std::vector<Finding> findings;
   std::vector<std::string> unchecked;
   std::string printed;

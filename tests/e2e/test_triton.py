@@ -53,6 +53,9 @@ BUGS = {
     "count_in_own_scope": ("race", "error", ["scope"], "program 0 updates it with atomic_add"),
     "last_one_sums": ("race", "error", ["ticket"], "lane 0 of program 63; program 0 writes it"),
     "wait_for_next": ("race", "error", ["chain"], "nothing orders the two"),
+    "shift_through_memory": ("race", "warning", ["own-load", "own-store"], "no barrier lies between"),
+    "hinted": ("undefined-arithmetic", "warning", ["hint"], "tl.multiple_of"),
+    "quietly_sure": ("fault", "error", ["quiet-assert"], "fails an assertion in program 0: positive"),
     "total_of": (
         "uninitialized",
         "error",
@@ -70,7 +73,7 @@ BUGS = {
         "uninitialized",
         "warning",
         ["short-grid", "left-undefined"],
-        "left element 32 of the storage of out undefined, and aten::sum reads it",
+        "left element 32 of the storage of out undefined, and aten::max reads it",
     ),
     "per_group": ("undefined-arithmetic", "warning", ["division"], "divides an integer by zero"),
     "strided": ("undefined-arithmetic", "warning", ["assume"], "tl.assume with a condition that is false"),
@@ -197,6 +200,13 @@ def test_prints_come_out_and_a_failed_assertion_raises(triton):
     assert "device-side assert triggered" in run.err
 
 
+def test_a_kernel_that_replaces_an_operator_of_torchs_runs_and_is_checked(triton):
+    run = bugs(triton, "bug", "replaced_operator", "forgotten_cuda")
+    assert run.out == "[-1.0, -1.0, -1.0] [-1.0, -1.0]\n"
+    assert (run.error["op"], lines_of(run.error)) == ("aten::neg", [marked_line("tl-override")])
+    assert "source of copy is a CPU tensor" in run.err
+
+
 def test_inline_assembly_is_named_and_gives_no_result(triton):
     run = bugs(triton, "bug", "inline_assembly")
     ((op, reason),) = [(one["op"], one["reason"]) for one in run.report["unchecked"]]
@@ -236,7 +246,7 @@ def test_nonfinite_names_the_kernel_and_its_replay_the_line(triton):
     run = triton.run(*command, "overflow", flags="--simulate --nonfinite")
     assert (run.error["op"], lines_of(run.error)[0]) == ("gate", marked_line("tl-gate-launch"))
     errors = triton.replay(run.capture, "--check").errors
-    assert marked_line("tl-gate") in [lines_of(one)[0] for one in errors]
+    assert lines_of(errors[0])[0] == marked_line("tl-gate")
 
 
 def test_the_recipe_for_ci_fails_on_the_example(triton):

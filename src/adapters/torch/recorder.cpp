@@ -125,7 +125,6 @@ bool Recorder::begin(const abi::Call& call) {
   stream_ = stream;
   if (stream != nullptr) open_on_stream(call);
   if (config.cuda) parent_.begin(call);
-  if (config.simulate) judge_reads(call, inspection_.tools());
   const std::lock_guard lock(mutex_);
   running_ = &call;
   return true;
@@ -234,7 +233,7 @@ void Recorder::end(const abi::Call& call) {
   if (stream_ != nullptr && gives_device_work(call))
     work = lasting_copy(launch.task, *launch.known, launch.progress);
   if (stream_ != nullptr) queue_on_stream(call, snapshot.get(), work);
-  if (probe::process_config().simulate) note_writes(call);
+  if (probe::process_config().simulate) follow_operator(call, inspection_.tools());
   if (is_requested_) capture_as_requested(call, snapshot.get());
   inspection_.end(call, launch.task, *launch.known, scopes_, snapshot.get(), is_requested_, std::move(work));
   if (call.facts->waits_for_device) device_queue().judge();

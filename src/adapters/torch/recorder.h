@@ -33,7 +33,9 @@ class Recorder {
   void stop_early() { stopped_early_ = current().task.id; }
   Scopes& scopes() { return scopes_; }
 
-  // The rest is about the Triton kernel that is running.
+  // The rest is about the Triton kernel that is running, or the operator that has launched it.
+  bool is_running() const { return running_ != nullptr; }
+  bool is_running_kernel() const { return running_->facts->kernel != nullptr; }
   ToolSet tools() const { return inspection_.tools(); }
   bool is_in_graph() const { return stream_ != nullptr && stream_->is_capturing(); }
   void set_checked_by(ToolSet tools);

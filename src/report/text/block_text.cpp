@@ -85,6 +85,10 @@ std::string block_race_text(Cause cause, const analysis::ViolationView& view, co
   if (view.facts.circumstance == Circumstance::other_lane)
     return fmt::format("{}; {} writes another value there in the same store", deed_text(view, access, false),
                        lane_text(other));
+  if (cause == Cause::handover)
+    return fmt::format(
+        "{}; that program has just stored it, perhaps from another thread, and no barrier lies between",
+        deed_text(view, access, false));
   const std::string what =
       cause == Cause::equal_writes ? "writes the same value" : fmt::format("{} it", block_verb(other));
   return fmt::format("{}; {} {}{}, and nothing orders the two", deed_text(view, access, false),
@@ -123,6 +127,7 @@ std::string block_message(Cause cause, const analysis::ViolationView& view) {
       return fmt::format("{}, which is not aligned to {}", deed_text(view, access, false),
                          size_text(access.alignment));
     case Cause::race:
+    case Cause::handover:
     case Cause::equal_writes: return block_race_text(cause, view, access);
     case Cause::uninitialized:
       return fmt::format("{}; it comes from {}{}, which nothing had written", block_use_text(facts, access),
@@ -138,6 +143,8 @@ std::string block_message(Cause cause, const analysis::ViolationView& view) {
           "ignored",
           place_in_tensor(facts.object, access, false), tensor_name(view), access.operation);
     case Cause::undefined_arithmetic:
+      if (access.operation == "multiple_of")
+        return " promises with tl.multiple_of what is false of this value in " + lane_text(access);
       if (access.operation == "assume")
         return " calls tl.assume with a condition that is false in " + lane_text(access);
       return access.operation == "gather" ? " gathers with an index outside of the block, and uses the value"
@@ -166,6 +173,7 @@ std::string block_remedy(Cause cause, const Violation& facts) {
       return "let one program own the element, use atomics for both, or order them by atomics that release "
              "and acquire "
              "with a scope wider than \"cta\"";
+    case Cause::handover: return "put tl.debug_barrier() between them";
     case Cause::equal_writes: return "let one program write it";
     case Cause::uninitialized: return "allocate it with torch.zeros, or write it first";
     case Cause::masked_lane:

@@ -368,9 +368,10 @@ std::vector<std::string> next_commands(const Comparison& comparison) {
       folder = fmt::format("{}-{}", base, number);
     folders.at(side) = shell_word(folder);
     commands.push_back(
-        fmt::format("kautopsy run -o {} --tensors{}{}{}{} -- {}", folders.at(side),
-                    has_modules ? " --level module" : "", rank ? fmt::format(" --ranks {}", *rank) : "",
-                    ranges.empty() ? "" : " --launches ", fmt::join(ranges, ","), shell_words(run.command)));
+        fmt::format("kautopsy run -o {} --tensors{}{}{}{}{} -- {}", folders.at(side),
+                    run.is_simulated ? " --simulate" : "", has_modules ? " --level module" : "",
+                    rank ? fmt::format(" --ranks {}", *rank) : "", ranges.empty() ? "" : " --launches ",
+                    fmt::join(ranges, ","), shell_words(run.command)));
   }
   commands.push_back(
       fmt::format("kautopsy compare {}{} {}", comparison.is_exact ? "--exact " : "", folders[0], folders[1]));

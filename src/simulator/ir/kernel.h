@@ -115,6 +115,7 @@ enum class Op : uint8_t {
   print,   // as Kernel::prints[detail] says
   insist,  // the launch fails, with Kernel::prints[detail] as its message, unless a holds
   assume,
+  barrier,      // the program's threads may wait for each other here
   jump,         // to the instruction `detail`
   jump_unless,  // the same, unless a holds
   enter_loop,   // of Kernel::open_loops[detail]
@@ -257,6 +258,7 @@ struct Kernel {
   std::vector<OpenLoop> open_loops;
   std::vector<Place> places;
   std::vector<Site> sites;
+  bool stops_at_assertions = true;
 
   // The rest is found by finish().
   uint64_t frame_size = 0;

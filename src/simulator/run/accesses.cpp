@@ -37,6 +37,7 @@ void Accesses::begin() {
   if (knowledge_.newest != no_moment) knowledge_ = {};
   knowledge_.program = frame_->program;
   touches_.clear();
+  own_stores_.clear();
   bad_rounds_ = 0;
 }
 
@@ -91,6 +92,7 @@ void Accesses::make(const Instruction& access) {
     if (may_race(part)) is_rising = watch_for_races(access, part) && is_rising;
   }
   for (const Part& part : parts) {
+    watch_own_threads(access, part);
     if (facts.writes) marks_->judge_stored(access, access.operands[value_operand], part.mask);
     if (access.op == Op::load) read(access, part);
     if (access.op == Op::store) write(access, part);
@@ -176,6 +178,22 @@ void Accesses::report_races(const Instruction& access, const Part& part, size_t 
     Note note = note_about(is_equal ? Cause::equal_writes : Cause::race, access, part, lane);
     note.circumstance = Circumstance::other_group;
     note.other = rival->spot;
+    frame_->worker().notes.add(note);
+  }
+}
+
+void Accesses::watch_own_threads(const Instruction& access, const Part& part) {
+  const Traffic& traffic = frame_->attempt().traffic[target_of(part).number];
+  if (!traffic.is_read || !traffic.is_written || !frame_->attempt().has_tool(racecheck_tool) ||
+      frame_->kernel().accesses[access.detail].is_atomic ||
+      marks_->of(access.operands[pointer_operand]) != nullptr)
+    return;
+  if (access.op == Op::store) {
+    own_stores_.add(frame_->number_of(access), part);
+  } else if (const auto meeting = own_stores_.met_by(part)) {
+    Note note = note_about(Cause::handover, access, part, meeting->lane);
+    note.circumstance = Circumstance::same_group;
+    note.other = Spot{meeting->store, meeting->stored_lane, frame_->program};
     frame_->worker().notes.add(note);
   }
 }

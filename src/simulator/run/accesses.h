@@ -1,7 +1,7 @@
 // A program's loads, stores and atomics, with the checks around them.
 #pragma once
 
-#include "simulator/run/bounds.h"
+#include "simulator/run/own_stores.h"
 
 namespace kautopsy::simulator {
 
@@ -14,6 +14,7 @@ class Accesses {
   void end();
 
   void make(const Instruction& access);
+  void pass_barrier() { own_stores_.clear(); }
   const Bounds& bounds() const { return bounds_; }
   // It keeps running off its memory in a loop that only what it finds there can end.
   bool is_lost() const;
@@ -34,6 +35,7 @@ class Accesses {
   // Says whether its lanes are known to have rising addresses.
   bool watch_for_races(const Instruction& access, const Part& part);
   void report_races(const Instruction& access, const Part& part, size_t lane, size_t length);
+  void watch_own_threads(const Instruction& access, const Part& part);
   void report_rival_lanes(const Instruction& access, const Part& part);
   void read(const Instruction& access, const Part& part);
   void write(const Instruction& access, const Part& part);
@@ -46,6 +48,7 @@ class Accesses {
   Marks* marks_;
   Bounds bounds_;
   Races* races_ = nullptr;  // for the access that is under way
+  OwnStores own_stores_;
   Knowledge knowledge_;
   std::vector<Touch> touches_;
   uint64_t bad_rounds_ = 0;

@@ -127,7 +127,7 @@ bool Interpreter::holds(const Instruction& claim) {
   const Register truths = claim.operands[0];
   marks_.judge_use(claim, truths, nullptr, Circumstance::branch);
   for (size_t lane = 0; lane < frame_.facts(truths).count; ++lane) {
-    if (frame_.bits(truths, lane) != 0) continue;
+    if (frame_.bits(truths, lane) != 0 || marks_.at(truths, lane).is_garbage()) continue;
     frame_.worker().notes.add(
         {.cause = claim.op == Op::insist ? Cause::failed_assertion : Cause::undefined_arithmetic,
          .spot = frame_.spot(claim, lane)});
@@ -146,12 +146,14 @@ std::optional<Pause> Interpreter::take_effect(const Instruction& instruction) {
       break;
     case Op::insist:
     case Op::assume:
-      if (!holds(instruction) && instruction.op == Op::insist) return Pause::failed;
+      if (!holds(instruction) && instruction.op == Op::insist && frame_.kernel().stops_at_assertions)
+        return Pause::failed;
       break;
     case Op::jump_unless:
       marks_.judge_use(instruction, instruction.operands[0], nullptr, Circumstance::branch);
       if (frame_.bits(instruction.operands[0], 0) == 0) next_ = instruction.detail;
       break;
+    case Op::barrier: accesses_.pass_barrier(); break;
     case Op::jump: next_ = instruction.detail; break;
     case Op::enter_loop: rounds_[instruction.detail].count = 0; break;
     case Op::repeat:

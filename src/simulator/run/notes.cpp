@@ -84,8 +84,10 @@ BadAccess access_at(const Launch& launch, const Spot& spot) {
 }
 
 void Notes::add(const Note& note) {
-  const bool is_final = note.cause == Cause::failed_assertion || note.cause == Cause::endless_loop;
-  const Key key{is_final, note.spot.instruction, note.cause, note.other ? note.other->instruction : 0,
+  // What ends a launch comes last.
+  const int finality =
+      (note.cause == Cause::failed_assertion ? 1 : 0) + (note.cause == Cause::endless_loop ? 2 : 0);
+  const Key key{finality, note.spot.instruction, note.cause, note.other ? note.other->instruction : 0,
                 note.object};
   const auto [known, is_new] = notes_.try_emplace(key, note);
   if (is_new) return;

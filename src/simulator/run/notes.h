@@ -40,7 +40,7 @@ class Notes {
   std::vector<Finding> findings(const Launch& launch) const;
 
  private:
-  using Key = std::tuple<bool, uint32_t, Cause, uint32_t, uint32_t>;
+  using Key = std::tuple<int, uint32_t, Cause, uint32_t, uint32_t>;
 
   std::map<Key, Note> notes_;
 };

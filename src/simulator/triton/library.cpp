@@ -104,6 +104,22 @@ bool lower_library_call(Lowering& lowering, Step& step) {
       step.type()));
 }
 
+void assume_hint(Lowering& lowering, Step& step) {
+  const std::string_view hint = step.op->attribute("tt.divisibility");
+  if (hint.empty() || step.results.size() != 1 || step.type().form != Form::numbers ||
+      !step.type().shape.empty() || is_real(step.type().lane()) || lowering.lanes_per_scalar() != 1)
+    return;
+  // The compiler uses only the power of two in it.
+  const uint64_t divisor = mlir::leading_integer(hint.substr(hint.find('<') + 1));
+  if (divisor == 0) return;
+  Builder& builder = lowering.builder();
+  const Lane lane = step.type().lane();
+  lowering.name_site(step, "multiple_of");
+  const Register rest = builder.lanewise(Op::bit_and, step.results[0].registers[0],
+                                         builder.constant(lane, (divisor & (0 - divisor)) - 1));
+  builder.effect(Op::assume, {builder.compare(Op::equal, rest, builder.constant(lane, 0))});
+}
+
 bool lower_message(Lowering& lowering, Step& step) {
   Builder& builder = lowering.builder();
   if (step.is("llvm.intr.assume")) {

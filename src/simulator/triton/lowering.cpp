@@ -61,6 +61,7 @@ Kernel Lowering::lower_kernel() {
   const auto kernel = std::ranges::find_if(module_->functions, is_public);
   if (kernel == module_->functions.end()) throw Unsupported("IR without a kernel");
   builder_.enter_site({});
+  builder_.kernel().stops_at_assertions = !module_->aliases.contains("#assertions");
   Values arguments;
   for (const mlir::Argument& argument : entry_of(*kernel).arguments) {
     Value& value = arguments.emplace_back(Value{parse_type(argument.type)});
@@ -178,6 +179,7 @@ Step Lowering::lower_block(const mlir::Block& block, const Values& arguments) {
     Step step = prepare(op);
     try {
       lower(step);
+      assume_hint(*this, step);
     } catch (const PlacedUnsupported&) {
       throw;
     } catch (const Unsupported& problem) {
@@ -198,6 +200,12 @@ void Lowering::lower(Step& step) {
     builder_.enter_site(step.site);
   }
   if (lower_control(step)) return;
+  // The compiler may pass these through shared memory, which takes a barrier.
+  constexpr auto exchanges = std::to_array<std::string_view>(
+      {"tt.reduce", "tt.scan", "tt.dot", "tt.dot_scaled", "tt.histogram", "tt.gather", "tt.trans"});
+  if (std::ranges::count(exchanges, step.op->name) > 0 || step.op->name.starts_with("tt.atomic_") ||
+      step.op->name.starts_with("tt.descriptor_"))
+    builder_.effect(Op::barrier, {});
   for (const auto part : {lower_arithmetic, lower_reshaping, lower_access, lower_product, lower_reduction,
                           lower_library_call, lower_message}) {
     if (part(*this, step)) return;
@@ -222,11 +230,11 @@ bool Lowering::lower_control(Step& step) {
   } else if (step.is("tt.get_program_id") || step.is("tt.get_num_programs")) {
     step.give(builder_.emit(step.is("tt.get_program_id") ? Op::program_number : Op::program_count, Lane::i32,
                             1, {}, std::clamp<int64_t>(step.op->number("axis"), 0, 2)));
+  } else if (step.is("gpu.barrier") || step.is("ttg.barrier")) {
+    builder_.effect(Op::barrier, {});
   } else {
-    // One thread runs all of a program's lanes, and launches do not overlap, so these have nothing to wait
-    // for.
-    return step.is("gpu.barrier") || step.is("ttg.barrier") ||
-           step.op->name.starts_with("tt.grid_dependency_");
+    // Launches do not overlap, so these have nothing to wait for.
+    return step.op->name.starts_with("tt.grid_dependency_");
   }
   return true;
 }

@@ -92,6 +92,8 @@ bool lower_product(Lowering& lowering, Step& step);
 bool lower_reduction(Lowering& lowering, Step& step);
 bool lower_access(Lowering& lowering, Step& step);
 bool lower_message(Lowering& lowering, Step& step);
+// For tl.multiple_of on a scalar, which leaves an attribute on the operation that made the value.
+void assume_hint(Lowering& lowering, Step& step);
 
 // Between a value and its bits in memory.
 Register to_bits(Builder& builder, Register value, const Type& type);

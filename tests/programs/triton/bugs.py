@@ -264,6 +264,23 @@ def innocent_guess():
 
 
 @triton.jit
+def shift_through_memory(scratch, out):
+    lanes = tl.arange(0, 256)
+    # @tl-own-store
+    tl.store(scratch + lanes, lanes)
+    same_lanes = tl.load(scratch + lanes)
+    if not BUG:
+        tl.debug_barrier()
+    # @tl-own-load
+    tl.store(out + lanes, same_lanes + tl.load(scratch + (lanes + 1) % 256))
+
+
+@scene
+def missing_barrier():
+    shift_through_memory[(1,)](torch.empty(256), torch.empty(256))
+
+
+@triton.jit
 def copy(source, target, COUNT: tl.constexpr):
     tl.store(target + tl.arange(0, COUNT), tl.load(source + tl.arange(0, COUNT)))
 
@@ -281,7 +298,8 @@ def undefined_through_copies():
     # @tl-empty
     half, copied = torch.empty(4, 4), torch.zeros(4, 4)
     half[:, : 3 if BUG else 4] = 1
-    copy[(1,)](half.clone(), copied, 16)
+    half += 1
+    copy[(1,)](half.clone().double(), copied, 16)
     total_of[(1,)](copied, torch.empty(1))
 
 
@@ -324,7 +342,7 @@ def grid_rounded_down():
     fill[(40 // 16 if BUG else triton.cdiv(40, 16),)](out, 40)
     assert out[:32].sum() == 32
     # @tl-left-undefined
-    out.sum()
+    out.half().max()
 
 
 @triton.jit
@@ -348,6 +366,56 @@ def strided(out, stride):
 @scene
 def false_assumption():
     strided[(1,)](torch.zeros(4), 0 if BUG else 2)
+
+
+@triton.jit
+def hinted(starts, out):
+    # @tl-hint
+    start = tl.multiple_of(tl.load(starts), 4)
+    tl.store(out + start, 1)
+
+
+@scene
+def false_hint():
+    hinted[(1,)](torch.tensor([6 if BUG else 4]), torch.zeros(8))
+
+
+@triton.jit
+def quietly_sure(x):
+    # @tl-quiet-assert
+    assert tl.load(x) > 0, "positive"
+    tl.store(x, 5)
+
+
+@scene
+def assertion_without_debug():
+    x = torch.tensor([0 if BUG else 1])
+    quietly_sure[(1,)](x)
+    assert x == 5
+
+
+@triton.jit
+def negate(x, out, count):
+    lanes = tl.arange(0, 16)
+    # @tl-override
+    tl.store(out + lanes, -tl.load(x + lanes, mask=lanes < count + BUG), mask=lanes < count)
+
+
+def own_neg(x):
+    out = torch.empty_like(x)
+    assert out.is_cuda
+    negate[(1,)](x, out, x.numel())
+    return out
+
+
+def replaced_operator():
+    library = torch.library.Library("aten", "IMPL")
+    library.impl("neg", own_neg, "CUDA")
+    print(torch.ones(3).neg().tolist(), torch.ones(2).cpu().neg().tolist())
+
+
+def forgotten_cuda():
+    copy[(1,)](torch.ones(2, device="cpu"), torch.empty(2), 2)
 
 
 @triton.jit

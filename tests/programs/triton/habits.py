@@ -2,6 +2,7 @@
 
 import copy
 import io
+import pickle
 import sys
 import threading
 
@@ -66,12 +67,23 @@ assert all(
     tensor.is_cpu
     for tensor in [host, back, x.to("cpu"), x.to(host), host.clone().copy_(x), host.pin_memory()]
 )
+assert host.type_as(x).is_cuda and x.new([1]).is_cuda and torch.zeros_like(x).is_cuda
+assert torch.as_tensor(x, device="cuda") is x and torch.as_tensor(x, device="cpu").is_cpu
+assert torch.zeros_like(x, device="cpu").is_cpu and x.new_tensor([1], device="cpu").is_cpu
+assert torch.nn.LSTM(4, 2).cuda()(x[None])[0].is_cuda
+if torch.__version__ >= "2.8":
+    assert torch.mm(x[None].half(), x[:, None].half(), out_dtype=torch.float32).tolist() == [[30]]
+staged = torch.empty(4, pin_memory=True)
+staged.numpy()[:] = 2
+assert scaled(staged.cuda(), 2.0).tolist() == [4] * 4
 assert torch.empty(1, pin_memory=True).is_pinned() and not host.is_pinned()
 
 file = io.BytesIO()
 torch.save(x, file)
 file.seek(0)
-assert torch.load(file, map_location="cuda", weights_only=True).is_cuda
+loaded = torch.load(file, weights_only=True)
+assert loaded.is_cuda and loaded.equal(x) and pickle.loads(pickle.dumps(x)).equal(x)
+assert x.new_zeros(1, device="cpu").is_cpu and pickle.loads(pickle.dumps(host)).is_cpu
 
 drawn = [torch.rand(4, device="cuda", generator=torch.Generator("cuda").manual_seed(1)) for _ in range(2)]
 assert drawn[0].equal(drawn[1]) and isinstance(torch.default_generator, torch.Generator)
@@ -84,7 +96,9 @@ model = torch.nn.Linear(4, 4).cuda()
 optimizer, scaler = torch.optim.AdamW(model.parameters()), torch.amp.GradScaler(init_scale=2)
 before = model.weight.clone()
 with torch.autocast("cuda"):
-    result = torch.utils.checkpoint.checkpoint(lambda y: Triple.apply(model(y)), x, use_reentrant=False)
+    result = torch.utils.checkpoint.checkpoint(
+        lambda y: Triple.apply(model(y).sigmoid()), x, use_reentrant=False
+    )
 scaler.scale(result.float().sum()).backward()
 scaler.step(optimizer)
 assert result.dtype == torch.float16 and model.weight.grad.is_cuda and not model.weight.equal(before)

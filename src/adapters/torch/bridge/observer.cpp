@@ -361,7 +361,7 @@ void kautopsy_bridge_end_launch(bool has_thrown) {
 
 // Describes a kernel's arguments for `run`, whether or not it is recorded, and returns what that does.
 const char* kautopsy_bridge_run_launch(const Facts* facts, const abi::Argument* arguments, uint16_t count,
-                                       const char* (*run)(const abi::Call*, bool), bool is_recorded) {
+                                       const char* (*run)(const abi::Call*)) {
   bridge::Values values;
   abi::Call call{facts};
   try {
@@ -370,7 +370,7 @@ const char* kautopsy_bridge_run_launch(const Facts* facts, const abi::Argument* 
     return "its arguments cannot be read";
   }
   values.show_in(call);
-  return run(&call, is_recorded);
+  return run(&call);
 }
 
 // False if it is not recorded; else kautopsy_bridge_end_region() must follow.

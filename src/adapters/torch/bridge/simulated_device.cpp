@@ -10,18 +10,19 @@
 #include <ATen/ops/triu_indices_ops.h>
 #include <ATen/record_function.h>
 #include <c10/core/impl/FakeGuardImpl.h>
+#include <torch/csrc/autograd/graph_task.h>
 #include <torch/library.h>
 
-#include <cstring>
 #include <string_view>
 
 namespace kautopsy::pytorch::simulated {
 namespace {
 
 // A size of 0 ends a storage.
-void (*note_storage)(const void* start, uint64_t size);
+void (*note_storage)(const void* start, uint64_t size, bool is_on_device);
 
-enum class Home : uint8_t { host, pinned, device };
+// A result is `arriving` on the device until its operator has ended.
+enum class Home : uint8_t { host, pinned, device, arriving };
 
 struct Mark {
   c10::DataPtr memory;
@@ -30,7 +31,7 @@ struct Mark {
 
 void release(void* context) {
   const std::unique_ptr<Mark> mark(static_cast<Mark*>(context));
-  note_storage(mark->memory.get(), 0);
+  note_storage(mark->memory.get(), 0, false);
 }
 
 c10::StorageImpl* storage_of(const c10::TensorImpl* tensor) {
@@ -56,7 +57,7 @@ void move_to(Home home, const at::Tensor& tensor) {
   void* start = memory.get();
   auto* mark = new Mark{std::move(memory), home};
   memory = c10::DataPtr(start, mark, release, c10::Device(c10::kCPU));
-  note_storage(start, storage->nbytes());
+  note_storage(start, storage->nbytes(), home == Home::device);
 }
 
 // All of torch's factories end in these few.
@@ -117,14 +118,21 @@ void claim_a_build_for_cuda() {
   if (typeid(hooks) == typeid(Hooks)) new (const_cast<Hooks*>(&hooks)) BuiltForCuda<Hooks>;
 }
 
+thread_local bool is_copying_to_host;
+
 // The outermost of torch's own operators. Its results are on the device if anything that it was given is.
 struct Running : at::ObserverContext {
   bool is_on_device = false;
   std::vector<const c10::StorageImpl*> hosts;  // that stay where they are
+
+  bool brings(const c10::TensorImpl* tensor) const {
+    const c10::StorageImpl* storage = storage_of(tensor);
+    return is_on_device && !is_copying_to_host && storage != nullptr &&
+           std::ranges::count(hosts, storage) == 0;
+  }
 };
 
-thread_local bool is_inside_operator;
-thread_local bool is_copying_to_host;
+thread_local const Running* outermost;
 
 template <class Visit>
 void for_each_tensor(const c10::IValue& value, const Visit& visit) {
@@ -133,17 +141,31 @@ void for_each_tensor(const c10::IValue& value, const Visit& visit) {
   for (const c10::IValue& item : value.toListRef()) for_each_tensor(item, visit);
 }
 
+// Its hooks can keep a tensor that the outermost operator never returns, as a checkpoint's do.
+void mark_what_autograd_may_save(const at::RecordFunction& inner) {
+  if (c10::impl::tls_is_dispatch_key_excluded(c10::DispatchKey::AutogradFunctionality)) return;
+  for (const c10::IValue& input : inner.inputs()) {
+    for_each_tensor(input, [](const at::Tensor& tensor) {
+      if (outermost->brings(tensor.unsafeGetTensorImpl())) move_to(Home::device, tensor);
+    });
+  }
+}
+
 std::unique_ptr<at::ObserverContext> on_start(const at::RecordFunction& event) {
   const std::string_view name = event.name();
-  if (is_inside_operator || !name.starts_with("aten::")) return nullptr;
-  is_inside_operator = true;
+  if (outermost != nullptr) mark_what_autograd_may_save(event);
+  if (outermost != nullptr || !name.starts_with("aten::")) return nullptr;
   auto running = std::make_unique<Running>();
+  bool is_wrapped = false;
+  bool asks_for_host = false;
   // Derivatives fill zeros of their own in place, which thereby move. Only a copy crosses devices.
   const bool moves_arguments =
       name.ends_with('_') && name.find("copy_") == std::string_view::npos && name != "aten::resize_as_";
   for (const c10::IValue& input : event.inputs()) {
     if (input.isDevice() && input.toDevice().is_cuda()) running->is_on_device = true;
+    if (input.isDevice() && input.toDevice().is_cpu()) asks_for_host = true;
     for_each_tensor(input, [&](const at::Tensor& tensor) {
+      is_wrapped = is_wrapped || (storage_of(tensor.unsafeGetTensorImpl()) == nullptr && !tensor.is_meta());
       if (home_of(tensor.unsafeGetTensorImpl()) == Home::device) {
         running->is_on_device = true;
       } else if (!moves_arguments) {
@@ -151,18 +173,22 @@ std::unique_ptr<at::ObserverContext> on_start(const at::RecordFunction& event) {
       }
     });
   }
+  // The operators that a subclass or a transform calls stand for it.
+  if (is_wrapped) return nullptr;
+  // Derivatives name the device that their tensors really have.
+  if (asks_for_host && name.ends_with("_like") && torch::autograd::get_current_graph_task_id() < 0)
+    running->is_on_device = false;
+  outermost = running.get();
   return running;
 }
 
 void on_end(const at::RecordFunction& event, at::ObserverContext* context) {
   if (context == nullptr) return;
-  is_inside_operator = false;
+  outermost = nullptr;
   const auto& running = *static_cast<const Running*>(context);  // NOLINT(*-static-cast-downcast)
-  if (!running.is_on_device || is_copying_to_host) return;
   for (const c10::IValue& result : event.outputs()) {
     for_each_tensor(result, [&](const at::Tensor& tensor) {
-      if (std::ranges::count(running.hosts, storage_of(tensor.unsafeGetTensorImpl())) == 0)
-        move_to(Home::device, tensor);
+      if (running.brings(tensor.unsafeGetTensorImpl())) move_to(Home::device, tensor);
     });
   }
 }
@@ -175,7 +201,7 @@ extern "C" {
 using namespace kautopsy::pytorch;
 
 // Call it before the bridge starts, whose callback then finds the results marked.
-void kautopsy_device_start(void (*note_storage)(const void*, uint64_t)) {
+void kautopsy_device_start(void (*note_storage)(const void*, uint64_t, bool)) {
   simulated::note_storage = note_storage;
   const c10::impl::DeviceGuardImplRegistrar guard(c10::kCUDA, new c10::impl::FakeGuardImpl<c10::kCUDA>);
   simulated::claim_a_build_for_cuda();
@@ -186,9 +212,13 @@ void kautopsy_device_start(void (*note_storage)(const void*, uint64_t)) {
                             .scopes({at::RecordScope::FUNCTION}));
 }
 
-// 0 for the host, 1 for its pinned memory, and 2 for the device.
+// Python code can run inside an operator, as when autograd's hooks save its result.
 int kautopsy_device_home_of(const c10::TensorImpl* tensor) {
-  return static_cast<int>(simulated::home_of(tensor));
+  using simulated::Home;
+  const Home home = simulated::home_of(tensor);
+  const bool is_arriving =
+      home == Home::host && simulated::outermost != nullptr && simulated::outermost->brings(tensor);
+  return static_cast<int>(is_arriving ? Home::arriving : home);
 }
 
 void kautopsy_device_copy_to_host(bool is_copying) { simulated::is_copying_to_host = is_copying; }

@@ -91,8 +91,14 @@ void explain_stores(const Facts& facts, std::vector<probe::Operand>& operands) {
         std::ranges::find(facts.parameters, operand.tensor.name, &Slot::name) - facts.parameters.begin();
     operand.argument_bit = bit_of(slot);
     if (!is_written(operand.tensor.role)) continue;
-    // It may leave what was there.
-    operand.tensor.role = Role::inout;
+    // It may leave what was there. Of a mere output, only the values that are not finite matter.
+    if (operand.tensor.role == Role::output && operand.before) {
+      probe::Reading counts = *operand.before;
+      const Statistics all = counts.contents.statistics.value_or(Statistics{});
+      counts.contents.statistics = {all.count, all.nan, all.posinf, all.neginf};
+      operand.before = all.nonfinite() > 0 ? std::make_shared<probe::Reading>(counts) : nullptr;
+    }
+    if (operand.before) operand.tensor.role = Role::inout;
     operand.explanations.moves_from = operand.argument_bit;
     const auto& executable = facts.kernel->executable;
     if (!executable) operand.explanations.flow = Flow::opaque;

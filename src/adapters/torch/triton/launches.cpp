@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <set>
 
+#include "base/printable.h"
 #include "model/kinds.h"
 #include "probe/checks.h"
 #include "probe/probe.h"
@@ -30,6 +31,7 @@ constexpr int64_t max_grid_size = 65535;  // beyond the first axis
 struct LaunchHistory {
   std::mutex mutex;
   std::set<std::string> proven;
+  std::set<std::string> given_host_tensors;  // by kernel
   std::atomic<bool> has_nonfinite_error = false;
 };
 
@@ -155,6 +157,9 @@ void report(const abi::Call& call, const Launch& launch, const simulator::Outcom
     const bool is_unasked =
         (is_about_bounds(finding.cause) && (launch.tools & memcheck_tool) == 0) ||
         (finding.cause == Cause::undefined_arithmetic && (launch.tools & initcheck_tool) == 0);
+    if (finding.cause == Cause::failed_assertion && launch.tools == 0 &&
+        !launch.executable->kernel.stops_at_assertions)
+      continue;
     if (is_unasked && severity_of(finding.cause) == Severity::error)
       probe::unchecked(call.facts->name,
                        "it has a bad access, which was skipped; `kautopsy check` names its line");
@@ -166,7 +171,9 @@ void report(const abi::Call& call, const Launch& launch, const simulator::Outcom
          .launch = task,
          .api = "triton",
          .allocation = finding.storage ? allocation_at(launch.storages[*finding.storage].data) : nullptr},
-        [&](Evidence& evidence) { recorder->capture(*task, evidence); });
+        [&](Evidence& evidence) {
+          if (recorder->is_running_kernel()) recorder->capture(*task, evidence);
+        });
   }
 }
 
@@ -189,6 +196,18 @@ std::string place_of_failure(const simulator::Finding& finding) {
   return lines.empty() ? "" : fmt::format(" at {}:{}", lines[0].file, lines[0].line);
 }
 
+// Scripts for Triton's interpreter pass those, so it is no error.
+void point_out_host_tensors(const abi::Call& call) {
+  for (const abi::Tensor& tensor : std::span(call.tensors, call.tensor_count)) {
+    if (tensor.sight != abi::Sight::plain || is_simulated(tensor)) continue;
+    const std::lock_guard lock(launch_history().mutex);
+    if (launch_history().given_host_tensors.insert(call.facts->name).second)
+      probe::say(
+          fmt::format("{} of {} is a CPU tensor. A GPU would refuse it, and initcheck takes it to be defined",
+                      printable(call.facts->name_of(tensor)), printable(call.facts->name)));
+  }
+}
+
 // Throws what the program is to be told.
 void run_simulated(const abi::Call& call, Recorder* recorder) {
   std::vector<const abi::Tensor*> owners;
@@ -196,9 +215,17 @@ void run_simulated(const abi::Call& call, Recorder* recorder) {
   const simulator::Kernel& code = launch.executable->kernel;
   if (std::ranges::any_of(owners, [](const abi::Tensor* tensor) { return tensor->device.type != 0; }))
     throw Unsupported("a tensor on a real device");
+  const bool is_nested = recorder == nullptr || !recorder->is_running_kernel();
+  if (!is_nested) point_out_host_tensors(call);
   add_bare_pointers(launch, call);
   if (code.makes_pointers) add_all_storages(launch);
+  // What the operator around it has written so far is unknown.
+  for (simulator::Storage& storage : launch.storages) {
+    if (is_nested) storage.definedness = nullptr;
+  }
   launch.tools = recorder != nullptr ? recorder->tools() : 0;
+  if (recorder == nullptr && probe::is_tool_on(all_tools))
+    probe::unchecked(call.facts->name, "it was launched where nothing is recorded, as in a compiler's trace");
   const simulator::Outcome outcome = run_with_tools(launch, recorder);
   static_cast<void>(std::fwrite(outcome.printed.data(), 1, outcome.printed.size(), stdout));
   if (!outcome.printed.empty()) static_cast<void>(std::fflush(stdout));
@@ -218,7 +245,8 @@ void run_simulated(const abi::Call& call, Recorder* recorder) {
     throw std::runtime_error("it can never leave the loop" + place_of_failure(*hang));
   }
   if (launch.tools != 0) probe::count_checked_launch(launch.tools);
-  if (const auto* failure = last_finding_if(outcome, Cause::failed_assertion))
+  if (const auto* failure = last_finding_if(outcome, Cause::failed_assertion);
+      failure != nullptr && code.stops_at_assertions)
     throw std::runtime_error(fmt::format("device-side assert triggered{}: {}", place_of_failure(*failure),
                                          failure->facts.message));
 }
@@ -314,10 +342,13 @@ int kautopsy_torch_checks() {
 }
 
 // Returns null, or what the program must raise in the launch's place.
-const char* kautopsy_torch_run_kernel(const abi::Call* call, bool is_recorded) {
+const char* kautopsy_torch_run_kernel(const abi::Call* call) {
   static thread_local std::string problem;
   problem = probe::process_config().simulate ? "kautopsy failed to run it" : "";
-  guarded([&] { problem = problem_in_running(*call, is_recorded ? &Recorder::of_this_thread() : nullptr); });
+  guarded([&] {
+    Recorder& recorder = Recorder::of_this_thread();
+    problem = problem_in_running(*call, recorder.is_running() ? &recorder : nullptr);
+  });
   return problem.empty() ? nullptr : problem.c_str();
 }
 }

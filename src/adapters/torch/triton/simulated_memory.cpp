@@ -17,6 +17,7 @@ constexpr uint64_t max_cleared_size = 64 * mebibyte;
 struct SimulatedStorage {
   uint64_t size = 0;
   uint64_t number = 0;
+  bool is_on_device = true;  // else it is pinned, and the host can write to it unseen
   std::shared_ptr<simulator::Definedness> definedness;
   const Site* site = nullptr;
   probe::Ref<Allocation> allocation;  // once a finding needs it
@@ -59,25 +60,59 @@ void settle(SimulatedStorage& storage) {
   storage.last_writer = nullptr;
 }
 
-// The tensor whose bytes an operator gives the target as they lie; else null.
+bool is_among(const Facts& facts, std::initializer_list<std::string_view> names) {
+  return std::ranges::count(names, plain_name(facts.name)) > 0;
+}
+
+bool is_plain_copy(const Facts& facts) {
+  return is_among(facts, {"copy", "clone", "contiguous", "to", "to_copy"});
+}
+
+// It adds to what is there, so an undefined element stays so.
+bool accumulates(const Facts& facts) {
+  return facts.flow == Flow::computes &&
+         (facts.is_pointwise || is_among(facts, {"index_add", "scatter_add"}));
+}
+
+// The tensor whose elements a copy gives the target as they lie; else null.
 const abi::Tensor* source_of_copy(const abi::Call& call, const abi::Tensor& target) {
-  const bool is_in_place = call.facts->name == "aten::copy_";
-  if ((!is_in_place && call.facts->name != "aten::clone") || call.tensor_count < 2) return nullptr;
-  const abi::Tensor& source = call.tensors[is_in_place ? 1 : 0];
-  const bool is_alike = source.dtype == target.dtype && source.is_dense && source.rank == target.rank &&
+  if (!is_plain_copy(*call.facts) || call.tensor_count < 2) return nullptr;
+  const abi::Tensor& source = call.tensors[call.facts->writes_arguments ? 1 : 0];
+  const bool is_alike = source.is_dense && source.rank == target.rank &&
                         std::equal(source.sizes, source.sizes + source.rank, target.sizes) &&
                         std::equal(source.strides, source.strides + source.rank, target.strides);
   return is_alike && !source.is_result ? &source : nullptr;
 }
 
+void copy_definedness(const abi::Tensor& from, const SimulatedStorage& source, const abi::Tensor& to,
+                      SimulatedStorage& target) {
+  if (!target.definedness) target.definedness = std::make_shared<simulator::Definedness>(target.size, true);
+  const uint64_t from_width = size_of(dtype_of(from.dtype));
+  const uint64_t to_width = size_of(dtype_of(to.dtype));
+  if (from_width == to_width) {
+    target.definedness->copy_from(*source.definedness, span_of(from).begin, span_of(to).begin,
+                                  span_of(from).size());
+  } else {
+    for (uint64_t index = 0; index < from.count; ++index) {
+      const bool is_undefined =
+          source.definedness->first_undefined((from.offset + index) * from_width, from_width).has_value();
+      const uint64_t place = (to.offset + index) * to_width;
+      is_undefined ? target.definedness->undefine(place, to_width)
+                   : target.definedness->define(place, to_width);
+    }
+  }
+  // An element's number in a finding must mean the same in both.
+  const bool is_whole = span_of(from).size() == source.size && span_of(to).size() == target.size;
+  target.last_writer = is_whole ? source.last_writer : nullptr;
+  target.argument = source.argument;
+}
+
 void note_write(const abi::Call& call, const abi::Tensor& tensor, SimulatedStorage& storage) {
+  if (call.facts->role_of(tensor) == Role::inout && accumulates(*call.facts)) return;
   const abi::Tensor* copied = source_of_copy(call, tensor);
   const SimulatedStorage* source = copied != nullptr ? simulated_storages().of(*copied) : nullptr;
   if (source != nullptr && source->definedness) {
-    if (!storage.definedness)
-      storage.definedness = std::make_shared<simulator::Definedness>(storage.size, true);
-    const probe::Range from = span_of(*copied);
-    storage.definedness->copy_from(*source->definedness, from.begin, span_of(tensor).begin, from.size());
+    copy_definedness(*copied, *source, tensor, storage);
   } else if (storage.definedness && tensor.is_dense && span_of(tensor).size() == storage.size) {
     storage.definedness = nullptr;
     storage.last_writer = nullptr;
@@ -113,12 +148,63 @@ std::optional<probe::Offence> offence_of_reading(const abi::Call& call, const ab
                         .since = call.site != nullptr ? call.site->stack : nullptr};
 }
 
+bool uses_all_elements(const abi::Call& call) {
+  const Facts& facts = *call.facts;
+  if (is_copying_to_host || facts.disposal == Disposal::exports || facts.waits_for_device) return true;
+  const auto is_computed = [&](const abi::Tensor& tensor) {
+    return is_written(facts.role_of(tensor)) && !is_view(call, tensor);
+  };
+  if (std::none_of(call.tensors, call.tensors + call.tensor_count, is_computed))
+    return is_among(facts, {"equal", "allclose"});
+  // One that indexes or selects may leave the undefined elements out.
+  return ((facts.flow == Flow::computes || facts.flow == Flow::negates) && !facts.may_fault) ||
+         is_among(facts, {"max", "min", "amax", "amin", "aminmax", "maximum", "minimum", "sort", "topk",
+                          "cat", "stack"});
+}
+
+void judge_reads(const abi::Call& call) {
+  const Facts& facts = *call.facts;
+  for (const abi::Tensor& tensor : std::span(call.tensors, call.tensor_count)) {
+    const Role role = facts.role_of(tensor);
+    auto offence =
+        role == Role::input || role == Role::inout ? offence_of_reading(call, tensor) : std::nullopt;
+    if (!offence || !uses_all_elements(call)) continue;
+    offence->allocation = allocation_at(start_of_storage(tensor));
+    probe::report_offence(*offence);
+  }
+}
+
+void note_writes(const abi::Call& call) {
+  const Facts& facts = *call.facts;
+  if (facts.flow == Flow::reshapes || facts.flow == Flow::adopts) return;
+  const std::lock_guard lock(simulated_storages().mutex);
+  for (const abi::Tensor& tensor : std::span(call.tensors, call.tensor_count)) {
+    SimulatedStorage* storage = simulated_storages().of(tensor);
+    // NumPy can write to what it is shown.
+    if (storage != nullptr && facts.disposal == Disposal::exports) storage->definedness = nullptr;
+    if (storage == nullptr || !is_written(facts.role_of(tensor)) || is_view(call, tensor)) continue;
+    if (tensor.is_result) storage->site = call.site;
+    if (facts.flow != Flow::allocates) {
+      note_write(call, tensor, *storage);
+    } else if (tensor.is_result && storage->is_on_device && probe::is_tool_on(initcheck_tool)) {
+      storage->definedness = std::make_shared<simulator::Definedness>(storage->size, false);
+      if (storage->size <= max_cleared_size && !probe::process_config().poison)
+        std::memset(start_of_storage(tensor), 0, storage->size);
+    }
+  }
+}
+
 }  // namespace
 
 simulator::Storage simulated_storage(const abi::Tensor& tensor) {
   const std::lock_guard lock(simulated_storages().mutex);
   const SimulatedStorage* known = simulated_storages().of(tensor);
   return {start_of_storage(tensor), tensor.storage_size, known != nullptr ? known->definedness : nullptr};
+}
+
+bool is_simulated(const abi::Tensor& tensor) {
+  const std::lock_guard lock(simulated_storages().mutex);
+  return simulated_storages().of(tensor) != nullptr;
 }
 
 std::vector<simulator::Storage> all_simulated_storages() {
@@ -154,39 +240,10 @@ void note_kernel_write(const simulator::Storage& storage, const std::string& arg
   known->argument = argument;
 }
 
-void judge_reads(const abi::Call& call, ToolSet tools) {
-  const Facts& facts = *call.facts;
-  // An operator that chooses among elements may leave the undefined ones out.
-  const bool takes_all =
-      is_copying_to_host || facts.disposal == Disposal::exports || facts.waits_for_device ||
-      (facts.flow == Flow::computes && (facts.is_pointwise || facts.error_growth != ErrorGrowth::general));
-  if ((tools & initcheck_tool) == 0 || !facts.is_torchs_own || !takes_all) return;
-  for (const abi::Tensor& tensor : std::span(call.tensors, call.tensor_count)) {
-    const Role role = facts.role_of(tensor);
-    auto offence =
-        role == Role::input || role == Role::inout ? offence_of_reading(call, tensor) : std::nullopt;
-    if (!offence) continue;
-    offence->allocation = allocation_at(start_of_storage(tensor));
-    probe::report_offence(*offence);
-  }
-}
-
-void note_writes(const abi::Call& call) {
-  const Facts& facts = *call.facts;
-  if (facts.kernel || facts.flow == Flow::reshapes || facts.flow == Flow::adopts) return;
-  const std::lock_guard lock(simulated_storages().mutex);
-  for (const abi::Tensor& tensor : std::span(call.tensors, call.tensor_count)) {
-    SimulatedStorage* storage = simulated_storages().of(tensor);
-    if (storage == nullptr || !is_written(facts.role_of(tensor)) || is_view(call, tensor)) continue;
-    if (tensor.is_result) storage->site = call.site;
-    if (facts.flow != Flow::allocates) {
-      note_write(call, tensor, *storage);
-    } else if (tensor.is_result && probe::is_tool_on(initcheck_tool)) {
-      storage->definedness = std::make_shared<simulator::Definedness>(storage->size, false);
-      if (storage->size <= max_cleared_size && !probe::process_config().poison)
-        std::memset(start_of_storage(tensor), 0, storage->size);
-    }
-  }
+void follow_operator(const abi::Call& call, ToolSet tools) {
+  if (call.facts->kernel) return;
+  if ((tools & initcheck_tool) != 0 && call.facts->is_torchs_own) judge_reads(call);
+  note_writes(call);
 }
 
 }  // namespace kautopsy::pytorch
@@ -195,12 +252,12 @@ extern "C" {
 using namespace kautopsy::pytorch;
 
 // A size of 0 ends it.
-void kautopsy_torch_note_storage(const char* start, uint64_t size) {
+void kautopsy_torch_note_storage(const char* start, uint64_t size, bool is_on_device) {
   guarded([&] {
     SimulatedStorages& storages = simulated_storages();
     const std::lock_guard lock(storages.mutex);
     storages.all.erase(start);
-    if (size != 0) storages.all[start] = {size, storages.count++};
+    if (size != 0) storages.all[start] = {size, storages.count++, is_on_device};
   });
 }
 

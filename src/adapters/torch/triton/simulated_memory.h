@@ -9,6 +9,7 @@ namespace kautopsy::pytorch {
 
 // Its `definedness` is null if all of it is defined, or if it is no simulated storage.
 simulator::Storage simulated_storage(const abi::Tensor& tensor);
+bool is_simulated(const abi::Tensor& tensor);
 std::vector<simulator::Storage> all_simulated_storages();
 
 // Null if it is not known where it was allocated.
@@ -19,9 +20,8 @@ probe::Ref<Allocation> allocation_at(const char* storage);
 void note_kernel_write(const simulator::Storage& storage, const std::string& argument,
                        const std::function<probe::TaskRef()>& writer);
 
-// These two surround an operator of PyTorch's. The first reports the elements that a kernel has left
-// undefined, if the operator computes with them or takes them to the host.
-void judge_reads(const abi::Call& call, ToolSet tools);
-void note_writes(const abi::Call& call);
+// After an operator of PyTorch's. It notes what that has written, and reports the elements that a kernel has
+// left undefined, unless the operator only copies them or chooses among them.
+void follow_operator(const abi::Call& call, ToolSet tools);
 
 }  // namespace kautopsy::pytorch

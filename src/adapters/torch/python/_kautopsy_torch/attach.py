@@ -96,7 +96,7 @@ def attach(torch: ModuleType, finder: Finder) -> None:
         else:
             real_triton.watch(finder, unchecked)
         if device or adapter.kautopsy_torch_checks():
-            operators.watch(torch, adapter, device)
+            operators.watch(torch, adapter, device, unchecked)
         regions.watch(torch, finder, bridge, unchecked)
         reruns.watch(torch, bridge, adapter)
         graphs.watch(torch, bridge, unchecked)

@@ -95,10 +95,12 @@ def launch_kernel(call: dict[str, Any], files: dict[str, str | None], types: dic
             return load_value(value, files, "")
         name = value["storage"]
         if name not in storages:
-            contents = bytearray(Path(path).read_bytes() if (path := files.get(name)) else value["storage_size"])
+            contents = bytearray(
+                Path(path).read_bytes() if (path := files.get(name)) else value["storage_size"]
+            )
             loaded = torch.frombuffer(contents, dtype=torch.uint8) if contents else torch.empty(0)
-            storages[name] = loaded.clone().untyped_storage()
-        tensor = torch.empty(0, dtype=getattr(torch, value["dtype"]))
+            storages[name] = loaded.cuda().untyped_storage()
+        tensor = torch.empty(0, dtype=getattr(torch, value["dtype"]), device="cuda")
         return tensor.set_(storages[name], value["offset"], value["shape"], value["strides"])
 
     with unrecorded():

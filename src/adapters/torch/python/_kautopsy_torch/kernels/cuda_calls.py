@@ -198,6 +198,10 @@ def install(torch: ModuleType, finder: Finder) -> None:
     torch.cuda.CUDAGraph.__new__ = torch.cuda.graph.__init__ = refusal("a CUDA graph")
     for name in ("range_push", "range_pop", "range_start", "range_end", "mark"):
         setattr(torch.cuda.nvtx, name, always(0))
+    torch.backends.cudnn.m.is_acceptable = always(False)
+    # It is the one kernel for attention that takes all arguments on the CPU.
+    use_math = torch._C._set_sdp_use_math
+    torch._C._set_sdp_use_math = lambda _: use_math(True)
     # Inductor's code, which people copy, has these two.
     torch._C._cuda_getCurrentRawStream = always(0)
     torch._C._dynamo.guards._empty_strided_cuda = lambda size, stride, dtype: torch.empty_strided(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import linecache
 import os
@@ -36,17 +37,12 @@ def source_lines(text: str) -> str:
     )
 
 
-def generate(source: Any, target: Any, options: dict[str, Any]) -> str:
+def generic_form(source: Any, target: Any, options: dict[str, Any]) -> str:
     """Triton's cache is no use here: its passes delete loads, and its lines may be those of another file."""
-    if not hasattr(source, "fn"):
-        return ""
     ir = importlib.import_module("triton._C.libtriton").ir
     compiler = importlib.import_module("triton.compiler.compiler")
     backend = compiler.make_backend(target)
-    # Without assertions, the tests for overflow are only dead code.
-    parsed = backend.parse_options(
-        options if options.get("debug") else {**options, "sanitize_overflow": False}
-    )
+    parsed = backend.parse_options(options)
     context = ir.context()
     ir.load_dialects(context)
     backend.load_dialects(context)
@@ -66,3 +62,15 @@ def generate(source: Any, target: Any, options: dict[str, Any]) -> str:
     unfinished.add_entry_block()
     text: str = module.str()
     return text + "\n" + source_lines(text)
+
+
+def generate(source: Any, target: Any, options: dict[str, Any]) -> str:
+    if not hasattr(source, "fn"):
+        return ""
+    if options.get("debug"):
+        return generic_form(source, target, options)
+    # The checks want the kernel's own assertions anyway. Those may not compile, if nobody has turned them on.
+    options = {**options, "sanitize_overflow": False}
+    with contextlib.suppress(Exception):
+        return generic_form(source, target, {**options, "debug": True}) + "#assertions = off\n"
+    return generic_form(source, target, options)

@@ -72,7 +72,7 @@ class Kernel:
         has_thrown = True
         try:
             run = adapter.kautopsy_torch_run_kernel
-            if problem := bridge.kautopsy_bridge_run_launch(self.facts, arguments, count, run, is_recorded):
+            if problem := bridge.kautopsy_bridge_run_launch(self.facts, arguments, count, run):
                 raise RuntimeError(f"kautopsy: {self.name}: {problem.decode(errors='replace')}")
             result = run_on_device()
             has_thrown = False

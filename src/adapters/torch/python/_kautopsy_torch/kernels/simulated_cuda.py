@@ -13,7 +13,7 @@ from .. import build
 from ..hooks import Finder
 from . import cuda_calls
 
-HOST, PINNED, DEVICE = range(3)
+HOST, PINNED, DEVICE, ARRIVING = range(4)
 
 
 class Device:
@@ -27,7 +27,12 @@ class Device:
         return int(self.library.kautopsy_device_home_of(tensor._cdata))
 
     def has(self, value: Any) -> bool:
-        return isinstance(value, self.torch.Tensor) and self.home_of(value) == DEVICE
+        return isinstance(value, self.torch.Tensor) and self.home_of(value) >= DEVICE
+
+    def has_any(self, values: object) -> bool:
+        """Those that an operator is still making do not count."""
+        leaves = self.torch.utils._pytree.tree_leaves(values)
+        return any(isinstance(leaf, self.torch.Tensor) and self.home_of(leaf) == DEVICE for leaf in leaves)
 
     def while_copying_to_host(self, action: Callable[[], Any]) -> Any:
         self.library.kautopsy_device_copy_to_host(True)
@@ -106,12 +111,47 @@ def move_tensors(torch: ModuleType, device: Device) -> None:
     torch.Tensor.to, torch.Tensor.cuda = to, cuda
     torch.Tensor.cpu = lambda tensor, memory_format=None: to(tensor, "cpu", memory_format=memory_format)
 
-    def restore(storage: Any, location: str) -> Any:
-        if not location.startswith("cuda"):
-            return None
-        return cuda(torch.empty(0, dtype=torch.uint8).set_(storage)).untyped_storage()
+    torch.Tensor.type_as = lambda tensor, other: to(tensor, other)
+    real_as_tensor = torch.as_tensor
 
-    torch.serialization.register_package(5, lambda _: None, restore)
+    @functools.wraps(real_as_tensor)
+    def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Any:
+        if isinstance(data, torch.Tensor) and device is not None:
+            return to(data, device, dtype)
+        return real_as_tensor(data, dtype=dtype, device=device)
+
+    vars(torch)["as_tensor"] = as_tensor
+    torch.jit._builtins._register_builtin(as_tensor, "aten::as_tensor")
+
+    def on_own_device(make: Callable[..., Any]) -> Callable[..., Any]:
+        def made(tensor: Any, /, *arguments: Any, **named: Any) -> Any:
+            place = named.get("device")
+            result = make(tensor, *arguments, **named)
+            return (
+                to(result, tensor.device if place is None else place)
+                if type(result) is torch.Tensor
+                else result
+            )
+
+        return made
+
+    for name in ("new", "new_tensor", "new_empty", "new_zeros", "new_ones", "new_full"):
+        setattr(torch.Tensor, name, on_own_device(getattr(torch.Tensor, name)))
+
+
+def save_and_load(torch: ModuleType, device: Device) -> None:
+    def bytes_of(storage: Any) -> Any:
+        return torch.empty(0, dtype=torch.uint8, device="cpu").set_(
+            getattr(storage, "_untyped_storage", storage)
+        )
+
+    def tag(storage: Any) -> str | None:
+        return "cuda:0" if storage.device.type == "cpu" and device.has(bytes_of(storage)) else None
+
+    def restore(storage: Any, location: str) -> Any:
+        return bytes_of(storage).cuda().untyped_storage() if location.startswith("cuda") else None
+
+    torch.serialization.register_package(5, tag, restore)
 
 
 def mirror_autocast(torch: ModuleType) -> None:
@@ -133,6 +173,7 @@ def install(torch: ModuleType, finder: Finder, adapter: ctypes.CDLL) -> Device:
     device = Device(torch, adapter)
     answer_for_tensors(torch, device)
     move_tensors(torch, device)
+    save_and_load(torch, device)
     mirror_autocast(torch)
     cuda_calls.install(torch, finder)
     # Inductor would build for a GPU. Without it, a compiled function's own kernels are launched one by one.

@@ -63,6 +63,11 @@ class SimulatedDriver:
         pass
 
 
+class Stages(dict[str, str]):
+    def __missing__(self, stage: str) -> str:
+        raise KeyError(f"kautopsy: a simulated kernel has no {stage}, since it is not compiled for a GPU")
+
+
 def simulated_kernel_class(compiler: ModuleType) -> Any:
     class SimulatedKernel(compiler.CompiledKernel):  # type: ignore[misc, name-defined]
         # Programs divide by these to guess how many of them fit on a GPU.
@@ -77,7 +82,7 @@ def simulated_kernel_class(compiler: ModuleType) -> Any:
             target = target or compiler.driver.active.get_current_target()
             parsed = vars(compiler.make_backend(target).parse_options(dict(options or {})))
             code = ir.generate(src, target, dict(parsed))
-            self.src, self.name, self.asm = src, src.name, {"ttir": code}
+            self.src, self.name, self.asm = src, src.name, Stages(ttir=code)
             self.hash = hashlib.sha256(code.encode()).hexdigest()
             facts = {**parsed, "name": self.name, "hash": self.hash, "target": target, "shared": 1024}
             self.metadata = collections.namedtuple("KernelMetadata", list(facts))(**facts)
@@ -128,6 +133,8 @@ def install(torch: ModuleType, finder: Finder, unchecked: Callable[[str], None])
         drivers = triton.runtime.driver
         drivers._default = SimulatedDriver(torch)
         drivers.reset_active()
+        cublas = importlib.import_module("triton._C.libtriton").nvidia.cublas
+        cublas.CublasLt = cuda_calls.refusal("cuBLAS")
         try_every_configuration(triton.runtime.Autotuner)
 
     finder.after_import("triton.knobs", on_knobs)
