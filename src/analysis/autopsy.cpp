@@ -9,6 +9,7 @@
 #include "analysis/collectives.h"
 #include "analysis/endings.h"
 #include "analysis/logged_faults.h"
+#include "analysis/replicas.h"
 #include "analysis/violations.h"
 #include "analysis/watched.h"
 #include "config/job.h"
@@ -71,6 +72,16 @@ void add_losses(const Recording& recording, Autopsy& autopsy) {
                        error != 0 ? std::generic_category().message(error) : "recording failed")});
 }
 
+void add_audit_totals(const Recording& recording, Autopsy& autopsy) {
+  if (!recording.audit_totals) return;
+  AuditTotals all = autopsy.audit.value_or(AuditTotals{});
+  for (const auto total :
+       {&AuditTotals::references, &AuditTotals::backward_passes, &AuditTotals::recomputations})
+    all.*total += *recording.audit_totals.*total;
+  all.steps = std::max(all.steps, recording.audit_totals->steps);
+  autopsy.audit = all;
+}
+
 // A framework and the runtime below it both report a fault. The runtime's finding is kept if it names a
 // kernel.
 void keep_one_device_fault(std::vector<Finding>& findings) {
@@ -107,6 +118,7 @@ void add_process(const store::ProcessFolder& folder, const Supervision* own, Sym
   const bool succeeded =
       supervision != nullptr && supervision->pid == recording.process->pid && supervision->exit_code == 0U;
   add_checks(recording, autopsy);
+  add_audit_totals(recording, autopsy);
   endings.add(recording);
   std::vector<Finding> findings = findings_of(recording, symbols);
   keep_one_device_fault(findings);
@@ -228,7 +240,9 @@ Autopsy examine(const store::RunDirectory& run, const Supervision* own, Symbols&
   credit_senders(autopsy);
   add_silence(autopsy);
   // A supervisor knows only its own processes, and there may be one for each rank or host.
-  if (own == nullptr || (!current_rank() && run.supervision_files().size() == 1)) add_missing_ranks(autopsy);
+  const bool knows_all = own == nullptr || (!current_rank() && run.supervision_files().size() == 1);
+  if (knows_all) add_missing_ranks(autopsy);
+  if (autopsy.audit) compare_replicas(run, knows_all, symbols, autopsy);
   add_unmatched(run, own, autopsy);
   std::ranges::stable_sort(autopsy.processes, {}, [](const ProcessSummary& one) {
     return std::pair(one.process->rank, one.process->start_ns);

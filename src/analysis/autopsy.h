@@ -44,6 +44,8 @@ struct Autopsy {
   ToolSet tools_run = 0;
   uint64_t launches_checked = 0;
   std::vector<SuppressionHits> suppressions;
+  std::optional<AuditTotals> audit;  // its steps are those of the longest training
+  uint64_t replicas_compared = 0;
 
   size_t count(Severity severity) const;
   uint64_t launches_kept() const;

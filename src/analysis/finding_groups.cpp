@@ -46,6 +46,7 @@ std::string bug_key(const Finding& finding) {
     key += fmt::format("{} {} {} {}\n", ancestor.tensor, static_cast<int>(ancestor.value),
                        static_cast<int>(ancestor.source), task ? task_key(*task) : "");
   }
+  if (finding.audit) key += fmt::format("{}\n", static_cast<int>(finding.audit->flaw));
   if (const auto& violation = finding.violation) {
     key += fmt::format("{} {}\n", violation->facts.object.name,
                        violation->facts.access.value_or(BadAccess{}).code_offset.value_or(0));

@@ -155,6 +155,8 @@ std::vector<Finding> findings_of(const Recording& recording, Symbols& symbols) {
     add_report(recording, finding);
     add_logged_fault(recording, finding);
     add_exception(recording, finding, resolver);
+    if (const auto facts = recording.audits.find(incident.id); facts != recording.audits.end())
+      finding.audit = std::make_shared<AuditFacts>(facts->second);
     add_violation(recording, finding, resolver);
     findings.push_back(std::move(finding));
   }

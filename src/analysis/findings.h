@@ -57,6 +57,7 @@ struct ExceptionView {
 };
 
 struct CollectiveMismatch;
+struct ReplicaDrift;
 
 struct Finding {
   Incident incident;
@@ -84,7 +85,9 @@ struct Finding {
   std::shared_ptr<const CollectiveMismatch> mismatch;  // if it is about a collective
   std::shared_ptr<const LoggedFault> logged;           // if a runtime's log or dump tells of it
   std::shared_ptr<const ExceptionView> exception;      // if an operator has raised one
-  size_t likely_suspects = 0;                          // the first ones, whose names fit the logged kernel's
+  std::shared_ptr<const AuditFacts> audit;             // if --audit found it in one process
+  std::shared_ptr<const ReplicaDrift> drift;
+  size_t likely_suspects = 0;  // the first ones, whose names fit the logged kernel's
 
   // The culprit, if it is a launch.
   const TaskView* launch() const { return culprit && culprit->task.launch ? &*culprit : nullptr; }

@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "base/environment.h"
+#include "store/audit_schema.h"
 #include "store/course_schema.h"
 #include "store/earlier_records.h"
 #include "store/fate_schema.h"
@@ -60,6 +61,10 @@ void Recording::add_findings(store::Segment& segment) {
   for (const Fate& one : segment.all<Fate>()) fates[one.incident] = one;
   for (const Rerun& one : segment.all<Rerun>()) reruns[one.incident] = one;
   for (const OperatorException& one : segment.all<OperatorException>()) exceptions[one.incident] = one;
+  for (const AuditFacts& one : segment.all<AuditFacts>()) audits[one.incident] = one;
+  for (const AuditTotals& one : segment.all<AuditTotals>()) audit_totals = one;
+  for (const TrainedParameter& one : segment.all<TrainedParameter>()) parameters[one.number] = one;
+  for (const Replica& one : segment.all<Replica>()) replicas[one.number] = one;
   for (FatalException& one : segment.all<FatalException>()) fatal_exceptions.push_back(std::move(one));
   for (const Dismissal& one : segment.all<Dismissal>()) dismissals.push_back(one);
   for (const Passes& one : segment.all<Passes>()) passes = one;

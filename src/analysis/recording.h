@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "config/suppressions.h"
+#include "model/audit.h"
 #include "model/endings.h"
 #include "model/fate.h"
 #include "model/passes.h"
@@ -45,6 +46,10 @@ class Recording {
   std::map<Id, Fate> fates;
   std::map<Id, Rerun> reruns;
   std::map<Id, OperatorException> exceptions;
+  std::map<Id, AuditFacts> audits;
+  std::optional<AuditTotals> audit_totals;
+  std::map<uint32_t, TrainedParameter> parameters;
+  std::map<uint32_t, Replica> replicas;
   std::vector<FatalException> fatal_exceptions;
   std::vector<Dismissal> dismissals;
   std::optional<Passes> passes;

@@ -20,7 +20,17 @@ namespace {
 
 using report::ExportEntry;
 
-enum class ExportFormat : uint8_t { npy_folder, npy_file, safetensors, csv, trace, c_folder, c_file };
+enum class ExportFormat : uint8_t {
+  npy_folder,
+  npy_file,
+  safetensors,
+  csv,
+  trace,
+  c_folder,
+  c_file,
+  health,
+  tensorboard
+};
 
 constexpr int new_file = O_WRONLY | O_CREAT | O_EXCL;
 
@@ -35,18 +45,22 @@ ExportFormat format_of(const ExportArguments& arguments) {
       !arguments.path.empty() && store::CaptureFile::is_capture(folder_meant_by(arguments.path));
   if (name.empty()) name = is_capture ? "c" : "npy";
   if (name == "json" || name == "perfetto") name = "trace";
-  if (name != "npy" && name != "safetensors" && name != "csv" && name != "trace" && name != "c") {
-    throw InputError(
-        fmt::format("export has no format \"{}\"; use --format npy, safetensors, csv, trace or c", name));
+  constexpr std::array formats{"npy", "safetensors", "csv", "trace", "c", "health", "tensorboard"};
+  if (std::ranges::count(formats, name) == 0) {
+    throw InputError(fmt::format(
+        "export has no format \"{}\"; use --format npy, safetensors, csv, trace, c, health or tensorboard",
+        name));
   }
   if (is_capture && name != "c") throw InputError("a capture can only become a C program: use --format c");
-  if (name != "csv" && name != "trace" && output == "-")
-    throw InputError("only csv and trace can go to standard output");
+  if (name != "csv" && name != "trace" && name != "health" && output == "-")
+    throw InputError("only csv, health and trace can go to standard output");
   if (name == "npy") return extension == ".npy" ? ExportFormat::npy_file : ExportFormat::npy_folder;
   if (name == "c") return extension == ".c" ? ExportFormat::c_file : ExportFormat::c_folder;
+  if (name == "tensorboard") return ExportFormat::tensorboard;
   if (output.ends_with('/'))
     throw InputError(fmt::format("{} is one file, but {} names a folder", name, output));
   if (name == "trace") return ExportFormat::trace;
+  if (name == "health" || (name == "csv" && has_only_health(arguments.path))) return ExportFormat::health;
   return name == "csv" ? ExportFormat::csv : ExportFormat::safetensors;
 }
 
@@ -237,6 +251,8 @@ int export_run(const ExportArguments& arguments) {
     throw InputError("a trace has whole launches, so --tensor and --sides do not apply");
   try {
     if (is_program) return export_reproducer(arguments, format == ExportFormat::c_folder);
+    if (format == ExportFormat::health || format == ExportFormat::tensorboard)
+      return export_health(arguments, selection, format == ExportFormat::tensorboard);
     return format == ExportFormat::trace ? export_trace(arguments, selection)
                                          : export_tensors(format, arguments);
   } catch (const std::system_error& error) {

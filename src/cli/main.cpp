@@ -103,15 +103,15 @@ void add_control(CLI::App& app, ControlArguments& arguments) {
 }
 
 void add_export(CLI::App& app, ExportArguments& arguments) {
-  CLI::App& verb =
-      *app.add_subcommand("export", "Write tensors, statistics, a trace for Perfetto, or a capture as C");
+  CLI::App& verb = *app.add_subcommand(
+      "export", "Write tensors, statistics, a training's health, a trace, or a capture as C");
   verb.add_option("run", arguments.path, "A run (default: the latest), or a capture")->type_name("DIR");
   verb.add_option("-o,--output", arguments.output, "A new folder or file, or - for standard output")
       ->type_name("PATH")
       ->required();
   verb.add_option("--format", arguments.format,
                   "Default: by the extension; without one, npy of a run and c of a capture")
-      ->type_name("npy|safetensors|csv|trace|c");
+      ->type_name("npy|safetensors|csv|trace|c|health|tensorboard");
   verb.add_flag("--force", arguments.force, "Replace the file if it exists");
   verb.add_option_function<std::string>(
           "--tensor", [&](const std::string& pattern) { arguments.tensors.push_back(pattern); },

@@ -161,11 +161,6 @@ Tolerance tolerance_of_integers(const Operation& operation, const Gap& gap, Both
 
 }  // namespace
 
-double unit_of(DType dtype) {
-  const auto precision = numeric::precision_of(dtype);
-  return precision ? 0.5 / static_cast<double>(uint64_t{1} << precision->fraction_bits) : 0;
-}
-
 // Narrow types are computed in float32, and rounded only a few times.
 double rounding_error(double unit) { return (is_narrow(unit) ? 3 : 64) * unit; }
 

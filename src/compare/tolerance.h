@@ -16,8 +16,7 @@ constexpr double drift_limit = 0.25;
 // With a tolerance below this, statistics still show a mistake of one percent.
 constexpr double sharp_tolerance = 3e-3;
 
-// The largest relative error of one rounding; 0 for an integer.
-double unit_of(DType dtype);
+using numeric::unit_of;
 inline bool is_narrow(double unit) { return unit > 1e-5; }
 // The error that a simple operator may add, if its coarsest type has this unit.
 double rounding_error(double unit);

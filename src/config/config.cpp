@@ -95,6 +95,12 @@ constexpr auto table = std::to_array<Option>({
      [](Config& config, std::string_view value) { config.watch.verbose = parse_switch(value); }, live},
     {"paused", "KAUTOPSY_PAUSED", "", "Start with inspection off, until `kautopsy control on`",
      Syntax::single, [](Config& config, std::string_view value) { config.paused = parse_switch(value); }},
+    {"audit", "KAUTOPSY_AUDIT", "", "Look for wrong but finite numbers in PyTorch; implies --nonfinite",
+     Syntax::single,
+     [](Config& config, std::string_view value) {
+       config.audit = parse_switch(value);
+       config.watch.nonfinite = config.watch.nonfinite || config.audit;
+     }},
     {"poison", "KAUTOPSY_POISON", "",
      "Fill PyTorch's fresh floating-point memory with a marked NaN; implies --nonfinite", Syntax::single,
      [](Config& config, std::string_view value) {

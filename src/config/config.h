@@ -24,6 +24,7 @@ struct Config {
   std::chrono::milliseconds wait_limit{10'000};
   bool snapshot = false;
   bool poison = false;
+  bool audit = false;
   bool cuda = false;
   bool simulate = false;
   std::set<uint64_t> capture;

@@ -53,6 +53,11 @@ enum class Cause : uint8_t {
   masked_lane,         // an undefined value that is zero on NVIDIA's GPUs
   failed_assertion,
   endless_loop,
+  inaccurate = 64,     // from here to spike, each comes with AuditFacts
+  precision_loss,
+  recompute_mismatch,
+  spike,
+  replica_drift,  // found by comparing the processes
 };
 
 enum class Access : uint8_t { unknown, read, write, execute };

@@ -31,7 +31,18 @@ constexpr auto violation_kinds =
                                {Cause::made_nonfinite, "nonfinite"},
                                {Cause::inherited_nonfinite, "nonfinite"}});
 
+constexpr auto audit_kinds = std::to_array<NamedCause>({{Cause::inaccurate, "inaccurate"},
+                                                        {Cause::precision_loss, "precision-loss"},
+                                                        {Cause::recompute_mismatch, "recompute-mismatch"},
+                                                        {Cause::spike, "spike"},
+                                                        {Cause::replica_drift, "replica-drift"}});
+
 }  // namespace
+
+std::string_view audit_kind(Cause cause) {
+  const auto* const found = std::ranges::find(audit_kinds, cause, &NamedCause::first);
+  return found != audit_kinds.end() ? found->second : "";
+}
 
 std::string_view violation_kind(Cause cause) {
   const auto* const found = std::ranges::find(violation_kinds, cause, &NamedCause::first);
@@ -39,6 +50,7 @@ std::string_view violation_kind(Cause cause) {
 }
 
 std::string_view kind_of(Cause cause) {
+  if (!audit_kind(cause).empty()) return audit_kind(cause);
   switch (cause) {
     case Cause::kernel_signal:
     case Cause::host_signal:
@@ -66,6 +78,8 @@ std::string_view kind_of(Cause cause) {
 bool is_hang(Cause cause) { return kind_of(cause) == "hang"; }
 
 Severity severity_of(Cause cause) {
+  if (cause == Cause::precision_loss || cause == Cause::spike) return Severity::warning;
+  if (!audit_kind(cause).empty()) return Severity::error;
   if (cause == Cause::nonfinite_warning || is_warning_violation(cause)) return Severity::warning;
   if (!violation_kind(cause).empty() || cause == Cause::mismatched_collective ||
       cause == Cause::failed_operator)
@@ -78,6 +92,7 @@ std::vector<std::string> suppressible_kinds() {
   std::vector<std::string> kinds(violation_kinds.size());
   std::ranges::transform(violation_kinds, kinds.begin(), &NamedCause::second);
   kinds.erase(std::ranges::unique(kinds).begin(), kinds.end());
+  for (const NamedCause& named : audit_kinds) kinds.emplace_back(named.second);
   kinds.insert(kinds.end(), {"api-error", "build-failure"});
   return kinds;
 }

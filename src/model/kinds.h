@@ -19,6 +19,9 @@ bool is_hang(Cause cause);
 // Empty unless a check finds it.
 std::string_view violation_kind(Cause cause);
 
+// Empty unless --audit finds it.
+std::string_view audit_kind(Cause cause);
+
 // About an allocation as a whole.
 inline bool is_waste(Cause cause) { return cause == Cause::leak || cause == Cause::unused_memory; }
 

@@ -99,6 +99,11 @@ std::optional<Precision> precision_of(DType dtype) {
   }
 }
 
+double unit_of(DType dtype) {
+  const auto precision = precision_of(dtype);
+  return precision ? 0.5 / static_cast<double>(uint64_t{1} << precision->fraction_bits) : 0;
+}
+
 std::optional<double> Distance::cosine() const {
   if (reference_l2 == 0 || other_l2 == 0) return reference_l2 == other_l2 ? std::optional(1.0) : std::nullopt;
   // By the law of cosines, which keeps the digits of a value near 1.

@@ -43,6 +43,8 @@ struct Precision {
   int least_exponent = 0;
 };
 std::optional<Precision> precision_of(DType dtype);
+// The largest relative error of one rounding; 0 for an integer.
+double unit_of(DType dtype);
 
 struct Block;
 struct BlockDistance;

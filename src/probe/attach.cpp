@@ -1,9 +1,11 @@
 // The only place that knows every room.
 #include "base/printable.h"
+#include "model/runtimes.h"
 #include "probe/check/listeners.h"
 #include "probe/faults/listeners.h"
 #include "probe/inspect/inspector.h"
 #include "probe/memory/captures.h"
+#include "probe/probe.h"
 #include "probe/process/code_owner.h"
 #include "probe/record/monitor.h"
 #include "probe/record/recorder.h"
@@ -27,6 +29,10 @@ bool attach(const Runtime& runtime) noexcept {
     if (process_config().output.empty()) return false;
     add_runtime(runtime);
     recorder();
+    const RuntimeTraits& traits = runtime_named(runtime.api());
+    if (process_config().audit && !traits.has_reference && !traits.is_below_frameworks)
+      unchecked("", "--audit applies to PyTorch's operators, and not to the launches of " +
+                        std::string(runtime.api()));
     mark_exit_when_it_comes();
     events.code_loaded();
     return true;

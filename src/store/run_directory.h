@@ -18,6 +18,8 @@ struct ProcessFolder {
   Path findings() const { return path / "findings"; }
   Path inspections() const { return path / "inspections"; }
   Path tensors() const { return path / "tensors"; }
+  Path kept_steps() const { return path / "health" / "kept"; }
+  Path recent_steps() const { return path / "health" / "recent"; }
   Path captures() const { return path / "captures"; }
 };
 

@@ -9,6 +9,7 @@ add_library(kautopsy_torch MODULE
   blocks.cpp causes.cpp parameter_names.cpp reruns.cpp
   bad_indices.cpp index_writers.cpp passes.cpp throws.cpp
   triton/kernels.cpp triton/launches.cpp triton/simulated_memory.cpp
+  audit/audited_call.cpp audit/hooks.cpp audit/spikes.cpp audit/traits.cpp
   device/device_stream.cpp device/glances.cpp device/portable_driver.cpp device/streams.cpp
   cuda/api.cpp cuda/cuda_driver.cpp cuda/scan_kernels.cpp)
 kautopsy_part(kautopsy_torch)

@@ -20,6 +20,8 @@ class Growth {
   // The first, and the last few.
   std::vector<Magnitude> history() const;
 
+  probe::audit::Peaks peaks;
+
  private:
   mutable std::mutex mutex_;
   std::vector<Magnitude> samples_;

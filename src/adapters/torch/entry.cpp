@@ -70,7 +70,11 @@ constexpr abi::Adapter recording{
           });
         },
     .is_inspecting = [] { return probe::is_watching(); },
-    .poison = [](const abi::Tensor* tensor) { guarded([&] { poison(*tensor); }); }};
+    .poison = [](const abi::Tensor* tensor) { guarded([&] { poison(*tensor); }); },
+    .judge_slopes =
+        [](void* ticket, uint16_t slot, const abi::Slope* slopes, size_t count, const char* problem) {
+          guarded([&] { judge_slopes(ticket, slot, slopes, count, problem); });
+        }};
 
 }  // namespace
 }  // namespace kautopsy::pytorch
@@ -162,6 +166,7 @@ void kautopsy_torch_dismiss(uint32_t pid) {
 
 void kautopsy_torch_end_worker() {
   guarded(finish_devices);
+  if (probe::process_config().audit) guarded(probe::audit::finish);
   guarded(probe::record_orderly_end);
 }
 
@@ -210,6 +215,7 @@ void kautopsy_torch_record_settings(const char* const* texts, uint32_t count) {
 
 void kautopsy_torch_finish() {
   guarded(finish_devices);
+  if (probe::process_config().audit) guarded(probe::audit::finish);
   guarded([] { lineage().forget_all(); });
 }
 }

@@ -88,7 +88,9 @@ const Facts* define_operator(const abi::Schema& schema) {
               .waits_for_device = traits.waits_for_device,
               .lets_inputs_go = is_collective || name == "compiled region",
               .is_torchs_own = !base.empty(),
-              .may_fault = base.empty() || traits.may_fault};
+              .may_fault = base.empty() || traits.may_fault,
+              .is_view = schema.only_makes_view,
+              .audit = audit_traits_of(base, schema.is_pointwise || name.starts_with("aten::_foreach_"))};
   if (facts.flow == Flow::opaque) facts.disposal = Disposal::discards_neginf;
   if (facts.flow == Flow::adopts) facts.disposal = Disposal::tests;
   std::string key = facts.name + "." + facts.overload;

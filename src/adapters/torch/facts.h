@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "model/operator_traits.h"
+#include "torch/audit/traits.h"
 #include "torch/bridge/abi.h"
 
 namespace kautopsy::pytorch {
@@ -30,6 +31,8 @@ struct Facts {
   bool lets_inputs_go = false;  // they cannot be read afterwards
   bool is_torchs_own = false;
   bool may_fault = false;  // on a device, by its arguments' values or by code that is not torch's
+  bool is_view = false;    // it never copies
+  AuditTraits audit;
   std::optional<uint16_t> non_blocking_slot;
   std::vector<Slot> parameters;
   std::vector<std::string> results;

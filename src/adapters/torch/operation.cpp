@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "torch/audit/spikes.h"
 #include "torch/runtime.h"
 #include "torch/triton/kernels.h"
 
@@ -188,6 +189,7 @@ probe::Lineage& lineage() { return probe::PerProcess<Storages>::get().lineage; }
 void conclude(Operation& operation) {
   if (operation.wants.stats) record_statistics(operation);
   if (!operation.wants.nonfinite) return;
+  if (operation.spike != SpikeState::unwatched) judge_spike(operation);
   follow_values(operation);
   double largest = 0;
   for (const Side& side : operation.sides) largest = std::max(largest, side.after.largest());

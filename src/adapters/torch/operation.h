@@ -21,6 +21,8 @@ struct Side {
   BySpecial<std::vector<Ingredient>> ingredients;
 };
 
+enum class SpikeState : uint8_t { unwatched, unseen, admitted };
+
 // Nothing in it keeps a tensor alive.
 struct Operation {
   probe::TaskRef launch;
@@ -33,6 +35,8 @@ struct Operation {
   bool follows_gap = false;  // some operator before it was not inspected
   Destination destination = Destination::unknown;
   std::optional<double> lost_epsilon;
+  SpikeState spike = SpikeState::unwatched;
+  double largest_scalar = 0;
   std::vector<Side> sides;
   std::vector<probe::ScalarOperand> scalars;
   std::shared_ptr<Growth> growth;

@@ -5,6 +5,7 @@
 #include "model/module_calls.h"
 #include "probe/probe.h"
 #include "probe/process.h"
+#include "torch/audit/spikes.h"
 #include "torch/device/glances.h"
 #include "torch/device/streams.h"
 #include "torch/device_queue.h"
@@ -162,7 +163,9 @@ bool OperatorInspection::is_wanted(const abi::Tensor& tensor) const {
 }
 
 probe::Depth OperatorInspection::depth(bool needs_moments) const {
-  return {.hash = wants_.stats, .save = wants_.tensors, .moments = wants_.stats || needs_moments};
+  return {.hash = wants_.stats,
+          .save = wants_.tensors,
+          .moments = wants_.stats || needs_moments || watches_spikes_};
 }
 
 void OperatorInspection::readout(const abi::Tensor& tensor, bool needs_moments, Readout& readout,
@@ -189,6 +192,7 @@ void OperatorInspection::begin(const abi::Call& call, const Task& task, const Co
   choose(call, task);
   if (call.facts->flow == Flow::reshapes)
     wants_ = {.nonfinite = wants_.nonfinite && destination_of(call) != Destination::unknown};
+  watches_spikes_ = wants_.nonfinite && may_spike(call, context.phase);
   if (wants_.any()) read_what_it_overwrites(call);
   forget_glances(call);
 }
@@ -258,6 +262,14 @@ void OperatorInspection::read_inputs(const abi::Call& call, const KnownCall& kno
         is_wanted(tensor))
       read_input(tensor, false, before, is_conditional);
   }
+}
+
+// On the host, only a new peak is worth reading the inputs for. A device has yet to tell.
+SpikeState OperatorInspection::spike_state(const Task& task, const KnownCall& known) const {
+  if (!watches_spikes_) return SpikeState::unwatched;
+  if (!scans_.empty()) return SpikeState::unseen;
+  const bool is_peak = known.growth->peaks.admits(task.step.value_or(0), largest_result(sides_));
+  return is_peak ? SpikeState::admitted : SpikeState::unwatched;
 }
 
 // All of its outputs are finite, and nothing waits to be judged.
@@ -335,7 +347,9 @@ void OperatorInspection::end(const abi::Call& call, const Task& task, const Know
         const auto& after = side.after.contents;
         return after && (!after->problem.empty() || (wants_.nonfinite && side.after.nonfinite() > 0));
       });
-  const bool needs_inputs = is_suspect || wants_.stats || facts.flow == Flow::adopts;
+  const SpikeState spike = spike_state(task, known);
+  const bool needs_inputs =
+      is_suspect || wants_.stats || facts.flow == Flow::adopts || spike != SpikeState::unwatched;
   if (needs_inputs || !scans_.empty()) read_inputs(call, known, !needs_inputs);
   const bool is_waiting = !scans_.empty() || !device_queue().is_empty();
   start_scans(scans_, depth(needs_moments), uncaptured_);
@@ -343,7 +357,8 @@ void OperatorInspection::end(const abi::Call& call, const Task& task, const Know
     if (const auto& ticket = sides_[index].after.ticket) remember_glance(call.tensors[index], *ticket);
   }
   const bool is_ordinary = facts.flow != Flow::allocates && facts.flow != Flow::adopts &&
-                           !facts.is_collective && !facts.updates_loss_scale;
+                           !facts.is_collective && !facts.updates_loss_scale &&
+                           spike == SpikeState::unwatched;
   const auto has_ticket = [](const Side& side) { return side.before.ticket.has_value(); };
   if (is_ordinary && !is_suspect && !is_waiting && std::ranges::none_of(sides_, has_ticket)) {
     pass(call, task, known, is_sampled);
@@ -353,6 +368,8 @@ void OperatorInspection::end(const abi::Call& call, const Task& task, const Know
   Operation operation = operation_for(call, std::move(lasting), known);
   operation.is_sampled = is_sampled;
   operation.lost_epsilon = lost_epsilon;
+  operation.spike = spike;
+  if (spike != SpikeState::unwatched) operation.largest_scalar = largest_scalar(call);
   for (const Side& side : operation.sides) {
     const auto& after = side.after.contents;
     if (after && !after->statistics)

@@ -17,6 +17,8 @@ class OperatorInspection {
            const SavedCall* snapshot, bool is_requested, probe::TaskRef lasting);
   // Those that the running launch is to be checked with.
   ToolSet tools() const { return wants_.tools; }
+  // Of the operator that has begun.
+  bool is_selected() const { return wants_.nonfinite; }
 
  private:
   void choose(const abi::Call& call, const Task& task);
@@ -31,12 +33,14 @@ class OperatorInspection {
   void read_what_it_overwrites(const abi::Call& call);
   bool read_outputs(const abi::Call& call, const KnownCall& known, bool needs_moments);
   void read_inputs(const abi::Call& call, const KnownCall& known, bool is_conditional);
+  SpikeState spike_state(const Task& task, const KnownCall& known) const;
   void pass(const abi::Call& call, const Task& task, const KnownCall& known, bool is_sampled);
   Operation operation_for(const abi::Call& call, probe::TaskRef launch, const KnownCall& known);
 
   LostEpsilons epsilons_;
   ParameterNames names_;
   probe::Wants wants_;
+  bool watches_spikes_ = false;
   Context context_;
   const DeviceStream* uncaptured_ = nullptr;
   std::vector<Side> sides_;  // one for each tensor of the abi::Call

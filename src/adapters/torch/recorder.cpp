@@ -121,6 +121,7 @@ bool Recorder::begin(const abi::Call& call) {
   if (is_requested_ || (config.snapshot && call.facts->writes_arguments))
     snapshot_ = save_call(call, Moment::before, nullptr);
   inspection_.begin(call, task, context_, asked);
+  if (config.audit) audit_.begin(call, task, context_, inspection_.is_selected());
   if (call.python_thread != nullptr) python_thread_.store(call.python_thread, std::memory_order_relaxed);
   stream_ = stream;
   if (stream != nullptr) open_on_stream(call);
@@ -236,6 +237,7 @@ void Recorder::end(const abi::Call& call) {
   if (probe::process_config().simulate) follow_operator(call, inspection_.tools());
   if (is_requested_) capture_as_requested(call, snapshot.get());
   inspection_.end(call, launch.task, *launch.known, scopes_, snapshot.get(), is_requested_, std::move(work));
+  audit_.end(call, launch.task, *launch.known, snapshot.get());
   if (call.facts->waits_for_device) device_queue().judge();
   open_stream.reset();
   if (stream_ != nullptr && stream_->health().has_failed())

@@ -4,6 +4,7 @@
 #include "probe/incidents.h"
 #include "probe/threads.h"
 #include "simulator/launch.h"
+#include "torch/audit/audited_call.h"
 #include "torch/call_parent.h"
 #include "torch/device/device_stream.h"
 #include "torch/operator_inspection.h"
@@ -75,6 +76,7 @@ class Recorder {
   Scopes scopes_;
   Calls calls_;
   OperatorInspection inspection_;
+  AuditedCall audit_;
   Context context_;
   CallParent parent_;
   std::array<Launch, probe::launches_shown_before + 1> recent_;

@@ -29,6 +29,7 @@ bool calls_module(const abi::Frame& frame) {
 
 // These stand between every two modules, or between a kernel and its caller.
 bool is_plumbing(const abi::Frame& frame) {
+  if (std::string_view(frame.file).find("/_kautopsy_torch/audit/") != std::string_view::npos) return true;
   if (std::string_view(frame.file).find("/_kautopsy_torch/kernels/") != std::string_view::npos) return true;
   return calls_module(frame) || is_in(frame, {"/triton/runtime/jit.py", "/triton/runtime/autotuner.py",
                                               "/triton/compiler/compiler.py", "/_kautopsy_torch/regions.py",
@@ -52,9 +53,26 @@ void place_in_generation(std::span<const abi::Frame> frames, Site& site) {
                     });
 }
 
+uint64_t checkpointed_path_of(std::span<const abi::Frame> frames, const char* module) {
+  std::string path;
+  for (const abi::Frame& frame : frames) {
+    if (is_in(frame, {"/torch/utils/checkpoint.py", "/_kautopsy_torch/audit/checkpoints.py"})) break;
+    if (std::string_view(frame.file).find("/torch/distributed/fsdp/") != std::string_view::npos) return 0;
+    if (is_in(frame, {"/torch/nn/modules/module.py"})) {
+      path += module != nullptr ? module : "";
+      break;
+    }
+    path += fmt::format("{}:{} ", frame.file, frame.line);
+  }
+  return path.empty() ? 0 : std::hash<std::string>()(path);
+}
+
 Site site_of(std::span<const abi::Frame> frames, const char* module) {
   Site site{.stack = stack_of(frames, module)};
   place_in_generation(frames, site);
+  site.checkpointed_path = checkpointed_path_of(frames, module);
+  site.begins_backward = frames.size() > 1 && std::string_view(frames[0].function) == "_make_grads" &&
+                         std::string_view(frames[1].function) == "backward";
   bool is_inside_backward = true;
   for (const abi::Frame& frame : frames) {
     is_inside_backward = is_inside_backward && !is_in(frame, {"/torch/autograd/__init__.py"});

@@ -238,6 +238,7 @@ Json finding_json(const Finding& finding, const Autopsy& autopsy) {
   const Finding* cause = nonfinite_behind(finding, autopsy);
   json["likely_cause"] = cause != nullptr ? Json(message_of(*cause)) : Json();
   add_violation(json, finding);
+  add_audit(json, finding);
   json["next"] = list_of(next_steps(finding, autopsy), [](const NextStep& step) { return step.command; });
   return json;
 }
@@ -247,6 +248,7 @@ void write_json(std::ostream& out, const Autopsy& autopsy, Symbols& symbols, boo
   write_list(out, "findings", autopsy.findings,
              [&](const Finding& finding) { return finding_json(finding, autopsy); });
   out << ",\n\"checks\":" << dump(checks_json(autopsy));
+  out << ",\n\"audit\":" << dump(audit_totals_json(autopsy));
   write_list(out, "commands", autopsy.supervisions, command_json);
   write_list(out, "processes", autopsy.processes, process_json);
   out << ",\n\"watched\":" << watched_json(autopsy);

@@ -53,6 +53,9 @@ void add_violation(Json& json, const analysis::Finding& finding);
 void add_logged_fault(Json& json, const analysis::Finding& finding);
 // The same for an operator's exception.
 void add_exception(Json& json, const analysis::Finding& finding);
+// The same for what --audit found.
+void add_audit(Json& json, const analysis::Finding& finding);
+Json audit_totals_json(const analysis::Autopsy& autopsy);
 Json checks_json(const analysis::Autopsy& autopsy);
 
 }  // namespace kautopsy::report

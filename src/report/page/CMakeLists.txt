@@ -7,7 +7,7 @@ set(styles theme layout verdict explore)
 list(TRANSFORM styles REPLACE "(.+)" "web/\\1.css")
 # They share one scope, and each may use those before it as it loads.
 set(scripts dom format launches view theme search source facts charts pictures tensors verdict navigation timeline
-            trends tree list inspector about keys main)
+            trends health tree list inspector about keys main)
 list(TRANSFORM scripts REPLACE "(.+)" "web/\\1.js")
 kautopsy_embed(kautopsy_page page_html web/page.html)
 kautopsy_embed(kautopsy_page page_style ${styles})

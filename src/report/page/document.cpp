@@ -67,6 +67,7 @@ std::string data_of(const Document& document, const std::string& text) {
                         {"unmatched", facts_json(document.unmatched)},
                         {"about", facts_json(document.about)},
                         {"text", text},
+                        {"health", document.health},
                         {"launches", document.launches}});
 }
 

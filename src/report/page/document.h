@@ -37,6 +37,7 @@ struct Document {
   Facts about;
   std::string text;
   Json launches;
+  Json health;
 };
 
 // It makes all the text printable.

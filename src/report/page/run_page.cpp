@@ -1,7 +1,9 @@
 #include <numeric>
 
+#include "analysis/replicas.h"
 #include "base/error.h"
 #include "report/page/excerpts.h"
+#include "report/page/health_plots.h"
 #include "report/page/launch_table.h"
 #include "report/page/page.h"
 #include "report/page/tensor_rows.h"
@@ -48,6 +50,7 @@ class VerdictWriter {
                     .text = text.erase(0, text.find('\n') + 1),
                     .next = next_steps(finding, autopsy_),
                     .row = focus.row};
+    if (finding.drift) verdict.chips.emplace_back("step", fmt::to_string(finding.drift->step()));
     add_sources(finding, json, verdict);
     const auto owner = std::ranges::find_if(autopsy_.processes, [&](const analysis::ProcessSummary& summary) {
       return is_same_process(*summary.process, *finding.process);
@@ -213,6 +216,7 @@ std::string run_page(const Autopsy& autopsy, analysis::Symbols& symbols, const C
                       write_watched(out, autopsy);
                       write_autopsy(out, autopsy, Detail::full);
                     })};
+  document.health = health_plots(autopsy, document.unchecked);
   const std::vector<size_t> shown = findings_to_show(autopsy);
   document.verdicts_left_out = autopsy.findings.size() - shown.size();
   std::vector<Focus> focuses;

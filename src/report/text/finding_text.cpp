@@ -4,6 +4,7 @@
 #include <set>
 
 #include "analysis/assert_causes.h"
+#include "report/text/audit_text.h"
 #include "report/text/cause_text.h"
 #include "report/text/collective_text.h"
 #include "report/text/exception_text.h"
@@ -108,18 +109,6 @@ void write_headline(Lines& out, Cause cause, const std::string& message) {
                   {is_note ? Style::plain : Style::strong, message}});
 }
 
-// "0-3, 7".
-std::string ranges_text(const std::set<uint32_t>& numbers) {
-  std::vector<std::string> parts;
-  for (auto first = numbers.begin(); first != numbers.end();) {
-    auto last = first;
-    while (std::next(last) != numbers.end() && *std::next(last) == *last + 1) ++last;
-    parts.push_back(first == last ? std::to_string(*first) : fmt::format("{}-{}", *first, *last));
-    first = std::next(last);
-  }
-  return joined(std::move(parts));
-}
-
 std::string short_title(const Process& process) {
   return process.rank ? labelled("rank ", process.rank) : process_title(process);
 }
@@ -222,12 +211,13 @@ void write_findings(Lines& out, const FindingGroup& group, const analysis::Autop
   write_headline(out, incident.cause, message_of(finding));
   write_processes(out, group, true);
   if (finding.count > 1 && finding.report) out.add("  repeats   it was reported {} times", finding.count);
-  if (finding.count > 1 && !finding.report && !finding.violation)
+  if (finding.count > 1 && !finding.report && !finding.violation && !finding.audit)
     out.add("  repeats   {} did this in all", counted(finding.count, "launch", "launches"));
   if (incident.nonfinite || incident.cause == Cause::later_call) out.add_block("  ", incident.log);
   if (finding.logged) write_logged_fault(out, *finding.logged);
   if (const Finding* cause = analysis::nonfinite_behind(finding, autopsy))
     out.add_field("cause", "probably that " + message_of(*cause));
+  write_audit(out, finding);
   write_exception(out, finding);
   write_violation(out, finding);
   write_ancestors(out, finding);
@@ -239,6 +229,8 @@ void write_findings(Lines& out, const FindingGroup& group, const analysis::Autop
   } else if (is_only_logged(finding)) {
     if (finding.process->pid != 0 || finding.process->rank)
       out.add_field("where", process_title(*finding.process));
+  } else if (finding.drift) {
+    write_place(out, "updated", *finding.origin);
   } else if (finding.mismatch) {
     write_mismatch(out, *finding.mismatch);
   } else if (const auto& culprit = finding.culprit) {

@@ -28,6 +28,17 @@ std::string labelled(std::string_view label, std::optional<uint64_t> number) {
   return number ? fmt::format("{}{}", label, *number) : "";
 }
 
+std::string ranges_text(const std::set<uint32_t>& numbers) {
+  std::vector<std::string> parts;
+  for (auto first = numbers.begin(); first != numbers.end();) {
+    auto last = first;
+    while (std::next(last) != numbers.end() && *std::next(last) == *last + 1) ++last;
+    parts.push_back(first == last ? std::to_string(*first) : fmt::format("{}-{}", *first, *last));
+    first = std::next(last);
+  }
+  return joined(std::move(parts));
+}
+
 std::string size_text(uint64_t bytes) {
   if (bytes < mebibyte) return counted(bytes, "byte");
   constexpr std::array units{"MiB", "GiB", "TiB", "PiB", "EiB"};

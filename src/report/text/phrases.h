@@ -1,6 +1,7 @@
 // The small pieces of prose that reports share. None of them escapes anything.
 #pragma once
 
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -16,6 +17,8 @@ std::string joined(std::vector<std::string> parts, std::string_view separator = 
 // The label and the value; empty if there is no value.
 std::string labelled(std::string_view label, const std::string& text);
 std::string labelled(std::string_view label, std::optional<uint64_t> number);
+// "0-3, 7".
+std::string ranges_text(const std::set<uint32_t>& numbers);
 std::string size_text(uint64_t bytes);
 std::string signal_name(int signal);
 std::string_view name_of(Progress progress);

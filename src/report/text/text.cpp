@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "model/imported.h"
+#include "report/text/audit_text.h"
 #include "report/text/launch_text.h"
 #include "report/text/number_text.h"
 #include "report/text/phrases.h"
@@ -117,6 +118,7 @@ void write_autopsy(Lines& out, const Autopsy& autopsy, Detail detail, const Prin
       write_replay_result(out, *supervision.replay,
                           supervision.exit_code == 0U && autopsy.count(Severity::error) == 0);
   }
+  write_audit_totals(out, autopsy);
   write_suppressions(out, autopsy, detail == Detail::full);
   write_unchecked(out, autopsy.unchecked);
   out.add_styled({{Style::plain, "kautopsy: "},

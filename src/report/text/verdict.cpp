@@ -7,6 +7,7 @@
 #include "analysis/assert_causes.h"
 #include "model/imported.h"
 #include "model/kinds.h"
+#include "report/text/audit_text.h"
 #include "report/text/collective_text.h"
 #include "report/text/exception_text.h"
 #include "report/text/launch_text.h"
@@ -76,7 +77,9 @@ std::vector<NextStep> replay_steps(const Finding& finding, bool is_replay) {
     return fmt::format("kautopsy replay {}{}", flags, shell_word(path_text(finding.capture)));
   };
   std::vector<NextStep> steps{{"run this launch alone", replay_with(finding.violation ? "--check " : "")}};
-  if (is_replay || !finding.incident.nonfinite) return steps;
+  const Flaw flaw = finding.audit ? finding.audit->flaw : Flaw::unknown;
+  if (is_replay || !(finding.incident.nonfinite || flaw == Flaw::wrong_result || flaw == Flaw::jump))
+    return steps;
   if (finding.runtime().has_twins) steps.push_back({"find the line", replay_with("--check ")});
   if (finding.runtime().has_reference)
     steps.push_back({"compare it with float64", replay_with("--reference ")});
@@ -94,6 +97,7 @@ std::string_view own_doubt(const Finding& finding) {
 }
 
 bool would_capture_help(const Finding& finding, const analysis::TaskView& launch) {
+  if (finding.audit && finding.audit->flaw == Flaw::wrong_backward) return false;
   const Cause cause = finding.incident.cause;
   const Evidence& evidence = finding.evidence;
   const bool has_tried = finding.runtime().captures == Captures::on_request &&
@@ -110,6 +114,7 @@ std::string message_of(const Finding& finding) {
   if (finding.logged) return logged_message(finding, subject(finding));
   if (finding.mismatch) return mismatch_message(finding);
   const Incident& incident = finding.incident;
+  if (!audit_kind(incident.cause).empty()) return audit_message(finding, subject(finding));
   if (!violation_kind(incident.cause).empty() || incident.cause == Cause::failed_assertion ||
       incident.cause == Cause::endless_loop)
     return violation_message(finding, subject(finding));

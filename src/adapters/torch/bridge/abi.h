@@ -30,6 +30,7 @@ struct Schema {
   size_t result_count;
   bool is_pointwise;
   bool only_changes_view;
+  bool only_makes_view;
 };
 
 struct Frame {
@@ -170,6 +171,32 @@ struct Glance {
 // NOLINTEND(modernize-avoid-c-arrays)
 constexpr size_t max_glances = 512;
 
+// These three are as in probe/include/audit.h.
+struct Conduct {
+  bool is_random;
+  bool communicates;
+  double coarsest_unit;
+};
+
+struct Repetition {
+  bool is_excerpt;
+  bool runs;  // else the arguments are only shown
+  bool is_wide;
+  bool needs_host_kernel;
+  bool nudges_zeros;
+  uint32_t seed;
+  double nudge;
+};
+
+struct Slope {
+  double by_backward[2];  // NOLINT(modernize-avoid-c-arrays)
+  double by_forward[2];   // NOLINT(modernize-avoid-c-arrays)
+  double noise;
+};
+
+// It returns null, or what went wrong.
+using TensorVisitor = const char* (*)(void* user, const Tensor* tensors, size_t count);
+using NumberVisitor = void (*)(void* user, const double* numbers, size_t count);
 using FrameVisitor = void (*)(void* user, const Frame* frames, size_t count);
 using ParameterVisitor = void (*)(void* user, const char* name, const void* data, bool is_gradient);
 
@@ -203,6 +230,16 @@ struct Services {
   void (*visit_python_stack)(void* python_thread, bool is_stopped, FrameVisitor visit, void* user);
   // Those of the models that have been called, and their gradients. This waits for Python's lock.
   void (*visit_parameters)(ParameterVisitor visit, void* user);
+
+  // The rest is for --audit. `most` is the size of an excerpt, or 0 for whole tensors.
+  const char* (*read_numbers)(void* impl, uint64_t most, NumberVisitor visit, void* user);
+  // These are about the calling thread's outermost operator: the first in its begin(), the others in its
+  // end().
+  const char* (*keep_arguments)(uint64_t most);
+  Conduct (*conduct)();
+  const char* (*repeat)(const Repetition* how, TensorVisitor visit, void* user);
+  const char* (*watch_backward)(bool is_wide, void* ticket, void (*release)(void* ticket));
+  void (*forget_arguments)();
 };
 
 struct Adapter {
@@ -221,6 +258,8 @@ struct Adapter {
   bool (*is_inspecting)();
   // Null unless fresh memory is to be poisoned. It is called inside operators too.
   void (*poison)(const Tensor* tensor);
+  // For one input of an operator whose backward pass was watched. There are no slopes if there is a problem.
+  void (*judge_slopes)(void* ticket, uint16_t slot, const Slope* slopes, size_t count, const char* problem);
 };
 
 }  // namespace abi

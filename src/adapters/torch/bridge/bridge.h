@@ -36,6 +36,7 @@ void start_sites(void* module_call);
 const Site* current_site(void*& python_thread);
 void visit_python_stack(void* python_thread, bool is_stopped, abi::FrameVisitor visit, void* user);
 void visit_parameters(abi::ParameterVisitor visit, void* user);
+void interrupt_python();
 
 const abi::Services& services();
 

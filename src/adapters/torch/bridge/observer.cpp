@@ -9,6 +9,7 @@
 #include <unordered_map>
 
 #include "graphs.h"
+#include "repeats.h"
 
 namespace kautopsy::pytorch::bridge {
 namespace {
@@ -67,6 +68,8 @@ KnownOperator learn(const c10::FunctionSchema& schema) {
   }
   std::vector<const char*> results;
   for (const c10::Argument& result : schema.returns()) results.push_back(result.name().c_str());
+  const c10::AliasInfo* shared = schema.returns().empty() ? nullptr : schema.returns()[0].alias_info();
+  const bool is_view = shared != nullptr && !shared->isWrite();
   const auto handle = c10::Dispatcher::singleton().findSchema(schema.operator_name());
   const abi::Schema described{schema.name().c_str(),
                               schema.overload_name().c_str(),
@@ -75,7 +78,9 @@ KnownOperator learn(const c10::FunctionSchema& schema) {
                               results.data(),
                               results.size(),
                               handle && handle->hasTag(at::Tag::pointwise),
-                              handle && handle->hasTag(at::Tag::inplace_view)};
+                              handle && handle->hasTag(at::Tag::inplace_view),
+                              is_view && schema.name() != "aten::to" &&
+                                  !has_any(schema.name(), {"contiguous", "reshape", "flatten"})};
   return {schema.name(), adapter->define_operator(&described),
           std::ranges::any_of(parameters, &abi::Parameter::is_written), std::move(written)};
 }
@@ -120,7 +125,7 @@ void finish(ThreadState& thread, bool has_thrown, const AddResults& add_results)
   }
   thread.values.show_in(call);
   adapter->end(&call);
-  outermost = nullptr;
+  outermost = per_thread<Repeats>().event = nullptr;
   thread.values.clear();
 }
 
@@ -171,12 +176,18 @@ void start(const at::RecordFunction& event) {
     uint16_t slot = 0;
     for (const c10::IValue& input : event.inputs()) thread.values.add(input, slot++, false);
     thread.may_resize = known->may_resize;
+    per_thread<Repeats>().event = &event;
     begin(thread, &event, known->facts);
+    if (outermost == nullptr) per_thread<Repeats>().event = nullptr;
   }
 }
 
 std::unique_ptr<at::ObserverContext> on_start(const at::RecordFunction& event) {
-  if (outermost != nullptr || is_serving) return nullptr;
+  if (is_serving) return nullptr;
+  if (outermost != nullptr) {
+    if (notes_conduct) problem_of([&] { note_conduct(event); });
+    return nullptr;
+  }
   try {
     start(event);
   } catch (const std::exception& error) {
@@ -266,6 +277,14 @@ void kautopsy_bridge_start(const abi::Adapter* adapter, void* module_call) {
 // While it is off, an operator costs what it would without us.
 void kautopsy_bridge_observe(bool is_on) {
   is_on ? at::reenableCallback(bridge::callback) : at::disableCallback(bridge::callback);
+}
+
+// Makes the calling thread's operators ours. Returns whether they were.
+bool kautopsy_bridge_serve(bool is_on) { return std::exchange(bridge::is_serving, is_on); }
+
+// Whether the calling thread is outside every operator and capture.
+bool kautopsy_bridge_is_idle() {
+  return bridge::outermost == nullptr && !bridge::is_serving && bridge::captures().count == 0;
 }
 
 // Nothing is recorded meanwhile, as in a capture.

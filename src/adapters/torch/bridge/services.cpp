@@ -7,27 +7,13 @@
 #include <torch/csrc/distributed/c10d/Work.hpp>
 
 #include "glances.h"
-#include "serving.h"
+#include "slopes.h"
 
 namespace kautopsy::pytorch::bridge {
 namespace {
 
 using WeakStorage = c10::weak_intrusive_ptr<c10::StorageImpl>;
 using WeakWork = c10::weak_intrusive_ptr<c10d::Work>;
-
-template <class Action>
-const char* problem_of(const Action& action) {
-  static thread_local std::string problem;
-  try {
-    const Serving serving;
-    action();
-    return nullptr;
-  } catch (const std::exception& error) {
-    const auto* own = dynamic_cast<const c10::Error*>(&error);
-    problem = own != nullptr ? own->what_without_backtrace() : error.what();
-    return problem.erase(problem.find_last_not_of('\n') + 1).c_str();
-  }
-}
 
 c10::Device device_of(abi::Device device) {
   return {static_cast<c10::DeviceType>(device.type), device.index};
@@ -208,7 +194,27 @@ const abi::Services& services() {
       .work_is_done = work_is_done,
       .release_work = [](void* work) { WeakWork::reclaim(static_cast<c10d::Work*>(work)); },
       .visit_python_stack = visit_python_stack,
-      .visit_parameters = visit_parameters};
+      .visit_parameters = visit_parameters,
+      .read_numbers =
+          [](void* impl, uint64_t most, abi::NumberVisitor visit, void* user) {
+            return problem_of(
+                [&] { read_numbers(tensor_at(impl), static_cast<int64_t>(most), visit, user); });
+          },
+      .keep_arguments =
+          [](uint64_t most) {
+            return problem_of([&] {
+              keep_arguments(static_cast<int64_t>(most));
+              if (most == 0) begin_noting_conduct();
+            });
+          },
+      .conduct = [] { return per_thread<Repeats>().conduct; },
+      .repeat = [](const abi::Repetition* how, abi::TensorVisitor visit,
+                   void* user) { return problem_of([&] { repeat(*how, visit, user); }); },
+      .watch_backward =
+          [](bool is_wide, void* ticket, void (*release)(void*)) {
+            return problem_of([&] { SlopeHook::add(is_wide, {ticket, release}); });
+          },
+      .forget_arguments = forget_arguments};
   return table;
 }
 

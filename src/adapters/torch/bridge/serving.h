@@ -27,6 +27,21 @@ class Serving {
                            c10::DispatchKey::FuncTorchDynamicLayerBackMode})};
 };
 
+// Null, or what went wrong. The text lasts until the next call.
+template <class Action>
+const char* problem_of(const Action& action) {
+  static thread_local std::string problem;
+  try {
+    const Serving serving;
+    action();
+    return nullptr;
+  } catch (const std::exception& error) {
+    const auto* own = dynamic_cast<const c10::Error*>(&error);
+    problem = own != nullptr ? own->what_without_backtrace() : error.what();
+    return problem.erase(problem.find_last_not_of('\n') + 1).c_str();
+  }
+}
+
 // Takes another reference.
 inline at::Tensor tensor_at(void* impl) {
   return at::Tensor(c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>::reclaim_copy(

@@ -248,6 +248,8 @@ void visit_parameters(abi::ParameterVisitor visit, void* user) {
   Functions::set_disabled_state(before);
 }
 
+void interrupt_python() { PyErr_SetInterrupt(); }
+
 void visit_python_stack(void* python_thread, bool is_stopped, abi::FrameVisitor visit, void* user) {
   if (python_thread == nullptr || Py_IsInitialized() == 0) return;
   std::optional<InPython> in_python;

@@ -6,6 +6,7 @@ async function start() {
   startCharts();
   startAbout();
   startVerdict();
+  startHealth();
   view.width = innerWidth;
   addEventListener("resize", () => innerWidth !== view.width && change({ width: innerWidth }));
 

@@ -32,10 +32,10 @@ const selectionLine = {
 const isErrorOnScale = (error) => error === 0 || (error > 1e-20 && error < 1e20);
 
 // Each of `series` has a label, a colour and points. The points of one that `isAtTop` have no value.
-function drawTrend(panel, chart, series, xAxis) {
+function drawTrend(panel, chart, series, xAxis, yAxis) {
   series = series.filter(({ points }) => points.length > 0);
-  const y = logarithmicAxis(series.flatMap(({ points, isAtTop, isOnScale = () => true }) => (isAtTop ? [] : points.map((point) => point.y).filter(isOnScale))),
-    { afterFit: (scale) => (scale.width = GUTTER) });
+  const values = series.flatMap(({ points, isAtTop, isOnScale = () => true }) => (isAtTop ? [] : points.map((point) => point.y).filter(isOnScale)));
+  const y = { ...(yAxis ?? logarithmicAxis(values)), afterFit: (scale) => (scale.width = GUTTER) };
   const x = axis({ type: "linear", grid: { display: false }, afterFit: (scale) => (scale.paddingRight = 0), ...xAxis });
   chart.options.scales = { x, y };
   chart.data.datasets = series.map(({ points, isAtTop, isMark, isDashed, colour: name }, index) => ({

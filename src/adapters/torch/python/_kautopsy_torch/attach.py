@@ -13,6 +13,7 @@ from types import ModuleType
 
 from . import (
     ascend,
+    audit,
     build,
     exceptions,
     graphs,
@@ -107,6 +108,7 @@ def attach(torch: ModuleType, finder: Finder) -> None:
         optimizers.watch(torch, adapter)
         workers.watch(finder, adapter)
         exceptions.watch(torch, finder, adapter)
+        audit.watch(torch, finder, bridge, adapter, unchecked)
         finish_first_at_exit(adapter.kautopsy_torch_finish)
     except Exception as error:
         reason = f"NO PYTORCH OPERATOR IS RECORDED: the adapter for torch {version} cannot be used: {error}"
