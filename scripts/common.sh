@@ -142,6 +142,15 @@ install_triton_releases() {
   install_triton 2.5.1 3.6.0
 }
 
+# TensorBoard's reader is the judge of an export. PyTorch's database of operators imports the other.
+install_audit_judges() {
+  local packages=(tensorboard==2.21.0 expecttest==0.3.0) python=$tools/torch/2.14.1/bin/python
+  [[ $(cat "$tools/audit-judges/installed" 2>/dev/null) == "${packages[*]}" || ! -x $python ]] && return
+  rm -rf "$tools/audit-judges"
+  "$python" -m pip install -q --only-binary :all: --no-warn-conflicts --target "$tools/audit-judges" "${packages[@]}"
+  echo "${packages[*]}" >"$tools/audit-judges/installed"
+}
+
 # PyPI's torch-npu needs its own release of PyTorch. Its headers are under a licence that is not open.
 install_torch_npu() {
   local release=2.13.0 prefix=$tools/torch-npu
@@ -202,6 +211,7 @@ install_everything() {
   install_torch_releases
   install_python_clients
   install_triton_releases
+  install_audit_judges
 }
 
 # configure PRESET [CMAKE OPTIONS...]

@@ -226,6 +226,9 @@ void compare_replicas(const store::RunDirectory& run, bool judges_absence, Symbo
   }
   for (const auto& [key, group] : groups.all) {
     const bool has_compared = judge_group(key.first, group, symbols, autopsy);
+    if (!has_compared && group.members.size() >= group.size)
+      gaps.insert(
+          fmt::format("no replica of a {} was updated on two ranks, so none was compared", group.keeper));
     if (group.members.size() >= group.size || (!judges_absence && has_compared)) continue;
     gaps.insert(fmt::format("the replicas of a {} were compared on only {} of its {} ranks{}", group.keeper,
                             group.members.size(), group.size,

@@ -20,6 +20,7 @@ enum class Flaw : uint8_t {
   underflow,            // -, the largest value that was lost, and the type's smallest number
   other_recomputation,  // the worst element, its value in the forward pass, and the relative error allowed
   jump,                 // the largest magnitude, the largest before, and the factor of the inputs' change
+  wrong_copy,           // the first element that differs, and its original
 };
 
 // Belongs to an incident.

@@ -12,8 +12,8 @@ namespace {
 
 std::atomic<uint64_t> current_step;
 
-std::array<Check*, 4> checks() {
-  return {&accuracy_check(), &cast_check(), &update_check(), &recomputation_check()};
+std::array<Check*, 5> checks() {
+  return {&accuracy_check(), &cast_check(), &transfer_check(), &update_check(), &recomputation_check()};
 }
 
 template <class Action>

@@ -30,6 +30,7 @@ Reports& reports() { return PerProcess<Reports>::get(); }
 Cause cause_of(Flaw flaw) {
   switch (flaw) {
     case Flaw::wrong_result:
+    case Flaw::wrong_copy:
     case Flaw::wrong_backward: return Cause::inaccurate;
     case Flaw::other_recomputation: return Cause::recompute_mismatch;
     case Flaw::jump: return Cause::spike;

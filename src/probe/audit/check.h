@@ -24,6 +24,7 @@ class Check {
 
 Check& accuracy_check();
 Check& cast_check();
+Check& transfer_check();
 Check& update_check();
 Check& recomputation_check();
 

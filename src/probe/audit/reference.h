@@ -18,13 +18,16 @@ class Reference {
   // How far each element moves when the inputs are off by one unit. It is large where terms cancel, where
   // the problem is ill-conditioned, and at ties. The first use runs the call again several times.
   const Values& sensitivity_of(size_t tensor);
+  // Tries more patterns, since a jump may take several inputs that move together. For before an accusation.
+  void refine();
 
  private:
-  void measure_sensitivities();
+  void measure_sensitivities(uint32_t patterns);
 
   const Call& call_;
   Portion portion_;
   double unit_;
+  uint32_t patterns_tried_ = 0;
   std::vector<Values> results_;
   std::vector<Values> sensitivities_;
 };

@@ -14,6 +14,7 @@ namespace {
 // Narrow types are computed in float32 and rounded a few times. Fast functions in float32 lose some bits.
 constexpr double roundings_if_narrow = 4;
 constexpr double roundings_if_wide = 512;
+constexpr double gain_of_a_norm = 300;
 // Beyond this share of a result, an allowance says nothing any more.
 constexpr double useless_allowance = 0.25;
 
@@ -39,7 +40,9 @@ double summing_allowed(const Reference& reference, const CallTensor& result) {
   const auto count = static_cast<double>(result.count);
   std::vector<double> sizes{1, 1};
   double indices = 0;
+  double longest_side = 0;
   for (const CallTensor& tensor : call.tensors) {
+    for (const int64_t side : tensor.shape) longest_side = std::max(longest_side, static_cast<double>(side));
     if (!is_read(tensor)) continue;
     sizes.push_back(static_cast<double>(tensor.count));
     if (!is_floating(tensor.dtype) && size_of(tensor.dtype) > 2) indices = std::max(indices, sizes.back());
@@ -49,6 +52,9 @@ double summing_allowed(const Reference& reference, const CallTensor& result) {
   double terms = std::max(sizes[0] / count, gathers ? 0 : indices);
   if (growth == ErrorGrowth::contracts || growth == ErrorGrowth::derives)
     terms = std::max(terms, std::sqrt(sizes[0] * sizes[1] / count));
+  // Interpolation rounds its positions, which are as large as a side is long.
+  if (growth == ErrorGrowth::general || growth == ErrorGrowth::derives)
+    terms = std::max(terms, 8 * longest_side);
   // Reductions and products have sums of float32. Scatters and backward formulas may add in a narrow type.
   const bool may_add_narrowly =
       indices > 0 || growth == ErrorGrowth::derives || growth == ErrorGrowth::general;
@@ -73,6 +79,8 @@ double cancellation_allowed(const Reference& reference) {
   }
   const double unit = reference.unit();
   const double single = roundings_if_narrow * 4 * std::min(unit, numeric::unit_of(DType::float32));
+  // A norm divides what is left of a constant row by the root of its epsilon.
+  if (growth == ErrorGrowth::normalises && unit > single) return size * single * gain_of_a_norm;
   return size * (growth == ErrorGrowth::general ? std::max(2 * unit, single) : single);
 }
 
@@ -125,6 +133,7 @@ std::optional<AuditFacts> excess_of_numbers(Reference& reference, size_t tensor,
   if (!excess(allowance)) return std::nullopt;
   const double summing = summing_allowed(reference, result);
   allowance.relative += summing;
+  if (excess(allowance)) reference.refine();
   auto facts = excess(allowance);
   if (facts || summing < useless_allowance) return facts;
   allowance.relative = useless_allowance;
@@ -136,6 +145,7 @@ std::optional<AuditFacts> excess_of_numbers(Reference& reference, size_t tensor,
 std::optional<AuditFacts> excess_of_choices(Reference& reference, size_t tensor, const Values& found) {
   const Values& expected = reference.of(tensor);
   if (found == expected) return std::nullopt;
+  reference.refine();
   const Values& sensitivity = reference.sensitivity_of(tensor);
   const Call& call = reference.call();
   if (!call.facts.is_elementwise &&

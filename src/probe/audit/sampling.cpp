@@ -65,7 +65,7 @@ class AccuracyCheck : public Check {
   }
 
   void judge(const Call& call) override {
-    if (!is_worth_repeating(call)) return;
+    if (!is_worth_repeating(call) || is_plain_copy(call)) return;
     const Conduct conduct = call.conduct();
     if (conduct.is_random) return;
     if (conduct.communicates) throw Obstacle("it communicates with other processes");
@@ -87,6 +87,15 @@ class AccuracyCheck : public Check {
     if (earlier == 0) return true;
     return (earlier == early_sample || earlier % sampling_period == 0) &&
            time_spent_ns_ < free_time_ns + (elapsed_ns() / parts_of_the_time);
+  }
+
+  // The check of transfers has those that keep their type.
+  static bool is_plain_copy(const Call& call) {
+    const auto has_first_type = [&](const CallTensor& tensor) {
+      return tensor.dtype == call.tensors[0].dtype;
+    };
+    return call.facts.is_cast && std::ranges::all_of(call.tensors, has_first_type) &&
+           call.tensors.front().device != call.tensors.back().device && call.tensors.size() == 2;
   }
 
   // The reference for the host's own integers and doubles would be the very same kernel.

@@ -36,6 +36,7 @@ struct CallTensor {
   std::span<const int64_t> shape;
   uint64_t count = 0;
   const void* address = nullptr;
+  int32_t device = 0;
   bool is_packed = true;
   bool is_on_host = true;
   bool is_result = false;
@@ -59,7 +60,8 @@ struct CallFacts {
   bool is_built_in = true;
   bool is_elementwise = false;
   bool is_cast = false;
-  bool is_range = false;  // it counts
+  bool is_range = false;         // it counts
+  bool has_coordinates = false;  // between -1 and 1, so that their rounding is absolute
   Uniqueness uniqueness = Uniqueness::all;
 };
 
@@ -76,7 +78,7 @@ struct Repetition {
   bool is_wide = true;  // in float64, or else in its own types
   double nudge = 0;     // each input is off by up to this share, by a pattern that depends on the seed
   uint32_t seed = 0;
-  bool nudges_zeros = false;
+  double least_size = 0;  // an input is nudged as if it were larger by this
 };
 
 class Call {

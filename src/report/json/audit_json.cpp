@@ -7,8 +7,8 @@ namespace kautopsy::report {
 namespace {
 
 Json flaw_json(const AuditFacts& facts) {
-  constexpr std::array names{"unknown", "result",    "backward",      "integers",
-                             "updates", "underflow", "recomputation", "jump"};
+  constexpr std::array names{"unknown",   "result",        "backward", "integers", "updates",
+                             "underflow", "recomputation", "jump",     "copy"};
   const auto flaw = static_cast<size_t>(facts.flaw);
   return {{"check", names.at(flaw < names.size() ? flaw : 0)},
           {"tensor", or_null(facts.tensor)},

@@ -36,6 +36,9 @@ std::string flaw_message(const AuditFacts& facts, const std::string& subject) {
     case Flaw::wrong_result:
       return fmt::format("{} gave {:.7g} in {} where float64 gives {:.7g}, which is more than {} explains",
                          subject, facts.found, facts.tensor, facts.expected, dtype);
+    case Flaw::wrong_copy:
+      return fmt::format("{} gave {:.7g} in {} where the original on the other device has {:.7g}", subject,
+                         facts.found, facts.tensor, facts.expected);
     case Flaw::wrong_backward:
       return fmt::format(
           "{} has a backward pass that is not the derivative of its forward pass with respect to {}", subject,
@@ -70,6 +73,7 @@ std::vector<std::string> evidence_of(const AuditFacts& facts) {
               fmt::format("the worst{} is off by {:.2g}, where rounding explains {:.2g}",
                           facts.index ? fmt::format(", at index {},", *facts.index) : "",
                           std::abs(facts.found - facts.expected), facts.allowed)};
+    case Flaw::wrong_copy: return {share_text(facts) + " differ from their originals"};
     case Flaw::wrong_backward:
       return {
           fmt::format(
@@ -111,6 +115,9 @@ std::string flaw_advice(const AuditFacts& facts, bool is_in_optimizer) {
     case Flaw::wrong_result:
       return "run this operator in a wider type, on the CPU or with another kernel, and send the capture to "
              "its authors";
+    case Flaw::wrong_copy:
+      return "test the link between these devices, and see that nothing writes to the original during the "
+             "copy";
     case Flaw::wrong_backward:
       return "test it with torch.autograd.gradcheck on the same shapes; suppress this if the gradient is a "
              "stand-in";

@@ -64,7 +64,8 @@ struct Machine {
 
   std::vector<std::vector<Launch>> graphs;
   bool is_capturing = false;
-  std::array<char, 4096> unmapped{};  // a kernel that touches it faults
+  std::map<std::string, std::string> spoiled;  // by operator
+  std::array<char, 4096> unmapped{};           // a kernel that touches it faults
 };
 
 Machine& machine = *new Machine;
@@ -232,6 +233,17 @@ at::Tensor on_host(const at::Tensor& tensor) {
              : at::from_blob(tensor.data_ptr(), tensor.sizes(), tensor.strides(), tensor.scalar_type());
 }
 
+// The first result of a spoiled operator is wrong, in a way that kernels of new devices often are.
+void spoil(const std::string& way, at::Tensor result) {
+  result = on_host(result);
+  if (way == "scale") result.mul_(1.01);
+  if (way == "tail") result.select(-1, -1).zero_();
+  if (way == "element") result.select(0, 1).select(-1, 2).add_(1);
+  if (way == "half") result.copy_(result.to(at::kBFloat16));
+  if (way == "layout") result.copy_(result.mT().reshape(result.sizes()).clone());
+  if (way == "lost") result.zero_();
+}
+
 at::Tensor copy(const at::Tensor& from, const at::Tensor& to, bool non_blocking) {
   const bool lands_later = !is_in_kernel && to.is_cpu() && non_blocking && to.is_contiguous();
   if (lands_later) {
@@ -246,6 +258,8 @@ at::Tensor copy(const at::Tensor& from, const at::Tensor& to, bool non_blocking)
   if (!is_in_kernel) launch(machine.copies, [] { return true; });
   if (!is_in_kernel && to.is_cpu()) wait_for(current_stream);
   if (to.numel() > 0) on_host(to).copy_(on_host(from));
+  const auto way = machine.spoiled.find("upload");
+  if (!is_in_kernel && from.is_cpu() && way != machine.spoiled.end()) spoil(way->second, to);
   return to;
 }
 
@@ -289,6 +303,8 @@ void run_kernel(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
         at::native::cpu_fallback(op, stack);
       }
     }
+    const auto way = machine.spoiled.find(op.schema().name());
+    if (way != machine.spoiled.end()) spoil(way->second, stack->at(start).toTensor());
   }
   if (machine.is_capturing) {
     machine.graphs.back().push_back({op, arguments, {stack->begin() + start, stack->end()}});
@@ -369,6 +385,9 @@ void late_join_world() {
   world->setBackend(type, c10d::ProcessGroup::CUSTOM,
                     c10::make_intrusive<StuckBackend>(world->getRank(), world->getSize()));
 }
+
+void late_spoil(const char* op, const char* way) { machine.spoiled[op] = way; }
+void late_mend() { machine.spoiled.clear(); }
 
 void late_run_on_after_faults() { machine.runs_on = true; }
 

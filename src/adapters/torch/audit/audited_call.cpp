@@ -131,6 +131,7 @@ void AuditedCall::describe(const Task& task, const Context& context) {
            .is_elementwise = known.audit.is_elementwise,
            .is_cast = known.audit.is_cast,
            .is_range = known.audit.is_range,
+           .has_coordinates = known.audit.has_coordinates,
            .uniqueness = is_unsorted ? audit::Uniqueness::none : known.audit.uniqueness};
 }
 
@@ -142,6 +143,7 @@ void AuditedCall::describe_tensors() {
                        .shape = {tensor.sizes, tensor.rank},
                        .count = tensor.count,
                        .address = tensor.data,
+                       .device = (tensor.device.type * 256) + tensor.device.index,
                        .is_packed = tensor.is_packed,
                        .is_on_host = tensor.device.type == 0,
                        .is_result = tensor.is_result,
@@ -248,8 +250,8 @@ Values AuditedCall::after(size_t tensor, Portion portion) const {
 
 std::vector<Values> AuditedCall::repeat(const audit::Repetition& how) const {
   const bool is_on_host = std::ranges::all_of(tensors, &audit::CallTensor::is_on_host);
-  return run({how.portion == Portion::excerpt, true, how.is_wide, !facts.is_built_in && !is_on_host,
-              how.nudges_zeros, how.seed, how.nudge},
+  return run({how.portion == Portion::excerpt, true, how.is_wide, !facts.is_built_in && !is_on_host, how.seed,
+              how.nudge, how.least_size},
              [&](size_t index) { return tensors[index].is_made; });
 }
 

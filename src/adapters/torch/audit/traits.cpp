@@ -17,6 +17,7 @@ AuditTraits audit_traits_of(std::string_view base, bool is_pointwise) {
       .is_elementwise = (is_pointwise && !is_one_of({"norm", "max", "powsum"})) || is_optimizer,
       .is_cast = is_one_of({"to", "_to_copy", "type_as", "copy"}),
       .is_range = is_one_of({"arange", "range"}),
+      .has_coordinates = has_one_of({"grid_sampler"}),
       .has_private_state = has_one_of({"mkldnn", "cudnn", "miopen"})};
   // Vectors have either sign, and pivots may be chosen in any way.
   if (is_one_of({"svd", "linalg_svd", "_linalg_svd", "linalg_eigh", "_linalg_eigh"}))
@@ -27,7 +28,7 @@ AuditTraits audit_traits_of(std::string_view base, bool is_pointwise) {
   // These mean something else in another type, or outside their own memory.
   const bool depends_on_type =
       is_one_of({"nan_to_num", "nextafter", "linalg_matrix_rank", "_amp_update_scale"}) ||
-      has_one_of({"as_strided", "_amp_foreach", "quantize"});
+      has_one_of({"as_strided", "_amp_foreach", "quantize", "histc", "histogram"});
   if (is_factorisation || depends_on_type) traits.uniqueness = Uniqueness::none;
   return traits;
 }

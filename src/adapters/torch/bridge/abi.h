@@ -183,9 +183,9 @@ struct Repetition {
   bool runs;  // else the arguments are only shown
   bool is_wide;
   bool needs_host_kernel;
-  bool nudges_zeros;
   uint32_t seed;
   double nudge;
+  double least_size;
 };
 
 struct Slope {

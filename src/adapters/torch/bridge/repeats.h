@@ -158,6 +158,7 @@ inline void begin_noting_conduct() {
 inline void forget_arguments() {
   Repeats& state = per_thread<Repeats>();
   state.kept = {};
+  state.conduct = {};
   state.originals.clear();
   notes_conduct = false;
 }
@@ -200,8 +201,7 @@ inline void repeat(const abi::Repetition& how, abi::TensorVisitor visit, void* u
         tensor.to(how.is_wide ? widened(tensor.scalar_type()) : tensor.scalar_type(), false, true);
     if (how.nudge == 0 || !(copy.is_floating_point() || copy.is_complex())) return copy;
     const at::Tensor nudges = pattern_for(copy.sizes(), seed++).mul_(how.nudge);
-    copy.add_(copy * nudges);
-    return how.nudges_zeros ? copy.add_(nudges, 1e-200) : copy;
+    return copy.add_(copy.abs().add_(how.least_size).mul_(nudges));
   };
   torch::jit::Stack stack;
   Values values;

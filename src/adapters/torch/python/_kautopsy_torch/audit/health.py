@@ -189,10 +189,14 @@ class Health:
         entries = [known[id(one)] for one in parameters]
         if any(entry.generation != self.replicas.generation for entry in entries):
             self.find_replicas(parameters, entries)
+        # An optimizer inside another may have only this rank's share of the parameters.
+        enclosed = {entry.number for step in self.steps.values() for entry in step.entries}
         compared = [
             index
             for index, entry in enumerate(entries)
-            if entry.membership and not self.replicas.may_differ(entry.membership)
+            if entry.membership
+            and entry.number not in enclosed
+            and not self.replicas.may_differ(entry.membership)
         ]
         weights = [local(one) for one in parameters]
         hashes = [self.replicas.hash_of(weights[index]) for index in compared]

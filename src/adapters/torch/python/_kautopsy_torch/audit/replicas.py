@@ -51,7 +51,13 @@ class Replicas:
         finder.after_import("torch.distributed.algorithms.model_averaging.averagers", self.watch_averagers)
 
     def watch_wrappers(self, module: Any) -> None:
-        plain_init = module.DistributedDataParallel.__init__
+        """Not __init__ itself, whose warnings name its caller."""
+        plain_init = getattr(module.DistributedDataParallel, "_ddp_init_helper", None)
+        if plain_init is None:
+            self.unchecked(
+                "this torch's DistributedDataParallel cannot be seen, so replicas are not compared"
+            )
+            return
 
         @functools.wraps(plain_init)
         def init(wrapper: Any, *arguments: Any, **options: Any) -> None:
@@ -61,7 +67,7 @@ class Replicas:
             except Exception as error:
                 self.unchecked(f"the replicas of a DistributedDataParallel are not compared: {error}")
 
-        module.DistributedDataParallel.__init__ = init
+        module.DistributedDataParallel._ddp_init_helper = init
 
     def watch_averagers(self, module: Any) -> None:
         plain_init = module.ModelAverager.__init__
@@ -125,7 +131,7 @@ class Replicas:
         return True
 
     def hash_of(self, tensor: Any) -> Any:
-        """A sum of its words with odd factors. Integers add alike in any order, so every device can take it."""
+        """A sum of its words with odd factors. Integers add alike in any order, and so on every device."""
         words = tensor.contiguous().view(-1).view(INTEGERS.get(tensor.element_size(), torch.int32))
         factors = self.factors.get(words.device)
         if factors is None or len(factors) < min(len(words), PIECE):
