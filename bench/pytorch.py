@@ -16,7 +16,7 @@ from measure import KAUTOPSY, private_memory
 
 TOOLS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kautopsy-dev"
 SHARED = Path(__file__).resolve().parents[2] / "shared/workloads"
-MODES = ["plain", "plain again", "detect_anomaly", "run", "run --nonfinite", "run --stats"]
+MODES = ["plain", "plain again", "detect_anomaly", "run", "run --nonfinite", "run --stats", "run --audit"]
 GPU_MODES = ["CUDA_LAUNCH_BLOCKING=1", "run --timeout 60"]
 WORKER = """
 import os, runpy, sys, time, torch
@@ -77,10 +77,10 @@ def measure_cost(options: argparse.Namespace, workload: Path) -> None:
         print(f"  {mode:22} {median:.2f}x (quartiles {low:.2f} to {high:.2f})")
 
 
-def measure_memory(options: argparse.Namespace, workload: Path) -> None:
+def measure_memory(options: argparse.Namespace, workload: Path, mode: str) -> None:
     parts, steps = 5, options.steps
     with ExitStack() as stack:
-        worker = Worker(options, workload, "run --nonfinite", stack)
+        worker = Worker(options, workload, mode, stack)
         for part in range(1, parts + 1):
             worker.run(steps // parts)
             print(f"  after {part * steps // parts:>6} steps: {private_memory(int(worker.pid)):.1f} MiB")
@@ -101,9 +101,9 @@ def main() -> None:
         return
     for workload in arguments.workloads if arguments.rounds > 0 else []:
         measure_cost(arguments, workload)
-    if arguments.steps > 0:
-        print(f"private memory of {arguments.workloads[0].stem} under --nonfinite")
-        measure_memory(arguments, arguments.workloads[0])
+    for mode in (arguments.modes or ["run --nonfinite", "run --audit"]) if arguments.steps > 0 else []:
+        print(f"private memory of {arguments.workloads[0].stem} under `{mode}`")
+        measure_memory(arguments, arguments.workloads[0], mode)
 
 
 if __name__ == "__main__":

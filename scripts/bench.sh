@@ -15,5 +15,5 @@ build release -DKAUTOPSY_TESTS=ON
 if (($# > 0)); then
   /usr/bin/python3 "$root/bench/$1.py" "${@:2}"
 else
-  for name in measure scan tasks check pytorch simulator cuda compare report; do /usr/bin/python3 "$root/bench/$name.py"; done
+  for name in measure scan tasks check pytorch replicas simulator cuda compare report; do /usr/bin/python3 "$root/bench/$name.py"; done
 fi

@@ -53,7 +53,7 @@ enum class Cause : uint8_t {
   masked_lane,         // an undefined value that is zero on NVIDIA's GPUs
   failed_assertion,
   endless_loop,
-  inaccurate = 64,     // from here to spike, each comes with AuditFacts
+  inaccurate = 64,  // from here to spike, each comes with AuditFacts
   precision_loss,
   recompute_mismatch,
   spike,

@@ -1,6 +1,7 @@
-"""Ten of the silent errors in TrainCheck's evaluation (arXiv 2506.14813): traincheck_errors.py bug|fixed NAME...
+"""Ten of the silent errors in TrainCheck's evaluation: traincheck_errors.py bug|fixed NAME...
 
-Each is written anew for the CPU from the description of its cause, and has the name that it has there.
+The paper is arXiv 2506.14813. Each error has its name from there, and is written anew for the CPU from the
+description of its cause.
 """
 
 import os
@@ -16,7 +17,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 @on_ranks(2)
 def deepspeed_1801(is_bug):
-    """Only the first rank of a tensor-parallel group clips the gradients of the norms, which all ranks have."""
+    """Only the first rank of a tensor-parallel group clips the gradients of the replicated norms."""
     from torch.distributed.device_mesh import init_device_mesh
     from torch.distributed.tensor import Replicate, Shard, distribute_tensor
 
@@ -37,7 +38,7 @@ def deepspeed_1801(is_bug):
 
 @on_ranks(2)
 def pytorch_104336(is_bug):
-    """The wrapped model is moved and moved back, which loses the wrapper's hooks. Here it changes its type."""
+    """The wrapped model is moved and moved back, which loses the hooks. Here it changes its type."""
     model = DistributedDataParallel(network())
     if is_bug:
         model.double().float()
@@ -112,7 +113,7 @@ def baichuan2_86(is_bug):
 
 
 def pytorch_115607(is_bug):
-    """A compiled optimizer goes on skipping its update after a step without gradients. Here that is by hand."""
+    """A compiled optimizer goes on skipping its update after a step without gradients. Here a flag does."""
     model, is_stale = network(), False
     optimizer = torch.optim.Adam(model.parameters())
     for step in range(12):
