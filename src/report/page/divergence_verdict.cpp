@@ -102,7 +102,7 @@ Facts figures_of(const TensorComparison& row) {
                 {"beyond 0.1%", share(distance.beyond_a_thousandth)},
                 {"beyond 0.5%", share(distance.beyond_five_thousandths)}};
   if (const auto& worst = distance.worst) {
-    figures.emplace_back("worst, at " + element_text(*tensor, worst->index),
+    figures.emplace_back("worst, at " + tensor_element_text(*tensor, worst->index),
                          fmt::format("{:.9g} in A, {:.9g} in B", worst->reference, worst->other));
   }
   return figures;

@@ -59,7 +59,7 @@ std::string differs_clause(const analysis::TensorComparison* row, bool is_exact)
   if (std::isinf(row->error)) return special_clause(*row);
   if (row->is_reordered) return "has the same values in another order";
   if (is_exact && row->distance && row->distance->first) {
-    return fmt::format("differs first at {}, in bit {}", element_text(*b, row->distance->first->index),
+    return fmt::format("differs first at {}, in bit {}", tensor_element_text(*b, row->distance->first->index),
                        std::bit_width(row->distance->first_bits) - 1);
   }
   if (row->basis == Basis::nothing || row->error < 1e-20) return "differs";
@@ -224,7 +224,7 @@ std::vector<uint64_t> coordinates_of(const Tensor& tensor, uint64_t index) {
   return coordinates;
 }
 
-std::string element_text(const Tensor& tensor, uint64_t index) {
+std::string tensor_element_text(const Tensor& tensor, uint64_t index) {
   return fmt::format("[{}]", fmt::join(coordinates_of(tensor, index), ", "));
 }
 

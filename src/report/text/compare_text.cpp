@@ -37,7 +37,7 @@ void write_distance(Lines& out, const Tensor& tensor, const numeric::Distance& d
           share_text(distance.beyond_five_thousandths, distance.count));
   const auto write_element = [&](std::string_view label, const numeric::Distance::Element& element,
                                  std::string_view more) {
-    out.add("      {} at {}: {:.9g} in A, {:.9g} in B{}", label, element_text(tensor, element.index),
+    out.add("      {} at {}: {:.9g} in A, {:.9g} in B{}", label, tensor_element_text(tensor, element.index),
             element.reference, element.other, more);
   };
   if (distance.worst) write_element("worst", *distance.worst, "");

@@ -29,7 +29,7 @@ void write_comparison(Lines& out, const analysis::Comparison& comparison, bool w
 // Parts that the text, the JSON and the page share.
 std::string error_text(double error);
 std::vector<uint64_t> coordinates_of(const Tensor& tensor, uint64_t index);
-std::string element_text(const Tensor& tensor, uint64_t index);
+std::string tensor_element_text(const Tensor& tensor, uint64_t index);
 std::optional<Statistics> statistics_in(const analysis::TensorComparison& row, size_t side);
 
 struct ArgumentTexts {
