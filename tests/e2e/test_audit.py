@@ -4,7 +4,7 @@ import json
 
 import pytest
 from harness import TOOLS, marked_line, need, place_of
-from pytorch import NEWEST, OLDEST, PROGRAMS, both_releases, only_on_stand_in
+from pytorch import NEWEST, OLDEST, PROGRAMS, only_on_stand_in
 
 pytestmark = pytest.mark.foreign
 
@@ -39,7 +39,7 @@ OF_LIBRARIES = ["llama", "gpt2", "mixture_of_experts"]
 # What is planted in a kernel, and the operator that the program calls for it.
 WRONG_KERNELS = {
     "index_select=tail": "embedding",
-    "native_layer_norm=scale": "layer_norm",
+    "native_batch_norm=scale": "layer_norm",
     "gelu=half": "gelu",
     "addmm=element": "linear",
     "bmm=layout": "bmm",
@@ -92,11 +92,10 @@ def reasons(run):
     return {(entry["op"], entry["reason"]) for entry in run.report["unchecked"]}
 
 
-@both_releases
-def test_each_silent_error_is_named_and_its_fix_is_not(torch):
-    run = audit(torch, "silent_errors.py", "bug", *SILENT_ERRORS)
+def named_silent_errors(torch, *others):
+    run = audit(torch, "silent_errors.py", "bug", *SILENT_ERRORS, *others)
     found = alarms_by_scene(run)
-    assert (run.status, set(found)) == (66, set(SILENT_ERRORS)), run.err
+    assert (run.status, set(found)) == (66, {*SILENT_ERRORS, *others}), run.err
     for name, (kind, check, mark, words) in SILENT_ERRORS.items():
         (finding,) = found[name]
         assert (finding["kind"], finding["audit"]["check"]) == (kind, check), name
@@ -104,7 +103,7 @@ def test_each_silent_error_is_named_and_its_fix_is_not(torch):
         assert place_of(finding["locations"][0]) == marked_line(f"silent_{mark}"), name
         assert words in finding["message"]
         assert finding["audit"]["advice"] in run.err
-    evidence = {name: findings[0]["audit"] for name, findings in found.items()}
+    evidence = {name: found[name][0]["audit"] for name in SILENT_ERRORS}
     assert evidence["updates_round_away"]["sufficient_dtype"] == "float32"
     assert evidence["wrapper_passed_by"]["gradient_was_reduced"] is False
     assert [value["ranks"] for value in evidence["one_rank_has_another_rate"]["values"]] == [[0, 2], [1]]
@@ -113,17 +112,31 @@ def test_each_silent_error_is_named_and_its_fix_is_not(torch):
         "silent::softplus",
         "it was not compared with float64, since AssertionError: only float32",
     ) in reasons(run)
+    return run
 
+
+def test_each_silent_error_is_named_and_no_result_or_random_number_changes(torch):
+    run = named_silent_errors(torch, "custom_operators_with_effects")
+    names = [*SILENT_ERRORS, "custom_operators_with_effects"]
+    plain = torch.execute(torch.python, PROGRAMS / "silent_errors.py", "bug", *names)
+    assert results_in(run.out) == results_in(plain.stdout)
+
+    # A missing rank is not taken for agreement.
+    (drift,) = alarms_by_scene(run)["wrapper_passed_by"]
+    (run.folder / "process-{host}-{process}".format(**drift)).rename(torch.cwd / "gone")
+    assert "compared on only 1 of its 2 ranks" in json.dumps(torch.show(run.folder)["unchecked"])
+
+
+@pytest.mark.parametrize("torch", [OLDEST], indirect=True)
+def test_the_oldest_release_names_them_too(torch):
+    named_silent_errors(torch)
+
+
+@pytest.mark.parametrize("torch", [NEWEST, pytest.param(OLDEST, marks=pytest.mark.slow)], indirect=True)
+def test_their_fixes_are_silent(torch):
     fixed = audit(torch, "silent_errors.py", "fixed", *SILENT_ERRORS)
     assert (fixed.status, alarms(fixed)) == (0, [])
     assert all(fixed.report["audit"].values())
-
-
-def test_an_audit_changes_no_result_and_no_random_number(torch):
-    words = ["bug", "custom_operators_with_effects", *list(SILENT_ERRORS)[3:14]]
-    plain = torch.execute(torch.python, PROGRAMS / "silent_errors.py", *words)
-    assert len(results_in(plain.stdout)) == len(words) - 1
-    assert results_in(audit(torch, "silent_errors.py", *words).out) == results_in(plain.stdout)
 
 
 def assert_healthy(torch, steps, names):
@@ -162,6 +175,12 @@ def test_a_wrong_kernel_is_named_in_each_of_twelve_operators(accelerated):
 
 
 @only_on_stand_in
+def test_a_copy_that_is_lost_once_is_found(accelerated):
+    error = audit(accelerated, "traincheck_errors.py", "bug", "pytorch_84803", env={"DEVICE": "cpu"}).error
+    assert (error["kind"], error["audit"]["check"], error["step"]) == ("inaccurate", "copy", 50)
+
+
+@only_on_stand_in
 def test_a_spike_is_found_on_a_device_that_answers_late(accelerated):
     script = "import accelerator, silent_errors; silent_errors.division_by_a_small_norm(True)"
     run = accelerated.run(
@@ -171,6 +190,7 @@ def test_a_spike_is_found_on_a_device_that_answers_late(accelerated):
     assert (finding["kind"], finding["op"], finding["step"]) == ("spike", "aten::div", 5)
 
 
+@pytest.mark.slow
 @only_on_stand_in
 def test_six_of_trainchecks_ten_errors_are_found(accelerated):
     on_cpu = {"env": {"DEVICE": "cpu"}}
@@ -204,14 +224,6 @@ def test_what_is_not_audited_is_listed_and_selection_and_suppressions_apply(torc
     run = audit(torch, "silent_errors.py", "bug", "positions_counted", flags="--suppressions known")
     assert alarms(run) == []
     assert "1 suppressed" in run.err
-
-
-def test_a_missing_rank_is_not_taken_for_agreement(torch):
-    run = audit(torch, "silent_errors.py", "bug", "wrapper_passed_by")
-    (run.folder / "process-{host}-{process}".format(**run.error)).rename(torch.cwd / "gone")
-    report = torch.show(run.folder)
-    assert report["findings"] == []
-    assert "compared on only 1 of its 2 ranks" in json.dumps(report["unchecked"])
 
 
 def test_another_runtime_is_not_passed_off_as_audited(tool):

@@ -34,6 +34,9 @@ std::string flaw_message(const AuditFacts& facts, const std::string& subject) {
   const std::string names = parameters_text(facts);
   switch (facts.flaw) {
     case Flaw::wrong_result:
+      if (!is_floating(facts.dtype))
+        return fmt::format("{} gave {:.0f} in {} where the CPU gives {:.0f}", subject, facts.found,
+                           facts.tensor, facts.expected);
       return fmt::format("{} gave {:.7g} in {} where float64 gives {:.7g}, which is more than {} explains",
                          subject, facts.found, facts.tensor, facts.expected, dtype);
     case Flaw::wrong_copy:

@@ -28,6 +28,7 @@ struct Repeats {
   std::array<std::optional<KeptCall>, 2> kept;  // whole, and in excerpts
   torch::jit::Stack originals;                  // of the whole ones, for an operator that is not torch's
   abi::Conduct conduct{};
+  bool may_narrow = false;  // else a narrow type inside it excuses nothing
 };
 
 // While it is set, the operators inside the outermost one are of interest.
@@ -117,6 +118,7 @@ inline void note_conduct(const at::RecordFunction& event) {
   const auto op = event.scope() == at::RecordScope::FUNCTION ? handle_of(event) : std::nullopt;
   if (!op) return;
   abi::Conduct& conduct = per_thread<Repeats>().conduct;
+  const bool may_narrow = per_thread<Repeats>().may_narrow;
   conduct.is_random = conduct.is_random || draws_numbers(*op, event.inputs());
   conduct.communicates = conduct.communicates || has_any(event.name(), {"c10d", "symm_mem"});
   for (const c10::IValue& value : event.inputs()) {
@@ -124,8 +126,8 @@ inline void note_conduct(const at::RecordFunction& event) {
     const at::Tensor& tensor = value.toTensor();
     int bits = 52;
     if (tensor.scalar_type() == at::kFloat) bits = bits_of_products(event.name(), tensor.is_cpu());
-    if (tensor.scalar_type() == at::kHalf) bits = 10;
-    if (tensor.scalar_type() == at::kBFloat16) bits = 7;
+    if (may_narrow && tensor.scalar_type() == at::kHalf) bits = 10;
+    if (may_narrow && tensor.scalar_type() == at::kBFloat16) bits = 7;
     conduct.coarsest_unit = std::max(conduct.coarsest_unit, std::ldexp(0.5, -bits));
   }
 }
@@ -146,12 +148,13 @@ inline void keep_arguments(int64_t most) {
   state.kept.at(most != 0 ? 1 : 0) = std::move(kept);
 }
 
-inline void begin_noting_conduct() {
+inline void begin_noting_conduct(bool has_autocast) {
   Repeats& state = per_thread<Repeats>();
   state.conduct = {};
+  const bool is_custom = !std::string_view(state.event->name()).starts_with("aten::");
+  state.may_narrow = has_autocast || is_custom;
   note_conduct(*state.event);
-  if (!std::string_view(state.event->name()).starts_with("aten::"))
-    state.originals.assign(state.event->inputs().begin(), state.event->inputs().end());
+  if (is_custom) state.originals.assign(state.event->inputs().begin(), state.event->inputs().end());
   notes_conduct = true;
 }
 

@@ -202,9 +202,11 @@ const abi::Services& services() {
           },
       .keep_arguments =
           [](uint64_t most) {
+            const bool has_autocast =
+                !c10::impl::tls_is_dispatch_keyset_excluded(c10::autocast_dispatch_keyset);
             return problem_of([&] {
               keep_arguments(static_cast<int64_t>(most));
-              if (most == 0) begin_noting_conduct();
+              if (most == 0) begin_noting_conduct(has_autocast);
             });
           },
       .conduct = [] { return per_thread<Repeats>().conduct; },
