@@ -73,8 +73,9 @@ def measure_cost(options: argparse.Namespace, workload: Path) -> None:
     )
     for mode in modes[1:]:
         ratios = [mine / plain for mine, plain in zip(times[mode][1:], times["plain"][1:], strict=True)]
+        whole = sum(times[mode][1:]) / sum(times["plain"][1:])
         low, median, high = statistics.quantiles(ratios)
-        print(f"  {mode:22} {median:.2f}x (quartiles {low:.2f} to {high:.2f})")
+        print(f"  {mode:22} {median:.2f}x (quartiles {low:.2f} to {high:.2f}; {whole:.2f}x in all)")
 
 
 def measure_memory(options: argparse.Namespace, workload: Path, mode: str) -> None:

@@ -33,6 +33,7 @@ warm_up_from_zero frozen_with_adapter tied_weights_and_average unused_rows spars
 dropout_under_checkpoints dropout_under_reentrant_checkpoints batch_statistics_under_checkpoints recurrent
 to_convergence adversaries_with_gradient_penalty policy_that_starts_as_its_reference line_search
 data_parallel_with_accumulation data_parallel_with_experts_and_sharded_optimizer local_sgd local_sgd_by_hand
+scripted bfloat16_with_a_bias_before_a_norm
 """.split()  # noqa: SIM905
 SHARDED = ["fully_sharded", "sharded_and_replicated"]
 OF_LIBRARIES = ["llama", "gpt2", "mixture_of_experts"]
@@ -150,6 +151,12 @@ def assert_healthy(torch, steps, names):
 
 def test_healthy_trainings_have_no_error_and_no_warning(torch):
     run = assert_healthy(torch, 12, [*HEALTHY, SHARDED[0]])
+    assert {op for op, _ in reasons(run)} <= {
+        "",
+        "aten::add_",
+        "aten::sparse_mask",
+        "aten::mkldnn_rnn_layer_backward",
+    }
     assert sum("local SGD" in reason for _, reason in reasons(run)) == 2
 
 

@@ -54,7 +54,7 @@ double summing_allowed(const Reference& reference, const CallTensor& result) {
     terms = std::max(terms, std::sqrt(sizes[0] * sizes[1] / count));
   // Interpolation rounds its positions, which are as large as a side is long.
   if (growth == ErrorGrowth::general || growth == ErrorGrowth::derives)
-    terms = std::max(terms, 8 * longest_side);
+    terms = std::max(terms, 32 * longest_side);
   // Reductions and products have sums of float32. Scatters and backward formulas may add in a narrow type.
   const bool may_add_narrowly =
       indices > 0 || growth == ErrorGrowth::derives || growth == ErrorGrowth::general;

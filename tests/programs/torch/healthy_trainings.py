@@ -207,6 +207,21 @@ def line_search(steps):
     return [optimizer.step(closure).item() for _ in range(steps)][-1]
 
 
+def scripted(steps):
+    return train(steps, torch.jit.script(image_model()), image_loss)
+
+
+def bfloat16_with_a_bias_before_a_norm(steps):
+    layers = [nn.Linear(16, 32), nn.BatchNorm1d(32, affine=False), nn.ReLU(), nn.Linear(32, 4, bias=False)]
+    model = nn.Sequential(*layers).bfloat16()
+
+    def loss_of(model):
+        x = torch.randn(64, 16, dtype=torch.bfloat16)
+        return F.mse_loss(model(x), x[:, :4])
+
+    return train(steps, model, loss_of, torch.optim.SGD(model.parameters(), 0.3))
+
+
 @on_ranks(2)
 def data_parallel_with_accumulation(steps):
     model = DistributedDataParallel(image_model(), broadcast_buffers=False, gradient_as_bucket_view=True)

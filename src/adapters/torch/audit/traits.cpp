@@ -29,7 +29,9 @@ AuditTraits audit_traits_of(std::string_view base, bool is_pointwise) {
   const bool depends_on_type =
       is_one_of({"nan_to_num", "nextafter", "linalg_matrix_rank", "_amp_update_scale"}) ||
       has_one_of({"as_strided", "_amp_foreach", "quantize", "histc", "histogram"});
-  if (is_factorisation || depends_on_type) traits.uniqueness = Uniqueness::none;
+  // It takes the root of a difference that cancels, so half of the digits may go.
+  const bool is_distance = is_one_of({"cdist", "_euclidean_dist"});
+  if (is_factorisation || depends_on_type || is_distance) traits.uniqueness = Uniqueness::none;
   return traits;
 }
 

@@ -36,10 +36,12 @@ struct KnownOperator {
   const Facts* facts;
   bool may_resize;
   std::vector<bool> is_written;  // by parameter
+  size_t result_count;
 };
 
 struct ThreadState {
   bool may_resize = false;
+  size_t result_count = 0;
   int exceptions = 0;
   abi::Call call{};
   Values values;
@@ -82,7 +84,7 @@ KnownOperator learn(const c10::FunctionSchema& schema) {
                               is_view && schema.name() != "aten::to" &&
                                   !has_any(schema.name(), {"contiguous", "reshape", "flatten"})};
   return {schema.name(), adapter->define_operator(&described),
-          std::ranges::any_of(parameters, &abi::Parameter::is_written), std::move(written)};
+          std::ranges::any_of(parameters, &abi::Parameter::is_written), std::move(written), results.size()};
 }
 
 // Null for an event that is no operator.
@@ -174,7 +176,9 @@ void start(const at::RecordFunction& event) {
       thread.graph->note(inputs[slot], known->is_written[slot] ? Use::updated : Use::read);
   } else if (known->facts != nullptr) {
     uint16_t slot = 0;
-    for (const c10::IValue& input : event.inputs()) thread.values.add(input, slot++, false);
+    for (const c10::IValue& input : last_of(event.inputs(), known->is_written.size()))
+      thread.values.add(input, slot++, false);
+    thread.result_count = known->result_count;
     thread.may_resize = known->may_resize;
     per_thread<Repeats>().event = &event;
     begin(thread, &event, known->facts);
@@ -225,7 +229,8 @@ void on_end(const at::RecordFunction& event, at::ObserverContext* /*context*/) {
   }
   finish(thread, std::uncaught_exceptions() > thread.exceptions, [&] {
     uint16_t slot = 0;
-    for (const c10::IValue& result : event.outputs()) thread.values.add(result, slot++, true);
+    for (const c10::IValue& result : last_of(event.outputs(), thread.result_count))
+      thread.values.add(result, slot++, true);
   });
 }
 

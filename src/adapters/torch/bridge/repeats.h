@@ -38,6 +38,12 @@ inline bool has_any(std::string_view name, std::initializer_list<std::string_vie
   return std::ranges::any_of(parts, [&](std::string_view part) { return name.find(part) != name.npos; });
 }
 
+// TorchScript's calls show its whole stack, which ends with the operator's own values.
+template <class List>
+std::span<const c10::IValue> last_of(const List& values, size_t count) {
+  return std::span(values.data(), values.size()).last(std::min(count, values.size()));
+}
+
 template <class Change>
 c10::IValue with_tensors(const c10::IValue& value, const Change& change) {
   if (value.isTensor()) {
@@ -81,7 +87,7 @@ inline at::Tensor pattern_for(at::IntArrayRef sizes, uint64_t seed) {
 }
 
 // Dropout draws nothing if it is switched off.
-inline bool draws_numbers(const c10::OperatorHandle& op, c10::ArrayRef<const c10::IValue> values) {
+inline bool draws_numbers(const c10::OperatorHandle& op, std::span<const c10::IValue> values) {
   if (!op.hasTag(at::Tag::nondeterministic_seeded)) return false;
   const auto& parameters = op.schema().arguments();
   for (size_t slot = 0; slot < std::min(values.size(), parameters.size()); ++slot) {
@@ -117,11 +123,12 @@ inline int bits_of_products(std::string_view name, bool is_on_host) {
 inline void note_conduct(const at::RecordFunction& event) {
   const auto op = event.scope() == at::RecordScope::FUNCTION ? handle_of(event) : std::nullopt;
   if (!op) return;
+  const auto arguments = last_of(event.inputs(), op->schema().arguments().size());
   abi::Conduct& conduct = per_thread<Repeats>().conduct;
   const bool may_narrow = per_thread<Repeats>().may_narrow;
-  conduct.is_random = conduct.is_random || draws_numbers(*op, event.inputs());
+  conduct.is_random = conduct.is_random || draws_numbers(*op, arguments);
   conduct.communicates = conduct.communicates || has_any(event.name(), {"c10d", "symm_mem"});
-  for (const c10::IValue& value : event.inputs()) {
+  for (const c10::IValue& value : arguments) {
     if (!value.isTensor() || !value.toTensor().defined()) continue;
     const at::Tensor& tensor = value.toTensor();
     int bits = 52;
@@ -137,7 +144,7 @@ inline void keep_arguments(int64_t most) {
   const auto op = state.event != nullptr ? handle_of(*state.event) : std::nullopt;
   TORCH_CHECK(op, "it cannot run alone");
   KeptCall kept{*op};
-  for (const c10::IValue& value : state.event->inputs()) {
+  for (const c10::IValue& value : last_of(state.event->inputs(), op->schema().arguments().size())) {
     TORCH_CHECK(!value.isCustomClass(), "it takes an object, which may have a state");
     kept.arguments.push_back(with_tensors(value, [&](const at::Tensor& tensor) {
       TORCH_CHECK(tensor.layout() == at::kStrided && !tensor.is_nested() && !tensor.is_quantized(),
@@ -154,7 +161,8 @@ inline void begin_noting_conduct(bool has_autocast) {
   const bool is_custom = !std::string_view(state.event->name()).starts_with("aten::");
   state.may_narrow = has_autocast || is_custom;
   note_conduct(*state.event);
-  if (is_custom) state.originals.assign(state.event->inputs().begin(), state.event->inputs().end());
+  const auto arguments = last_of(state.event->inputs(), state.kept[0] ? state.kept[0]->arguments.size() : 0);
+  if (is_custom) state.originals.assign(arguments.begin(), arguments.end());
   notes_conduct = true;
 }
 

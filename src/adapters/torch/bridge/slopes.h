@@ -15,12 +15,13 @@ class SlopeHook : public torch::autograd::FunctionPostHook {
   // Does nothing for a call that has no backward pass.
   static void add(bool is_wide, std::shared_ptr<void> ticket) {
     const Repeats& state = per_thread<Repeats>();
-    const std::vector<c10::IValue>& results = state.event->outputs();
+    if (!state.kept[0]) return;
+    const auto results = last_of(state.event->outputs(), state.kept[0]->op.schema().returns().size());
     const auto has_node = [](const c10::IValue& one) {
       return one.isTensor() && one.toTensor().defined() && one.toTensor().grad_fn();
     };
     const auto first = std::ranges::find_if(results, has_node);
-    if (first == results.end() || !state.kept[0]) return;
+    if (first == results.end()) return;
     const auto& node = first->toTensor().grad_fn();
     auto hook = std::make_unique<SlopeHook>(*state.kept[0], is_wide, std::move(ticket));
     for (size_t slot = 0; slot < results.size(); ++slot) {
@@ -130,22 +131,26 @@ class SlopeHook : public torch::autograd::FunctionPostHook {
     for (const at::Tensor& one : given) unit = one.defined() ? std::max(unit, unit_of(one)) : unit;
     const double least = kept.scalar_type() == at::kHalf ? 0x1p-24 : 0;
     const double fine_step = is_wide_ || kept.element_size() >= 4 ? 0x1p-9 : std::sqrt(unit) / 2;
+    const at::ScalarType type = is_wide_ ? at::kDouble : kept.scalar_type();
+    const double middle = weighted_results(input, start.to(type), given).first;
     std::vector<abi::Slope> slopes(directions);
     for (uint64_t direction = 0; direction < directions; ++direction) {
       const at::Tensor course = start * pattern_for(start.sizes(), direction);
       abi::Slope& slope = slopes[direction];
       for (const size_t index : {1, 0}) {
         const double step = index == 0 ? fine_step : 4 * fine_step;
-        const at::ScalarType type = is_wide_ ? at::kDouble : kept.scalar_type();
         const at::Tensor above = start.add(course, step).to(type);
         const at::Tensor below = start.sub(course, step).to(type);
         const auto [high, noise] = weighted_results(input, above, given);
         const at::Tensor terms = gradient * (above.to(at::kDouble) - below.to(at::kDouble)) / (2 * step);
-        slope.by_forward[index] = (high - weighted_results(input, below, given).first) / (2 * step);
+        const double low = weighted_results(input, below, given).first;
+        slope.by_forward[index] = (high - low) / (2 * step);
         slope.by_backward[index] = terms.sum().item<double>();
         // The backward pass has its own rounding, also where the forward pass was run in float64.
         const double rounding = (terms.norm().item<double>() + (is_wide_ ? noise / 0x1p-24 : 0)) * unit;
-        slope.noise = (2 * noise / step) + (4 * rounding) + (least * start.norm().item<double>());
+        // At a kink, the slopes on its two sides differ.
+        const double bend = std::abs(high + low - (2 * middle));
+        slope.noise = (((2 * noise) + bend) / step) + (4 * rounding) + (least * start.norm().item<double>());
       }
     }
     return slopes;
