@@ -1,5 +1,6 @@
 #include "probe/audit/check.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <map>
@@ -81,6 +82,13 @@ void count(uint64_t AuditTotals::* total) {
 void record_totals() {
   const std::lock_guard lock(reports().mutex);
   recorder().log.keep(reports().totals);
+}
+
+bool has_one_shape(const Call& call) {
+  return std::ranges::all_of(call.tensors, [&](const CallTensor& tensor) {
+    const auto first = std::ranges::find(call.tensors, tensor.item, &CallTensor::item);
+    return tensor.count == 1 || std::ranges::equal(tensor.shape, first->shape);
+  });
 }
 
 bool is_mask(double value, DType dtype) { return std::abs(value) >= (dtype == DType::float16 ? 6e4 : 1e30); }

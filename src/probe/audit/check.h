@@ -36,6 +36,9 @@ void add_parameter_name(AuditFacts& facts, std::string name);
 void count(uint64_t AuditTotals::* total);
 void record_totals();
 
+// Only then do the excerpts of its tensors line up.
+bool has_one_shape(const Call& call);
+
 // Of the finite values that are no masks.
 double root_mean_square(const Values& values);
 // A value that programs use for -Inf, such as the type's least number.

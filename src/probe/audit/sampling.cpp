@@ -34,21 +34,19 @@ uint64_t class_of(const Call& call) {
   return hash;
 }
 
-bool fits(const Call& call) {
-  uint64_t count = 0;
+// `more` is the number of elements in results that are yet to come.
+bool fits(const Call& call, uint64_t more = 0) {
+  uint64_t count = more;
   for (const CallTensor& tensor : call.tensors) count += tensor.role != Role::workspace ? tensor.count : 0;
   return count <= process_config().capture_limit / sizeof(double) / copies_of_each_number;
 }
 
-Portion portion_for(const Call& call) {
-  if (fits(call)) return Portion::whole;
-  const auto is_alike = [&](const CallTensor& tensor) {
-    const auto first = std::ranges::find(call.tensors, tensor.item, &CallTensor::item);
-    return tensor.count == 1 || std::ranges::equal(tensor.shape, first->shape);
-  };
-  if (call.facts.is_built_in && call.facts.is_elementwise && std::ranges::all_of(call.tensors, is_alike))
-    return Portion::excerpt;
-  throw Obstacle("its copies on the host do not fit in --capture-limit");
+// Nothing if it is too large.
+std::optional<Portion> portion_for(const Call& call) {
+  const bool has_excerpts = call.facts.is_built_in && (call.facts.is_elementwise || call.facts.is_cast) &&
+                            !call.tensors.empty() && has_one_shape(call);
+  if (fits(call, has_excerpts ? call.tensors.front().count : 0)) return Portion::whole;
+  return has_excerpts ? std::optional(Portion::excerpt) : std::nullopt;
 }
 
 class AccuracyCheck : public Check {
@@ -59,20 +57,21 @@ class AccuracyCheck : public Check {
         facts.error_growth == ErrorGrowth::random || facts.uniqueness == Uniqueness::none || !is_due(call))
       return false;
     if (facts.flow == Flow::opaque) throw Obstacle("it cannot run alone");
-    portion = portion_for(call);
-    call.keep_arguments(portion);
+    kept = portion_for(call);
+    if (kept) call.keep_arguments(*kept);
     return true;
   }
 
   void judge(const Call& call) override {
     if (!is_worth_repeating(call) || is_plain_copy(call)) return;
+    const std::optional<Portion> portion = kept;
+    if (!portion || (portion == Portion::whole && !fits(call)))
+      throw Obstacle("its copies on the host do not fit in --capture-limit");
     const Conduct conduct = call.conduct();
     if (conduct.is_random) return;
     if (conduct.communicates) throw Obstacle("it communicates with other processes");
-    if (portion == Portion::whole && !fits(call))
-      throw Obstacle("its copies on the host do not fit in --capture-limit");
     const uint64_t start = elapsed_ns();
-    compare(call);
+    compare(call, *portion);
     time_spent_ns_ += elapsed_ns() - start;
   }
 
@@ -108,7 +107,7 @@ class AccuracyCheck : public Check {
            std::ranges::any_of(call.tensors, can_differ);
   }
 
-  static void compare(const Call& call) {
+  static void compare(const Call& call, Portion portion) {
     const bool may_have_own_backward = !call.facts.is_built_in && call.facts.phase == Phase::forward;
     std::optional<Reference> reference;
     try {
@@ -128,7 +127,7 @@ class AccuracyCheck : public Check {
     if (may_have_own_backward) call.watch_backward(true);
   }
 
-  static inline thread_local Portion portion;  // of the call under way
+  static inline thread_local std::optional<Portion> kept;  // of the call under way
   std::mutex mutex_;
   std::unordered_map<uint64_t, uint64_t> calls_;
   std::atomic<uint64_t> time_spent_ns_ = 0;

@@ -45,14 +45,6 @@ bool is_updated(const CallTensor& tensor) {
          size_of(tensor.dtype) < sizeof(double);
 }
 
-// Excerpts line up only if the shapes do.
-bool has_one_shape(const Call& call) {
-  return std::ranges::all_of(call.tensors, [&](const CallTensor& tensor) {
-    const auto first = std::ranges::find(call.tensors, tensor.item, &CallTensor::item);
-    return tensor.count == 1 || std::ranges::equal(tensor.shape, first->shape);
-  });
-}
-
 std::string name_for(const Call& call, size_t index) {
   const CallTensor& tensor = call.tensors[index];
   if (const auto own = parameter_at(tensor.address); own && !own->is_gradient) return own->name;
