@@ -98,7 +98,9 @@ Parting parting_of(const ReplicatedParameter& parameter) {
   for (const auto& [updates, moment] : parameter.moments) {
     if (moment.ranks < 2) continue;
     if (parting.moment != nullptr) {
-      parting.has_reunited = parting.has_reunited || !moment.weights_differ;
+      // The stray rank may only have ended first.
+      parting.has_reunited =
+          parting.has_reunited || (!moment.weights_differ && moment.ranks >= parting.moment->ranks);
     } else if (moment.weights_differ) {
       parting.updates = updates;
       parting.moment = &moment;

@@ -164,8 +164,16 @@ std::optional<ParameterState> parameter_at(const void* address) {
   const auto found = state.by_address.find(address);
   if (found == state.by_address.end()) return std::nullopt;
   const Tracked& tracked = state.parameters[found->second];
-  return ParameterState{tracked.parameter.name, address != tracked.addresses[0], tracked.has_moved,
-                        is_noise(state, tracked)};
+  return ParameterState{tracked.parameter.name, address != tracked.addresses[0], is_noise(state, tracked)};
+}
+
+bool has_never_moved(const void* address) {
+  Health& state = health();
+  const std::lock_guard lock(state.mutex);
+  const auto found = state.by_address.find(address);
+  if (found == state.by_address.end()) return false;
+  const Tracked& tracked = state.parameters[found->second];
+  return address == tracked.addresses[0] && !tracked.has_moved;
 }
 
 std::vector<std::string> parameters_with_zero_gradient() {

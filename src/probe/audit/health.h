@@ -14,10 +14,11 @@ void keep_step_for_good();
 struct ParameterState {
   std::string name;
   bool is_gradient = false;  // the address was its gradient's
-  bool has_moved = false;    // ever
   bool has_noise_for_gradient = false;
 };
 std::optional<ParameterState> parameter_at(const void* address);
+// Whether it is the weight of a parameter that no step has changed.
+bool has_never_moved(const void* address);
 
 // In the step under way.
 std::vector<std::string> parameters_with_zero_gradient();

@@ -59,9 +59,7 @@ std::string name_for(const Call& call, size_t index) {
 
 // In float32 a tensor comes to rest when its training has converged, so only one that never moves counts.
 bool is_suspect(const CallTensor& tensor) {
-  if (is_narrow(tensor.dtype)) return true;
-  const auto parameter = parameter_at(tensor.address);
-  return parameter && !parameter->is_gradient && !parameter->has_moved;
+  return is_narrow(tensor.dtype) || has_never_moved(tensor.address);
 }
 
 std::optional<AuditFacts> verdict_on(const Trail& trail, const CallTensor& tensor) {
