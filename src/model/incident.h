@@ -11,6 +11,7 @@
 
 namespace kautopsy {
 
+// NOLINTNEXTLINE(cert-int09-c,readability-enum-initial-value): those of --audit have a range of their own
 enum class Cause : uint8_t {
   unknown,
   kernel_signal,    // a signal in kernel code

@@ -190,7 +190,8 @@ class UpdateCheck : public Check {
     }
     if (trail.sizes.size() == rounds_in_a_window) end_window(trail, tensor);
     trail.sites.clear();
-    trail.is_watched = ++trail.round <= rounds_in_a_window || trail.round % later_period == 0;
+    ++trail.round;
+    trail.is_watched = trail.round <= rounds_in_a_window || trail.round % later_period == 0;
   }
 
   // The tensors that one line updates are one finding.

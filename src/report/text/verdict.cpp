@@ -78,7 +78,7 @@ std::vector<NextStep> replay_steps(const Finding& finding, bool is_replay) {
   };
   std::vector<NextStep> steps{{"run this launch alone", replay_with(finding.violation ? "--check " : "")}};
   const Flaw flaw = finding.audit ? finding.audit->flaw : Flaw::unknown;
-  if (is_replay || !(finding.incident.nonfinite || flaw == Flaw::wrong_result || flaw == Flaw::jump))
+  if (is_replay || (!finding.incident.nonfinite && flaw != Flaw::wrong_result && flaw != Flaw::jump))
     return steps;
   if (finding.runtime().has_twins) steps.push_back({"find the line", replay_with("--check ")});
   if (finding.runtime().has_reference)

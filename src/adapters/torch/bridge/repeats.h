@@ -35,7 +35,8 @@ struct Repeats {
 inline thread_local bool notes_conduct;
 
 inline bool has_any(std::string_view name, std::initializer_list<std::string_view> parts) {
-  return std::ranges::any_of(parts, [&](std::string_view part) { return name.find(part) != name.npos; });
+  return std::ranges::any_of(
+      parts, [&](std::string_view part) { return name.find(part) != std::string_view::npos; });
 }
 
 // TorchScript's calls show its whole stack, which ends with the operator's own values.
@@ -51,7 +52,7 @@ c10::IValue with_tensors(const c10::IValue& value, const Change& change) {
     return tensor.defined() && !tensor.unsafeGetTensorImpl()->is_wrapped_number() ? change(tensor) : value;
   }
   if (!value.isList()) return value;
-  c10::impl::GenericList list = value.toList().copy();
+  const c10::impl::GenericList list = value.toList().copy();
   for (size_t index = 0; index < list.size(); ++index) list.set(index, with_tensors(list.get(index), change));
   return list;
 }
@@ -140,7 +141,7 @@ inline void note_conduct(const at::RecordFunction& event) {
 }
 
 inline void keep_arguments(int64_t most) {
-  Repeats& state = per_thread<Repeats>();
+  auto& state = per_thread<Repeats>();
   const auto op = state.event != nullptr ? handle_of(*state.event) : std::nullopt;
   TORCH_CHECK(op, "it cannot run alone");
   KeptCall kept{*op};
@@ -156,18 +157,19 @@ inline void keep_arguments(int64_t most) {
 }
 
 inline void begin_noting_conduct(bool has_autocast) {
-  Repeats& state = per_thread<Repeats>();
+  auto& state = per_thread<Repeats>();
   state.conduct = {};
   const bool is_custom = !std::string_view(state.event->name()).starts_with("aten::");
   state.may_narrow = has_autocast || is_custom;
   note_conduct(*state.event);
-  const auto arguments = last_of(state.event->inputs(), state.kept[0] ? state.kept[0]->arguments.size() : 0);
+  const std::optional<KeptCall>& kept = state.kept[0];
+  const auto arguments = last_of(state.event->inputs(), kept ? kept->arguments.size() : 0);
   if (is_custom) state.originals.assign(arguments.begin(), arguments.end());
   notes_conduct = true;
 }
 
 inline void forget_arguments() {
-  Repeats& state = per_thread<Repeats>();
+  auto& state = per_thread<Repeats>();
   state.kept = {};
   state.conduct = {};
   state.originals.clear();

@@ -14,16 +14,17 @@ class SlopeHook : public torch::autograd::FunctionPostHook {
  public:
   // Does nothing for a call that has no backward pass.
   static void add(bool is_wide, std::shared_ptr<void> ticket) {
-    const Repeats& state = per_thread<Repeats>();
-    if (!state.kept[0]) return;
-    const auto results = last_of(state.event->outputs(), state.kept[0]->op.schema().returns().size());
+    const auto& state = per_thread<Repeats>();
+    const std::optional<KeptCall>& kept = state.kept[0];
+    if (!kept) return;
+    const auto results = last_of(state.event->outputs(), kept->op.schema().returns().size());
     const auto has_node = [](const c10::IValue& one) {
       return one.isTensor() && one.toTensor().defined() && one.toTensor().grad_fn();
     };
     const auto first = std::ranges::find_if(results, has_node);
     if (first == results.end()) return;
     const auto& node = first->toTensor().grad_fn();
-    auto hook = std::make_unique<SlopeHook>(*state.kept[0], is_wide, std::move(ticket));
+    auto hook = std::make_unique<SlopeHook>(*kept, is_wide, std::move(ticket));
     for (size_t slot = 0; slot < results.size(); ++slot) {
       if (has_node(results[slot]) && results[slot].toTensor().grad_fn() == node)
         hook->results_.emplace_back(slot, results[slot].toTensor().output_nr());
@@ -65,7 +66,7 @@ class SlopeHook : public torch::autograd::FunctionPostHook {
 
   void add_input(const torch::jit::Stack& originals, size_t slot, const torch::autograd::Node& node) {
     const c10::IValue& value = originals[slot];
-    devices_.push_back(at::kCPU);
+    devices_.emplace_back(at::kCPU);
     if (value.isTensorList() && !value.toTensorList().empty())
       devices_.back() = value.toTensorList().get(0).device();
     if (!value.isTensor() || !value.toTensor().defined()) return;
@@ -121,7 +122,7 @@ class SlopeHook : public torch::autograd::FunctionPostHook {
     const Quiet quiet;
     const at::Tensor& kept = call_.arguments.at(input.slots[0]).toTensor();
     const at::Tensor start = kept.to(at::kDouble);
-    at::Tensor gradient = at::zeros_like(start);
+    const at::Tensor gradient = at::zeros_like(start);
     for (const size_t edge : input.edges) {
       if (!made.at(edge).defined()) return {};
       gradient.add_(wide_copy(made[edge]).sum_to_size(start.sizes()));

@@ -37,7 +37,6 @@ def watch(
         return
     from . import checkpoints, health
 
-    @ctypes.CFUNCTYPE(ctypes.c_uint64)
     def generators() -> int:
         was_serving = bridge.kautopsy_bridge_serve(True)
         try:
@@ -49,8 +48,8 @@ def watch(
         finally:
             bridge.kautopsy_bridge_serve(was_serving)
 
-    callbacks.append(generators)
-    adapter.kautopsy_torch_watch_generators(generators)
+    callbacks.append(ctypes.CFUNCTYPE(ctypes.c_uint64)(generators))
+    adapter.kautopsy_torch_watch_generators(callbacks[-1])
     health.watch(finder, bridge, adapter, unchecked)
     finder.after_import(
         "torch.utils.checkpoint", lambda module: checkpoints.watch(module, adapter, unchecked)

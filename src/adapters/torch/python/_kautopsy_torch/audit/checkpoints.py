@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -18,7 +17,9 @@ class Checkpoint:
     def __init__(self, adapter: ctypes.CDLL) -> None:
         self.adapter = adapter
         self.handle = ctypes.c_void_p(adapter.kautopsy_torch_new_checkpoint())
-        weakref.finalize(self, adapter.kautopsy_torch_release_checkpoint, self.handle).atexit = False
+
+    def __del__(self) -> None:
+        self.adapter.kautopsy_torch_release_checkpoint(self.handle)
 
 
 def watch_reentrant(function_class: Any, adapter: ctypes.CDLL) -> None:

@@ -100,7 +100,7 @@ def by_kind(tensors: Sequence[Any]) -> list[list[int]]:
 
 
 def in_groups(tensors: Sequence[Any], measure: Callable[[list[Any]], Sequence[Any]]) -> list[Any]:
-    found = {}
+    found: dict[int, Any] = {}
     for indices in by_kind(tensors):
         found.update(zip(indices, measure([tensors[index] for index in indices]), strict=True))
     return [found[index] for index in range(len(tensors))]
