@@ -23,7 +23,7 @@ run-clang-tidy-22 -quiet -p build-lint -j "$(nproc)" -config-file .clang-tidy >b
 torch=$tools/torch/2.14.1/include
 if [[ -d $torch ]]; then
   bridge=src/adapters/torch/bridge
-  printf '#include "%s.cpp"\n' sites observer services >build-lint/bridge.cpp
+  printf '#include "%s.cpp"\n' sites observer services simulated_device >build-lint/bridge.cpp
   tidy=(clang-tidy-22 --quiet --config-file=.clang-tidy --header-filter=adapters/torch/bridge
     --checks=-bugprone-forward-declaration-namespace)
   flags=(-Wall "-I$bridge" -isystem "$torch" -isystem "$torch"/python3.*)
