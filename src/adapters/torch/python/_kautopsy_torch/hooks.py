@@ -16,8 +16,8 @@ Hook = Callable[[ModuleType], None]
 class HookedLoader:
     """Stands in for a module's loader until the module runs."""
 
-    def __init__(self, spec: ModuleSpec, hook: Hook) -> None:
-        self.spec, self.loader, self.hook = spec, spec.loader, hook
+    def __init__(self, spec: ModuleSpec, hooks: list[Hook]) -> None:
+        self.spec, self.loader, self.hooks = spec, spec.loader, hooks
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.loader, name)
@@ -26,32 +26,33 @@ class HookedLoader:
         assert self.loader is not None
         self.spec.loader = module.__loader__ = self.loader
         self.loader.exec_module(module)
-        self.hook(module)
+        for hook in self.hooks:
+            hook(module)
 
 
 class Finder:
     def __init__(self) -> None:
-        self.hooks: dict[str, Hook] = {}
+        self.hooks: dict[str, list[Hook]] = {}
 
     def after_import(self, name: str, hook: Hook) -> None:
         if name in sys.modules:
             hook(sys.modules[name])
-        else:
-            self.hooks[name] = hook
+        elif hook not in self.hooks.setdefault(name, []):
+            self.hooks[name].append(hook)
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         # Taken out meanwhile, so that the search below passes us by. Libraries also ask without importing.
-        hook = self.hooks.pop(name, None)
-        if hook is None:
+        hooks = self.hooks.pop(name, None)
+        if hooks is None:
             return None
         try:
             spec = importlib.util.find_spec(name)
         finally:
-            self.hooks[name] = hook
+            self.hooks[name] = hooks
         if spec is not None and spec.loader is not None:
-            spec.loader = HookedLoader(spec, hook)  # type: ignore[assignment]
+            spec.loader = HookedLoader(spec, hooks)  # type: ignore[assignment]
         return spec
 
 
