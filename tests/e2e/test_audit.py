@@ -20,11 +20,13 @@ SILENT_ERRORS = {
     "gradients_underflow": ("precision-loss", "underflow", "underflow", "float16, which affects 0.weight"),
     "noise_of_its_own": ("recompute-mismatch", "recomputation", "noise", "aten::rand"),
     "counter_under_reentrant_checkpoint": ("recompute-mismatch", "recomputation", "counter", "aten::div"),
+    "dropout_in_place_of_its_own": ("recompute-mismatch", "recomputation", "in_place", "aten::bernoulli_"),
     "division_by_a_small_norm": ("spike", "jump", "spike", "step 5: aten::div"),
     "wrong_backward": ("inaccurate", "backward", "backward", "with respect to x"),
     "wrong_backward_in_all_types": ("inaccurate", "backward", "backward", "with respect to x"),
     "variance_that_cancels": ("inaccurate", "result", "variance", "more than float32 explains"),
     "wrapper_passed_by": ("replica-drift", "replicas", "step", "step 2: the replicas of 0.weight"),
+    "replicated_with_other_rates": ("replica-drift", "replicas", "step", "the replicas of 0.weight"),
     "one_rank_has_another_rate": ("replica-drift", "replicas", "step", "gradient was reduced"),
     "replicated_tensor_made_on_each_rank": ("replica-drift", "replicas", "step", "gain differed before"),
 }
@@ -33,7 +35,8 @@ warm_up_from_zero frozen_with_adapter tied_weights_and_average unused_rows spars
 dropout_under_checkpoints dropout_under_reentrant_checkpoints batch_statistics_under_checkpoints recurrent
 to_convergence adversaries_with_gradient_penalty policy_that_starts_as_its_reference line_search
 data_parallel_with_accumulation data_parallel_with_experts_and_sharded_optimizer local_sgd local_sgd_by_hand
-scripted bfloat16_with_a_bias_before_a_norm
+scripted bfloat16_with_a_bias_before_a_norm recurrent_in_float16 evaluation_on_a_large_batch
+mean_over_lengths_in_bfloat16 kahan_summation_in_bfloat16
 """.split()  # noqa: SIM905
 SHARDED = ["fully_sharded", "sharded_and_replicated"]
 OF_LIBRARIES = ["llama", "gpt2", "mixture_of_experts"]
@@ -117,10 +120,11 @@ def named_silent_errors(torch, *others):
 
 
 def test_each_silent_error_is_named_and_no_result_or_random_number_changes(torch):
-    run = named_silent_errors(torch, "custom_operators_with_effects")
-    names = [*SILENT_ERRORS, "custom_operators_with_effects"]
-    plain = torch.execute(torch.python, PROGRAMS / "silent_errors.py", "bug", *names)
+    others = ["custom_operators_with_effects", "wrapper_thrown_away"]
+    run = named_silent_errors(torch, *others)
+    plain = torch.execute(torch.python, PROGRAMS / "silent_errors.py", "bug", *SILENT_ERRORS, *others)
     assert results_in(run.out) == results_in(plain.stdout)
+    assert any("no optimizer was seen to update" in reason for _, reason in reasons(run))
 
     # A missing rank is not taken for agreement.
     (drift,) = alarms_by_scene(run)["wrapper_passed_by"]
@@ -152,7 +156,7 @@ def assert_healthy(torch, steps, names):
 def test_healthy_trainings_have_no_error_and_no_warning(torch):
     run = assert_healthy(torch, 12, [*HEALTHY, SHARDED[0]])
     assert {op for op, _ in reasons(run)} <= {
-        "",
+        None,
         "aten::add_",
         "aten::sparse_mask",
         "aten::mkldnn_rnn_layer_backward",
@@ -231,6 +235,14 @@ def test_what_is_not_audited_is_listed_and_selection_and_suppressions_apply(torc
     run = audit(torch, "silent_errors.py", "bug", "positions_counted", flags="--suppressions known")
     assert alarms(run) == []
     assert "1 suppressed" in run.err
+
+
+@pytest.mark.parametrize("torch", [OLDEST], indirect=True)
+def test_a_recomputation_that_stops_early_is_no_failure(torch):
+    """This release imports its checkpoints late, and two parts wait for that."""
+    run = torch.run(torch.python, PROGRAMS / "failures.py", "checkpointed", flags="--audit")
+    assert run.report["audit"]["recomputations"] == 1
+    assert [launch["op"] for launch in run.report["launches"] if launch["status"] == "failed"] == []
 
 
 def test_another_runtime_is_not_passed_off_as_audited(tool):

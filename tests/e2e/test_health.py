@@ -24,6 +24,13 @@ MANY_PARAMETERS = """if 1:
         model[0].sum().backward()
         optimizer.step()"""
 
+ODD_NAMES = r"""if 1:
+    import torch
+    names = ["</script>", 'a,b"c', "a\nb", "a\0b", "a\0c", "\udcfe", "\udcff", "__proto__", "x" * 5000]
+    model = torch.nn.ParameterDict({name: torch.ones(1) for name in names})
+    sum(model.values()).backward()
+    torch.optim.SGD(model.parameters(), 0.1).step()"""
+
 
 def rows_of(torch, folder, *flags):
     result = torch("export", folder, "-o", "-", *flags)
@@ -103,6 +110,13 @@ def test_each_step_is_exported_and_plotted_as_the_program_saw_it(torch, page):
     segment.write_bytes(segment.read_bytes()[:600])
     damaged = torch("export", run.folder, "-o", "-")
     assert (damaged.returncode, segment.name in damaged.stderr) == (2, True)
+
+
+def test_odd_names_stay_apart(torch, page):
+    run = torch.run(torch.python, "-c", ODD_NAMES, flags="--audit", launches=False)
+    assert len({row["parameter"] for row in rows_of(torch, run.folder)}) == 9
+    assert torch("report", run.folder, "-o", "odd.html").returncode == 0
+    assert "step 0" in page.open(torch.cwd / "odd.html").hover("#health-map", 0.9, 0.5)
 
 
 @pytest.mark.slow

@@ -60,6 +60,8 @@ bool judge_integers(const Call& call, size_t tensor, Values integers, DType sour
 
 bool may_be_integers(const Call& call, const CallTensor& tensor) {
   if (tensor.role != Role::input || tensor.count < 2 || tensor.count > most_integers) return false;
+  // A divisor is a length or a total, and rounding it costs no more than rounding the quotient.
+  if (call.facts.is_division && !tensor.is_in_first_argument) return false;
   if (!is_floating(tensor.dtype)) return size_of(tensor.dtype) > 1;
   // Autocast narrows the factors of a product.
   return !is_narrow(tensor.dtype) &&

@@ -186,4 +186,17 @@ std::vector<std::string> parameters_with_zero_gradient() {
   return names;
 }
 
+double least_scaled_gradient() {
+  Health& state = health();
+  const std::lock_guard lock(state.mutex);
+  if (state.step.is_skipped) return INFINITY;
+  std::optional<double> least;
+  for (const auto& [number, norms] : state.norms) {
+    const Tracked& one = state.parameters[number];
+    if (norms.gradient && one.gradient_size < least.value_or(INFINITY) && !is_noise(state, one))
+      least = one.gradient_size;
+  }
+  return least.value_or(0) * state.step.loss_scale.value_or(1);
+}
+
 }  // namespace kautopsy::probe::audit

@@ -22,5 +22,8 @@ bool has_never_moved(const void* address);
 
 // In the step under way.
 std::vector<std::string> parameters_with_zero_gradient();
+// A typical element of the step's smallest gradient, with the loss scale. Infinite if the step is skipped,
+// and zero if it is not known.
+double least_scaled_gradient();
 
 }  // namespace kautopsy::probe::audit

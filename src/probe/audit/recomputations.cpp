@@ -27,6 +27,7 @@ struct Pass {
   std::shared_ptr<Checkpoint> checkpoint;
   bool is_recomputation = false;
   std::map<uint64_t, size_t> seen;
+  std::map<uint64_t, MemoryRef> made;  // the memory of its results, by its key
   bool has_results = false;
   bool has_compared = false;
   bool has_differed = false;
@@ -83,6 +84,16 @@ void compare(const Call& call, size_t index, uint64_t key, const Values& found, 
   report(call.launch(), facts, std::string(call.facts.place).append(call.facts.op));
 }
 
+// What was there before the pass and is updated in place, such as running statistics, has rightly changed
+// since.
+bool is_made_in(Pass& pass, const Call& call, size_t index) {
+  MemoryRef memory = call.memory_of(index);
+  const uint64_t key = memory.key;
+  if (!call.tensors[index].is_result) return pass.made.contains(key);
+  if (pass.made.size() < most_results) pass.made.try_emplace(key, std::move(memory));
+  return true;
+}
+
 class RecomputationCheck : public Check {
  public:
   bool wants(Call& call) override {
@@ -91,14 +102,13 @@ class RecomputationCheck : public Check {
            call.facts.phase != Phase::backward;
   }
 
-  // What an operator updates in place, such as running statistics, has rightly changed since.
   void judge(const Call& call) override {
     for (size_t index = 0; index < call.tensors.size(); ++index) {
       const CallTensor& tensor = call.tensors[index];
       Pass* pass = current_pass();
       if (pass == nullptr) return;
       pass->unit = std::max(pass->unit, numeric::unit_of(tensor.dtype));
-      if (!tensor.is_result || !tensor.is_made || !is_floating(tensor.dtype)) continue;
+      if (!tensor.is_made || !is_floating(tensor.dtype) || !is_made_in(*pass, call, index)) continue;
       const uint64_t key = call.facts.path + (index * 0x9e3779b97f4a7c15) + tensor.count;
       const Values found = call.after(index, Portion::excerpt);
       if (pass->is_recomputation) {

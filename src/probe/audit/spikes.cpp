@@ -52,8 +52,10 @@ void Peaks::judge(const TaskRef& launch, Phase phase, Magnitudes now, AuditFacts
   facts.repetitions = calls_ - 1;
   recent_ = now;
   lock.unlock();
-  if (!has_history || peak.result == 0 || now.result < least_jump * peak.result || now.inputs.size() < 2 ||
-      is_mask(now.result, facts.dtype))
+  // A sum grows with the number of its terms.
+  const double growth = std::max(static_cast<double>(now.count) / static_cast<double>(peak.count), 1.0);
+  if (!has_history || peak.result == 0 || now.result < least_jump * growth * peak.result ||
+      now.inputs.size() < 2 || is_mask(now.result, facts.dtype))
     return;
   const double change = change_between(peak.inputs, now.inputs);
   // A derivative is in scale with its gradient.

@@ -13,14 +13,22 @@ namespace {
 // Of the sum of squares. Every gradient has some elements that are tiny.
 constexpr double share_lost = 0.5;
 constexpr double noise_in_units = 16;
+// So many lost elements may have been meant for one element of a parameter's gradient.
+constexpr double terms_in_a_gradient = 1 << 16;
 
-struct OpenUnderflow {
-  std::mutex mutex;
+struct Underflow {
   TaskRef launch;
   AuditFacts facts;
 };
 
-OpenUnderflow& open_underflow() { return PerProcess<OpenUnderflow>::get(); }
+// The first of the step in each phase, since what follows it is fed by it.
+struct OpenUnderflows {
+  std::mutex mutex;
+  Underflow in_backward;
+  Underflow in_optimizer;
+};
+
+OpenUnderflows& open_underflows() { return PerProcess<OpenUnderflows>::get(); }
 
 }  // namespace
 
@@ -61,22 +69,24 @@ bool judge_underflow(Reference& reference, size_t tensor, const Values& found) {
     if (parameter) add_parameter_name(facts, parameter->name);
   }
   TaskRef launch = call.launch();
-  OpenUnderflow& open = open_underflow();
+  OpenUnderflows& open = open_underflows();
   const std::lock_guard lock(open.mutex);
-  // What follows it in the step is fed by it.
-  if (open.launch) return true;
-  open.launch = std::move(launch);
-  open.facts = std::move(facts);
+  Underflow& first = call.facts.phase == Phase::backward ? open.in_backward : open.in_optimizer;
+  if (!first.launch) first = {std::move(launch), std::move(facts)};
   return true;
 }
 
 void report_underflow() {
-  OpenUnderflow& open = open_underflow();
+  OpenUnderflows& open = open_underflows();
   std::unique_lock lock(open.mutex);
-  const TaskRef launch = std::move(open.launch);
-  if (!launch) return;
-  AuditFacts facts = std::move(open.facts);
+  Underflow in_backward = std::exchange(open.in_backward, {});
+  Underflow in_optimizer = std::exchange(open.in_optimizer, {});
   lock.unlock();
+  // A path may fade, as the early times of a recurrent layer do, while others feed all the parameters.
+  const bool is_missed =
+      in_backward.launch && !(least_scaled_gradient() > terms_in_a_gradient * in_backward.facts.allowed);
+  auto& [launch, facts] = is_missed ? in_backward : in_optimizer;
+  if (!launch) return;
   if (facts.parameters.empty()) {
     for (std::string& name : parameters_with_zero_gradient()) add_parameter_name(facts, std::move(name));
   }

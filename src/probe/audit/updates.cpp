@@ -38,6 +38,9 @@ struct Trail {
   std::vector<double> sizes;  // of the window's rounds
   TaskRef launch;
   std::string name;
+  std::optional<uint64_t> step;    // in which an optimizer last updated it
+  const void* added_to = nullptr;  // since then
+  bool is_compensated = false;     // in this window
 };
 
 bool is_updated(const CallTensor& tensor) {
@@ -174,7 +177,22 @@ class UpdateCheck : public Check {
     if (trail.memory.key != memory.key) trail = {.memory = std::move(memory)};
     if (std::ranges::count(trail.sites, call.facts.site) != 0) begin_round(trail, tensor);
     if (trail.sites.size() < most_operators_in_a_round) trail.sites.push_back(call.facts.site);
+    if (call.facts.phase == Phase::optimizer) follow_compensation(call, tensor, trail);
     return trail.is_watched;
+  }
+
+  // Kahan's summation updates a buffer, adds it to the parameter, and then puts back into it what rounded
+  // away.
+  void follow_compensation(const Call& call, const CallTensor& tensor, Trail& trail) {
+    const uint64_t step = call.facts.step;
+    const auto sum = trails_.find(std::exchange(trail.added_to, nullptr));
+    if (std::exchange(trail.step, step) == step && sum != trails_.end()) sum->second.is_compensated = true;
+    if (!call.facts.is_addition) return;
+    for (const CallTensor& term : call.tensors) {
+      if (term.item != tensor.item || term.role != Role::input) continue;
+      const auto buffer = trails_.find(term.address);
+      if (buffer != trails_.end() && buffer->second.step == step) buffer->second.added_to = tensor.address;
+    }
   }
 
   void begin_round(Trail& trail, const CallTensor& tensor) {
@@ -196,7 +214,8 @@ class UpdateCheck : public Check {
 
   // The tensors that one line updates are one finding.
   void end_window(Trail& trail, const CallTensor& tensor) {
-    if (auto facts = trail.launch ? verdict_on(trail, tensor) : std::nullopt) {
+    const bool is_compensated = std::exchange(trail.is_compensated, false);
+    if (auto facts = trail.launch && !is_compensated ? verdict_on(trail, tensor) : std::nullopt) {
       facts->tensor = trail.name;
       OpenFinding& finding =
           open_.try_emplace(trail.launch->stack, trail.launch, std::move(*facts), tensor.address)

@@ -60,7 +60,9 @@ struct CallFacts {
   bool is_built_in = true;
   bool is_elementwise = false;
   bool is_cast = false;
-  bool is_range = false;         // it counts
+  bool is_range = false;  // it counts
+  bool is_addition = false;
+  bool is_division = false;      // of its first argument by its second
   bool has_coordinates = false;  // between -1 and 1, so that their rounding is absolute
   Uniqueness uniqueness = Uniqueness::all;
 };
@@ -144,6 +146,7 @@ struct Magnitudes {
   uint64_t step = 0;
   double result = 0;
   std::vector<double> inputs;  // of the tensors, and last of the scalars
+  uint64_t count = 1;          // of the elements in its largest input
 };
 
 // How large the results of one operator at one place have been. Thread-safe.

@@ -155,6 +155,55 @@ def recurrent(steps):
     return train(steps, model, loss_of, torch.optim.RMSprop(model.parameters(), 1e-3))
 
 
+def recurrent_in_float16(steps):
+    """The gradient of the early times fades to zero, and that of the late ones trains all parameters."""
+    model = nn.ModuleList([nn.GRUCell(4, 16), nn.Linear(16, 1)])
+
+    def loss_of(model):
+        series, state = torch.randn(60, 4, 4), None
+        for now in series:
+            state = model[0](now, state)
+        return F.mse_loss(model[1](state).float(), series[-1, :, :1])
+
+    return train(steps, model, loss_of, half=torch.float16)
+
+
+def evaluation_on_a_large_batch(steps):
+    model, sizes = nn.Linear(4, 2), iter([2] * (steps - 1) + [50_000])
+    return train(
+        steps,
+        model,
+        lambda model: model(torch.randn(8, 4)).square().mean(),
+        after=lambda: model(torch.randn(next(sizes), 4)).square().sum(),
+    )
+
+
+def mean_over_lengths_in_bfloat16(_):
+    return (torch.ones(64, dtype=torch.bfloat16) / torch.arange(300, 364)).sum().item()
+
+
+class CompensatedDescent(torch.optim.Optimizer):
+    def __init__(self, parameters):
+        super().__init__(parameters, {})
+
+    @torch.no_grad()
+    def step(self):
+        weights = self.param_groups[0]["params"]
+        rests = [self.state[one].setdefault("rest", torch.zeros_like(one)) for one in weights]
+        torch._foreach_add_(rests, [one.grad for one in weights], alpha=-1e-5)
+        before = [one.clone() for one in weights]
+        torch._foreach_add_(weights, rests)
+        torch._foreach_add_(rests, torch._foreach_sub(before, weights))
+
+
+def kahan_summation_in_bfloat16(steps):
+    model = nn.ParameterList([torch.ones(8, dtype=torch.bfloat16)])
+    sizes = iter([1] + [0.01] * steps)
+    return train(
+        steps, model, lambda model: next(sizes) * model[0].mean(), CompensatedDescent(model.parameters())
+    )
+
+
 def to_convergence(steps):
     model, x = nn.Sequential(nn.Linear(4, 16), nn.ReLU(), nn.Linear(16, 2)), torch.randn(16, 4)
     optimizer = torch.optim.Adam(model.parameters(), 0.3)

@@ -1,6 +1,7 @@
 """Wrong but finite numbers, each with its fix: silent_errors.py bug|fixed NAME..."""
 
 import copy
+import gc
 import itertools
 import random
 import sys
@@ -123,6 +124,12 @@ def counter_under_reentrant_checkpoint(is_bug):
     return recomputed(lambda x: x / (next(calls) if is_bug else 2), True)
 
 
+def dropout_in_place_of_its_own(is_bug):
+    generator = torch.Generator() if is_bug else None
+    # @silent_in_place
+    return recomputed(lambda x: x * x.detach().clone().bernoulli_(0.5, generator=generator), False)
+
+
 def division_by_a_small_norm(is_bug):
     model = network()
 
@@ -192,6 +199,23 @@ def wrapper_passed_by(is_bug):
     return train(
         model.parameters(), lambda step: (model.module if is_bug and step >= 2 else model)(batch()).mean(), 5
     )
+
+
+@on_ranks(2)
+def replicated_with_other_rates(is_bug):
+    from torch.distributed._composable import replicate
+
+    model = replicate(network())
+    return train(
+        model.parameters(), lambda _: model(batch()).mean(), rate=0.01 * (1 + is_bug * dist.get_rank())
+    )
+
+
+@on_ranks(2)
+def wrapper_thrown_away(_):
+    model = DistributedDataParallel(network()).module
+    gc.collect()
+    return train(model.parameters(), lambda _: model(batch()).mean())
 
 
 @on_ranks(3)

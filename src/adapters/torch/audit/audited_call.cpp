@@ -131,6 +131,8 @@ void AuditedCall::describe(const Task& task, const Context& context) {
            .is_elementwise = known.audit.is_elementwise,
            .is_cast = known.audit.is_cast,
            .is_range = known.audit.is_range,
+           .is_addition = known.audit.is_addition,
+           .is_division = known.audit.is_division,
            .has_coordinates = known.audit.has_coordinates,
            .uniqueness = is_unsorted ? audit::Uniqueness::none : known.audit.uniqueness};
 }

@@ -43,7 +43,10 @@ void judge_spike(const Operation& operation) {
     const Tensor& tensor = operation.call->tensors[index];
     if (!is_floating(tensor.dtype)) continue;
     if (side.before.nonfinite() > side.before.count(Special::neginf)) return;
-    if (side.before.contents && tensor.role != Role::workspace) now.inputs.push_back(side.before.largest());
+    if (side.before.contents && tensor.role != Role::workspace) {
+      now.inputs.push_back(side.before.largest());
+      now.count = std::max(now.count, side.count);
+    }
     if (side.after.largest() != now.result || !facts.tensor.empty()) continue;
     facts.tensor = tensor.name;
     facts.dtype = tensor.dtype;

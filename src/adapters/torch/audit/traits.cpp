@@ -17,6 +17,8 @@ AuditTraits audit_traits_of(std::string_view base, bool is_pointwise) {
       .is_elementwise = (is_pointwise && !is_one_of({"norm", "max", "powsum"})) || is_optimizer,
       .is_cast = is_one_of({"to", "_to_copy", "type_as", "copy"}),
       .is_range = is_one_of({"arange", "range"}),
+      .is_addition = base == "add",
+      .is_division = is_one_of({"div", "divide", "true_divide"}),
       .has_coordinates = has_one_of({"grid_sampler"}),
       .has_private_state = has_one_of({"mkldnn", "cudnn", "miopen"})};
   // Vectors have either sign, and pivots may be chosen in any way.

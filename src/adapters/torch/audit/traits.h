@@ -9,6 +9,8 @@ struct AuditTraits {
   bool is_elementwise = false;
   bool is_cast = false;
   bool is_range = false;
+  bool is_addition = false;
+  bool is_division = false;
   bool has_coordinates = false;
   bool has_private_state = false;  // such as a workspace that only its own forward kernel can make
   probe::audit::Uniqueness uniqueness = probe::audit::Uniqueness::all;

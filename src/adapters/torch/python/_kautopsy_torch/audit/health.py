@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import collections
 import contextlib
 import ctypes
@@ -294,4 +293,3 @@ def watch(
     register_optimizer_step_pre_hook(before_step)
     register_optimizer_step_post_hook(after_step)
     os.register_at_fork(after_in_child=health.start_afresh)
-    atexit.register(health.replicas.report_unseen)

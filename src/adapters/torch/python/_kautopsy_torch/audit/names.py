@@ -11,6 +11,11 @@ import torch
 MOST_SEARCHES = 16
 
 
+def merit_of(model: list[tuple[str, Any]]) -> tuple[int, int]:
+    """A bare list of a model's parameters has as many, but only numbers them."""
+    return len(model), sum(not name.rpartition(".")[2].isdigit() for name, _ in model)
+
+
 class Names:
     def __init__(self) -> None:
         self.searches = 0
@@ -27,7 +32,7 @@ class Names:
             modules = [one for one in modules if "_modules" in vars(one)]
             inner = {id(child) for one in modules for child in vars(one)["_modules"].values()}
             models = [list(one.named_parameters()) for one in modules if id(one) not in inner]
-            for model in sorted(models, key=len):
+            for model in sorted(models, key=merit_of):
                 found |= {id(parameter): name for name, parameter in model}
         else:
             found = {address: name for address, _, name in self.given}
@@ -37,7 +42,8 @@ class Names:
         """A parameter that comes again, with another optimizer, gets the name that it had."""
         key = (id(parameter), parameter._cdata, name or "")
         if key not in self.given:
-            name = name or "unnamed"
+            # The record holds C strings in UTF-8.
+            name = (name or "unnamed").encode(errors="backslashreplace").decode().replace("\0", "\\x00")
             count = self.taken[name] = self.taken.get(name, 0) + 1
             self.given[key] = name if count == 1 else f"{name} ({count})"
         return self.given[key]

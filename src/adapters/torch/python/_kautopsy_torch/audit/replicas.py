@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import atexit
 import collections
 import functools
+import multiprocessing
 import os
+import threading
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -49,6 +52,9 @@ class Replicas:
         self.factors: dict[Any, Any] = {}
         finder.after_import("torch.nn.parallel.distributed", self.watch_wrappers)
         finder.after_import("torch.distributed.algorithms.model_averaging.averagers", self.watch_averagers)
+        atexit.register(self.report_unseen)
+        threading._register_atexit(self.end_worker)  # type: ignore[attr-defined]
+        os.register_at_fork(after_in_child=self.unseen.clear)
 
     def watch_wrappers(self, module: Any) -> None:
         """Not __init__ itself, whose warnings name its caller."""
@@ -92,12 +98,17 @@ class Replicas:
 
     def memberships(self, parameters: list[Any], names: list[str]) -> list[Membership | None]:
         wrapped = {}
+        in_models = {id(one): name for one, name in zip(parameters, names, strict=True)}
         for wrapper, known in list(self.wrappers.items()):
             ignored = getattr(wrapper, "parameters_to_ignore", ())
+            # replicate() wraps a bare list of the model's parameters.
+            better = in_models if type(wrapper.module) is torch.nn.ParameterList else {}
             for name, parameter in wrapper.module.named_parameters():
                 if name not in ignored:
-                    keeper, reference = "DistributedDataParallel", weakref.ref(wrapper)
-                    wrapped[id(parameter)] = Membership(known.group, name, keeper, known.size, reference)
+                    shown, keeper = better.get(id(parameter), name), "DistributedDataParallel"
+                    wrapped[id(parameter)] = Membership(
+                        known.group, shown, keeper, known.size, weakref.ref(wrapper)
+                    )
         found = [
             wrapped.get(id(one)) or self.on_mesh(one, name)
             for one, name in zip(parameters, names, strict=True)
@@ -142,8 +153,14 @@ class Replicas:
             total = total * 0x14057B7EF767814F + piece.long().mul_(factors[: len(piece)]).sum()
         return total
 
+    def end_worker(self) -> None:
+        """A rank that multiprocessing has forked ends without exit handlers."""
+        if multiprocessing.parent_process() is not None:
+            self.report_unseen()
+
     def report_unseen(self) -> None:
         if self.unseen:
+            self.unseen.clear()
             self.unchecked(
                 "the replicas of a DistributedDataParallel were not compared, "
                 "since no optimizer was seen to update its parameters"
