@@ -17,9 +17,9 @@ def play(scene, arguments, rank, ranks, store):
     result = scene(*arguments)
     # One write, since ranks share the stream.
     os.write(1, f"{scene.__name__} {os.getpid()} {rank} {result!r} {torch.rand(()).item()!r}\n".encode())
+    # The group is never destroyed: torch 2.5 would join a thread that may be waiting for the GIL.
     if ranks > 1:
         dist.barrier()
-        dist.destroy_process_group()
 
 
 def on_ranks(count):
