@@ -266,7 +266,7 @@ def bfloat16_with_a_bias_before_a_norm(steps):
 
     def loss_of(model):
         x = torch.randn(64, 16, dtype=torch.bfloat16)
-        return F.mse_loss(model(x), x[:, :4])
+        return F.mse_loss(model(x).float(), x[:, :4].float())
 
     return train(steps, model, loss_of, torch.optim.SGD(model.parameters(), 0.3))
 
