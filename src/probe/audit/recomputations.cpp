@@ -87,10 +87,9 @@ void compare(const Call& call, size_t index, uint64_t key, const Values& found, 
 // What was there before the pass and is updated in place, such as running statistics, has rightly changed
 // since.
 bool is_made_in(Pass& pass, const Call& call, size_t index) {
-  MemoryRef memory = call.memory_of(index);
-  const uint64_t key = memory.key;
-  if (!call.tensors[index].is_result) return pass.made.contains(key);
-  if (pass.made.size() < most_results) pass.made.try_emplace(key, std::move(memory));
+  const MemoryRef memory = call.memory_of(index);
+  if (!call.tensors[index].is_result) return pass.made.contains(memory.key);
+  if (pass.made.size() < most_results) pass.made.try_emplace(memory.key, memory);
   return true;
 }
 
