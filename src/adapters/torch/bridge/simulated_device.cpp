@@ -105,7 +105,8 @@ template <class Hooks>
 struct BuiltForCuda : Hooks {
   static constexpr bool tells_builds = requires(Hooks hooks) { hooks.isBuilt(); };
 
-  bool isBuilt() const { return true; }  // NOLINT(readability-*)
+  // NOLINTNEXTLINE(readability-*,*-override): torch 2.5 has no such function to override.
+  bool isBuilt() const { return true; }
   bool hasCUDA() const override { return !tells_builds; }
   bool hasPrimaryContext(c10::DeviceIndex /*device*/) const override { return false; }
 };
