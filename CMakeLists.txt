@@ -24,7 +24,7 @@ include(cmake/Dependencies.cmake)
 # Otherwise CMake pads the path with empty entries, which mean the current folder.
 set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 foreach(part base model config nonfinite twin numeric store simulator probe adapters/c_api adapters/opencl adapters/torch
-             adapters/cuda instrument importers analysis compare report cli)
+             adapters/cuda adapters/cudart instrument importers analysis compare report cli)
   add_subdirectory(src/${part})
 endforeach()
 set(CMAKE_BUILD_WITH_INSTALL_RPATH OFF)

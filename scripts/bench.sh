@@ -9,11 +9,12 @@ install_packages "${build_packages[@]}" "${test_packages[@]}" oclgrind
 install_torch_releases
 install_msprobe
 install_python_tools
+install_cuda_packages
 install_triton_releases
 install_openmm
 build release -DKAUTOPSY_TESTS=ON
 if (($# > 0)); then
   /usr/bin/python3 "$root/bench/$1.py" "${@:2}"
 else
-  for name in measure scan tasks check pytorch replicas simulator cuda compare report; do /usr/bin/python3 "$root/bench/$name.py"; done
+  for name in measure scan tasks check pytorch replicas simulator nvcc cuda compare report; do /usr/bin/python3 "$root/bench/$name.py"; done
 fi

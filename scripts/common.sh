@@ -16,7 +16,7 @@ build_packages=(
   libjs-chart.js libyaml-dev spirv-headers zlib1g-dev
 )
 test_packages=(
-  ca-certificates ccache clang-format-19 clang-tidy-22 dpkg-dev file git libclblast-dev libgtest-dev
+  ca-certificates ccache clang-22 clang-format-19 clang-tidy-22 dpkg-dev file git libclblast-dev libgtest-dev
   librapidcheck-dev libviennacl-dev openmpi-bin piglit python3-mako python3-opencv python3-pyopencl
   python3-pytest python3-pytest-xdist python3-venv shellcheck python3-jsonschema
   chromium chromium-driver python3-selenium python3-dev clang-15 llvm-spirv-15 spirv-tools
@@ -60,9 +60,10 @@ install_pyopencl_wheel() {
     "$tools/venv/bin/pip" install -q --only-binary :all: --target "$tools/pyopencl" pyopencl==2026.1.5
 }
 
-# --cuda is built from NVIDIA's headers, which are not ours to ship. The others are clients for its tests.
+# --cuda and nvcc are built from NVIDIA's headers, which are not ours to ship. The others are clients for its tests.
 install_cuda_packages() {
-  local packages=(nvidia-cuda-runtime==13.0.96 cuda-bindings==13.0.3 triton==3.6.0)
+  local packages=(nvidia-cuda-runtime==13.0.96 nvidia-cuda-crt==13.0.88 nvidia-cuda-cccl==13.0.85
+    cuda-bindings==13.0.3 triton==3.6.0)
   [[ $(cat "$tools/cuda/installed" 2>/dev/null) == "${packages[*]}" ]] && return
   rm -rf "$tools/cuda"
   "$tools/venv/bin/pip" install -q --target "$tools/cuda" "${packages[@]}"

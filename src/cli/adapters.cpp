@@ -75,6 +75,12 @@ store::Path cuda_replayer() {
   return installed("kautopsy-cuda-replay");
 }
 
+store::Path simulator_folder() {
+  if (!std::filesystem::exists(private_folder() / "libkautopsy-cudart.so"))
+    throw InputError("nvcc is not available: this kautopsy was built without Clang, or without the headers of CUDA 13");
+  return private_folder();
+}
+
 store::Path Adapter::library() const { return installed(library_name); }
 
 store::Path Adapter::helper() const { return installed(helper_name); }

@@ -36,6 +36,9 @@ bool is_built_with_cuda();
 // Throws InputError if it is not.
 store::Path cuda_replayer();
 
+// It has the runtime of programs that `kautopsy nvcc` builds. Throws InputError if that was not built.
+store::Path simulator_folder();
+
 // Throws InputError if these options need a part that is not installed.
 void require_optional_parts(const Config& config);
 

@@ -261,6 +261,7 @@ Grammar::Grammar() {
   add_control(app, control_arguments);
   add_export(app, export_arguments);
   add_report(app, report_arguments);
+  app.add_subcommand("nvcc", "Build CUDA C++ for the simulator, with nvcc's flags");
   app.add_subcommand("doctor", "List the devices, and prove on a planted fault that recording works")
       ->add_option("--python", doctor_python,
                    "Test this interpreter's PyTorch instead, and build its bridge ahead")
@@ -272,6 +273,7 @@ Grammar::Grammar() {
 }
 
 int Grammar::dispatch(std::vector<std::string> words) {
+  if (!words.empty() && words.front() == "nvcc") return nvcc({words.begin() + 1, words.end()});
   // The program's own arguments never go through the parser.
   std::vector<std::string> command;
   if (const auto separator = std::ranges::find(words, "--");
@@ -322,7 +324,9 @@ int main(int argc, char** argv) {
   using namespace kautopsy;
   try {
     if (argc == 2 && argv[1] == cli::serve_blocks_flag) return cli::serve_blocks();
-    const int status = cli::Grammar().dispatch({argv + 1, argv + argc});
+    const std::vector<std::string> words(argv + 1, argv + argc);
+    const bool is_compiler = std::string_view(argv[0]).ends_with("nvcc");
+    const int status = is_compiler ? cli::nvcc(words) : cli::Grammar().dispatch(words);
     if (!std::cout.flush() || std::ferror(stdout) != 0)
       throw std::runtime_error("the output could not be written");
     return status;

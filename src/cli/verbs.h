@@ -87,6 +87,9 @@ int report_page(const ReportArguments& arguments);
 // With an interpreter, it examines only that one's PyTorch.
 int doctor(const std::string& python);
 
+// Takes nvcc's own command line.
+int nvcc(std::vector<std::string> words);
+
 int env(const Settings& settings);
 
 }  // namespace kautopsy::cli

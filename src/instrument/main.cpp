@@ -1,5 +1,5 @@
 // The instrumenter: reads a SignatureRequest on standard input, and writes a SignatureReply.
-// With the argument `twin`, they are a TwinRequest and a TwinReply.
+// With the argument `twin`, they are a TwinRequest and a TwinReply. With `cuda`, see cuda/unit.h.
 #include <pthread.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/system.h"
+#include "instrument/cuda/unit.h"
 #include "instrument/signature/signatures.h"
 #include "instrument/twin_maker.h"
 #include "store/codec.h"
@@ -45,6 +46,8 @@ void ask_for_large_stacks() {
 
 int main(int argc, char** argv) {
   close_descriptors_above(STDERR_FILENO);
+  if (argc > 1 && std::string_view(argv[1]) == "cuda")
+    return instrument::cuda::build_unit(std::vector<std::string>(argv + 2, argv + argc));
   const bool makes_twin = argc > 1 && std::string_view(argv[1]) == "twin";
   // It must not outlive a program that was killed meanwhile, nor leave a core file in that program's folder.
   // The limit for a twin is the user's choice, and the program enforces it.

@@ -28,6 +28,7 @@ constexpr auto violation_kinds =
                                {Cause::undefined_readback, "uninitialized"},
                                {Cause::undefined_arithmetic, "undefined-arithmetic"},
                                {Cause::barrier_divergence, "barrier-divergence"},
+                               {Cause::skipped_barrier, "barrier-divergence"},
                                {Cause::made_nonfinite, "nonfinite"},
                                {Cause::inherited_nonfinite, "nonfinite"}});
 

@@ -28,7 +28,8 @@ inline bool is_waste(Cause cause) { return cause == Cause::leak || cause == Caus
 inline bool is_warning_violation(Cause cause) {
   return is_waste(cause) || cause == Cause::equal_writes || cause == Cause::handover ||
          cause == Cause::inherited_nonfinite || cause == Cause::undefined_arithmetic ||
-         cause == Cause::undefined_readback || cause == Cause::outside_view || cause == Cause::masked_lane;
+         cause == Cause::undefined_readback || cause == Cause::outside_view || cause == Cause::masked_lane ||
+         cause == Cause::skipped_barrier;
 }
 
 // All but those that end the program.

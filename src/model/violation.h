@@ -40,6 +40,7 @@ struct BadAccess {
   bool is_blockwise = false;
   std::vector<uint64_t> lane;  // empty for a scalar, or if it is not known
   Masking masking = Masking::none;
+  bool is_of_thread = false;  // as CUDA has them, so that `work_item` counts within its block
 };
 
 // The elements of a storage that a tensor has.
@@ -79,11 +80,14 @@ enum class Circumstance : uint8_t {
   pending_upload,
   readback,
   other_lane,  // of the same access
+  same_warp,
+  narrow_scope,
 };
 
 struct Attendance {
   uint64_t arrived = 0;
   uint64_t expected = 0;
+  std::optional<uint32_t> mask;  // of an operation of a warp
 };
 
 struct Arithmetic {

@@ -13,13 +13,13 @@ template <> struct Schema<SourceLine> : Fields<0, &SourceLine::file, &SourceLine
 template <> struct Schema<BadAccess> : Fields<0, &BadAccess::operation, &BadAccess::reads, &BadAccess::writes,
     &BadAccess::size, &BadAccess::alignment, &BadAccess::offset, &BadAccess::address, &BadAccess::coordinates,
     &BadAccess::work_item, &BadAccess::group, &BadAccess::hits, &BadAccess::lines, &BadAccess::code_offset,
-    &BadAccess::is_blockwise, &BadAccess::lane, &BadAccess::masking> {};
+    &BadAccess::is_blockwise, &BadAccess::lane, &BadAccess::masking, &BadAccess::is_of_thread> {};
 template <> struct Schema<TensorView> : Fields<0, &TensorView::shape, &TensorView::strides,
     &TensorView::storage_begin, &TensorView::storage_end> {};
 template <> struct Schema<AccessedObject> : Fields<0, &AccessedObject::name, &AccessedObject::space,
     &AccessedObject::element_type, &AccessedObject::element_size, &AccessedObject::begin, &AccessedObject::end,
     &AccessedObject::is_null, &AccessedObject::is_known, &AccessedObject::declaration, &AccessedObject::view> {};
-template <> struct Schema<Attendance> : Fields<0, &Attendance::arrived, &Attendance::expected> {};
+template <> struct Schema<Attendance> : Fields<0, &Attendance::arrived, &Attendance::expected, &Attendance::mask> {};
 template <> struct Schema<Arithmetic> : Fields<0, &Arithmetic::operands, &Arithmetic::result,
     &Arithmetic::result_size> {};
 template <> struct Schema<NonfiniteInput> : Fields<0, &NonfiniteInput::name, &NonfiniteInput::value,

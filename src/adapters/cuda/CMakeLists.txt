@@ -1,5 +1,8 @@
 add_library(kautopsy_cuda_codes INTERFACE)
 kautopsy_publish(kautopsy_cuda_codes INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/codes cuda_codes)
+add_library(kautopsy_cuda_names STATIC names/kernel_names.cpp)
+kautopsy_publish(kautopsy_cuda_names PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/names cuda_names)
+target_link_libraries(kautopsy_cuda_names PUBLIC kautopsy_model)
 
 if(NOT KAUTOPSY_HAS_CUDA)
   message(STATUS "Without the cuda.h of CUDA 13 on x86-64, --cuda is not built")
@@ -34,7 +37,7 @@ target_link_libraries(kautopsy_cuda_helper PRIVATE kautopsy_store kautopsy_cuda_
 kautopsy_folder(kautopsy_cuda SHARED)
 target_include_directories(kautopsy_cuda SYSTEM PRIVATE ${CUDA_HEADERS} ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_compile_definitions(kautopsy_cuda PRIVATE KAUTOPSY_PRIVATE_DIR="${KAUTOPSY_PRIVATE_DIR}")
-target_link_libraries(kautopsy_cuda PRIVATE kautopsy_probe kautopsy_cuda_codes ${CMAKE_DL_LIBS})
+target_link_libraries(kautopsy_cuda PRIVATE kautopsy_probe kautopsy_cuda_codes kautopsy_cuda_names ${CMAKE_DL_LIBS})
 # In a folder of its own, which goes first on the library path.
 set(KAUTOPSY_PRIVATE_DIR ${KAUTOPSY_PRIVATE_DIR}/cuda)
 kautopsy_injected(kautopsy_cuda)

@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "cuda/hooks.h"
-#include "cuda/kernel_names.h"
+#include "cuda_names/kernel_names.h"
 #include "probe/probe.h"
 #include "probe/process.h"
 #include "probe/threads.h"

@@ -6,6 +6,7 @@
 #include "report/text/block_text.h"
 #include "report/text/launch_text.h"
 #include "report/text/phrases.h"
+#include "report/text/thread_text.h"
 #include "report/text/violation_text.h"
 
 namespace kautopsy::report {
@@ -132,7 +133,7 @@ std::string member_message(const ViolationView& view, const AccessedObject& memb
 }
 
 std::string_view verb_of(const BadAccess& access) {
-  if (access.operation.starts_with("atom"))
+  if (access.operation.starts_with("atom") || (access.is_of_thread && access.reads && access.writes))
     return access.writes ? "updates it atomically" : "reads it atomically";
   return access.writes ? "writes it" : "reads it";
 }
@@ -151,8 +152,13 @@ std::string race_message(Cause cause, const ViolationView& view, const BadAccess
       view.facts.circumstance == Circumstance::other_group ? "another group" : "another work-item";
   if (access.operation.starts_with("async_") && view.facts.circumstance == Circumstance::same_group)
     rival = "a work-item";
+  if (access.is_of_thread) rival = rival_thread_text(view.facts.circumstance);
   if (view.facts.circumstance == Circumstance::other_task)
     rival = view.other_task ? task_title(*view.other_task) : "a command whose record is lost";
+  if (access.is_of_thread) {
+    return fmt::format("{}{}; {} {}, and {}", what, view.facts.object.space.ends_with("shared") ? " in shared memory" : "", rival, verb,
+                       missing_order_text(cause, view.facts.circumstance));
+  }
   return fmt::format("{}; {} {}, and {}", what, rival, verb,
                      cause == Cause::handover ? "only a handover through an atomic lies between them"
                                               : "nothing orders the two");
@@ -263,6 +269,11 @@ std::string access_message(Cause cause, const ViolationView& view, const BadAcce
           "{}; {}, which kernels may only read", what,
           view.memory ? identity_text(view) : object_name(view) + " is " + view.facts.object.space);
     case Cause::use_after_free:
+      if (access.is_of_thread && !view.memory) return what + ", which a kernel has freed";
+      if (view.facts.circumstance == Circumstance::other_task) {
+        return fmt::format("uses memory that another stream frees without waiting for it; {}, released{}",
+                           identity_text(view), since_text(view));
+      }
       return fmt::format("{}; {}, which was released{}", what, identity_text(view), since_text(view));
     case Cause::mapped_access:
       return fmt::format("{}; {}, and that part was mapped for writing{}", what, identity_text(view),
@@ -303,6 +314,7 @@ std::string hang_clues_text(const Finding& finding) {
 
 std::string remedy_text(Cause cause, const Violation& facts) {
   if (is_about_blocks(facts)) return block_remedy(cause, facts);
+  if (is_about_threads(facts)) return thread_remedy(cause, facts);
   if (cause == Cause::write_only_read) return "create it with CL_MEM_READ_WRITE";
   if (cause == Cause::undefined_arithmetic && facts.access) {
     const std::string& operation = facts.access->operation;
@@ -336,8 +348,8 @@ std::string violation_message(const Finding& finding, const std::string& subject
   const ViolationView& view = *finding.violation;
   const Incident& incident = finding.incident;
   const std::string& name = view.facts.object.name;
-  if (is_about_blocks(view.facts)) {
-    const std::string own = block_message(incident.cause, view);
+  if (is_about_blocks(view.facts) || is_about_threads(view.facts)) {
+    const std::string own = is_about_blocks(view.facts) ? block_message(incident.cause, view) : thread_message(incident.cause, view.facts);
     if (!own.empty()) return subject + own;
   }
   if (view.facts.access) return subject + " " + access_message(incident.cause, view, *view.facts.access);

@@ -5,6 +5,7 @@
 #include "report/text/block_text.h"
 #include "report/text/launch_text.h"
 #include "report/text/phrases.h"
+#include "report/text/thread_text.h"
 
 namespace kautopsy::report {
 namespace {
@@ -24,6 +25,7 @@ void write_lines(Lines& out, std::string_view label, const std::vector<SourceLin
 
 std::string who_text(const BadAccess& access) {
   if (access.is_blockwise) return lane_text(access);
+  if (access.is_of_thread) return thread_text(access);
   if (access.group.empty() && !access.work_item.empty()) return "work-item " + id_text(access.work_item);
   if (!access.work_item.empty())
     return fmt::format("work-item {} in group {}", id_text(access.work_item), id_text(access.group));
@@ -49,7 +51,7 @@ void write_other_side(Lines& out, const analysis::Finding& finding) {
   if (violation_kind(cause) == "uninitialized") {
     write_lines(out, "read at", other.lines, finding.culprit);
     if (view.other_task) write_place(out, "last set", *view.other_task->origin);
-  } else if (cause == Cause::barrier_divergence) {
+  } else if (violation_kind(cause) == "barrier-divergence") {
     out.add("  absent    {}, which {}", who_text(other),
             other.operation.empty() ? "had returned" : "was elsewhere");
     write_lines(out, "it was at", other.lines, finding.culprit);

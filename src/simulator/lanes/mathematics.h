@@ -22,6 +22,11 @@ struct FunctionCall {
 // The instruction's `detail`; nothing if there is no such function.
 std::optional<int64_t> function_detail(const FunctionCall& call);
 
+constexpr std::string_view libdevice_prefix = "__nv_";
+
+// The same for a name in NVIDIA's libdevice, with or without its prefix. It fills in the rest of the call.
+std::optional<int64_t> libdevice_detail(std::string_view name, FunctionCall& call);
+
 Loop function_loop();
 
 }  // namespace kautopsy::simulator

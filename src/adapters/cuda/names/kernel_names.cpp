@@ -1,4 +1,4 @@
-#include "cuda/kernel_names.h"
+#include "cuda_names/kernel_names.h"
 
 #include <cxxabi.h>
 

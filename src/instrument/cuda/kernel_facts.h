@@ -1,0 +1,23 @@
+// What the simulator and the inspections need to know of a kernel before it runs.
+#pragma once
+
+#include <llvm/ADT/SetVector.h>
+
+#include "instrument/cuda/front_end.h"
+
+namespace kautopsy::instrument::cuda {
+
+struct FunctionFacts {
+  uint64_t flags = 0;  // a KernelCode's
+  uint64_t local_size = 0;
+  llvm::SetVector<llvm::GlobalVariable*> shared;
+};
+
+bool is_shared(const llvm::GlobalVariable& variable);
+
+FunctionFacts facts_of(llvm::Function& function);
+
+// The words of its ParameterCodes.
+std::vector<Constant*> describe_parameters(const KernelEntry& kernel, SourceFacts& facts);
+
+}  // namespace kautopsy::instrument::cuda

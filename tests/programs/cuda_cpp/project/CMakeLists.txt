@@ -1,0 +1,15 @@
+cmake_minimum_required(VERSION 3.20)
+project(parts LANGUAGES CXX CUDA)
+find_package(CUDAToolkit REQUIRED)
+set(CMAKE_CUDA_STANDARD 17)
+set(CMAKE_CUDA_ARCHITECTURES 75 90)
+set(CMAKE_CUDA_SEPARABLE_COMPILATION ON)
+
+add_library(parts STATIC parts.cu kernel.cu)
+target_compile_definitions(parts PRIVATE STEP=3)
+add_executable(app main.cc)
+target_link_libraries(app PRIVATE parts CUDA::cudart)
+
+enable_testing()
+add_test(NAME inside COMMAND app 4)
+add_test(NAME outside COMMAND app 5)
