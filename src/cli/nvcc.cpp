@@ -120,7 +120,7 @@ Words Build::clang_for_cuda(const std::string& source) const {
                "-Wno-ignored-optimization-argument", "-Wno-c++11-narrowing", "-Wno-register", "-Wno-unknown-pragmas", "-Wno-cuda-compat",
                "-D__CUDACC_EXTENDED_LAMBDA__", "-D__CUDACC_RELAXED_CONSTEXPR__", "-D__KAUTOPSY_SIMULATOR__",
                "-isystem", clang.parent_path().parent_path() / "lib/clang" / KAUTOPSY_LLVM_RELEASE / "include/cuda_wrappers",
-               "-include", "__clang_cuda_runtime_wrapper.h", "-include", ours / "prelude.h", "-idirafter", ours / "fallback"} +
+               "-include", ours / "prelude.h", "-idirafter", ours / "fallback"} +
          call_.preprocessor + toolkit_headers() + (call_.is_relocatable ? Words{"-D__CUDACC_RDC__"} : Words{});
 }
 
@@ -161,7 +161,7 @@ void Build::compile_cuda(const std::string& source, const std::string& object) c
   const fs::path clang = find_clang();
   step({*joiner, "cuda", host, device, joined, call_.is_relocatable ? "relocatable" : "whole", toolkit_.headers / "",
         clang.parent_path().parent_path() / "lib/clang/", simulator_folder() / "nvcc/", "/usr/include/"});
-  step({clang, "-O2", "-fPIC", "-w", "-c", joined, "-o", object});
+  step({clang, "-O2", "-fno-slp-vectorize", "-fPIC", "-w", "-c", joined, "-o", object});
 }
 
 void Build::note_closed_libraries(const Words& inputs) const {

@@ -34,7 +34,7 @@ const KernelCode& kernel_of(const void* stub) {
 
 size_t static_shared_size(const KernelCode& kernel) {
   size_t size = 0;
-  for (const threads::Variable* variable : kernel.shared.all()) size += variable->space == threads::Space::shared ? variable->size : 0;
+  for (const threads::Variable* variable : kernel.shared.all()) size += variable->object != nullptr ? variable->size : 0;
   return size;
 }
 

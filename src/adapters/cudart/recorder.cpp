@@ -230,11 +230,12 @@ RunningLaunch::~RunningLaunch() {
 
 void report(threads::Findings& findings, const Record* record) noexcept {
   guarded([&] {
+    std::set<std::string> told;
     for (threads::Found& found : findings.take()) {
       probe::Offence offence{.cause = found.cause, .facts = std::move(found.facts), .launch = task_of(found.turn), .api = api_name};
       offence.other_task = task_of(found.other);
       describe_region(found.region.get(), offence);
-      probe::report_offence(offence);
+      if (told.insert(probe::place_of(offence)).second) probe::report_offence(offence);
     }
     for (const std::string& reason : findings.take_unchecked())
       probe::unchecked(record != nullptr && record->task ? record->task->op() : "", reason);

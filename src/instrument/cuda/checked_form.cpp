@@ -211,6 +211,7 @@ void Checks::check_call(llvm::CallInst& call) {
 void Checks::check(Instruction& instruction) {
   const auto* branch = llvm::dyn_cast<llvm::BranchInst>(&instruction);
   instruction.dropPoisonGeneratingAnnotations();
+  instruction.setMetadata(llvm::LLVMContext::MD_loop, nullptr);
   if (const auto access = access_of(instruction)) {
     check_access(instruction, *access);
   } else if (auto* range = llvm::dyn_cast<llvm::MemIntrinsic>(&instruction)) {
@@ -235,6 +236,8 @@ void Checks::add() {
   for (llvm::BasicBlock* block : llvm::ReversePostOrderTraversal(function_)) {
     for (Instruction& instruction : *block) original.push_back(&instruction);
   }
+  // Its time goes into the checks, so unrolling would only slow the build.
+  function_->addFnAttr(llvm::Attribute::OptimizeForSize);
   declare_variables();
   for (Instruction* instruction : original) check(*instruction);
   marks_.finish();

@@ -178,12 +178,12 @@ void Compilation::run(const llvm::StringSet<>& launched, bool is_relocatable) {
     match_device_arithmetic(*function, facts_);
     match_device_arithmetic(*checked_[function], facts_);
   }
+  register_unit();
   llvm::StripDebugInfo(*module_);
   for (const auto& [entry, stand_in] : straight_) {
     stand_in->replaceAllUsesWith(loop_over_threads(*entry));
     entry->eraseFromParent();
   }
-  register_unit();
   place_shared_variables(shared_);
   for (llvm::Function& function : *module_) {
     if (!function.isDeclaration() && function.getName().contains(device_suffix)) fit_to_host(function);

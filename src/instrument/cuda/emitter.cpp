@@ -6,6 +6,19 @@ namespace kautopsy::instrument::cuda {
 
 using threads::ThreadView;
 
+namespace {
+
+// Cooperative groups keep what their warps exchange there.
+llvm::GlobalVariable* reserved_shared_memory(llvm::Module& module) {
+  constexpr StringRef name = "kautopsy.reserved";
+  if (llvm::GlobalVariable* known = module.getNamedGlobal(name)) return known;
+  Type* type = llvm::ArrayType::get(Type::getInt64Ty(module.getContext()), 128);
+  return new llvm::GlobalVariable(module, type, false, llvm::GlobalValue::LinkOnceODRLinkage, llvm::UndefValue::get(type), name, nullptr,
+                                  llvm::GlobalValue::NotThreadLocal, shared_address_space);
+}
+
+}  // namespace
+
 StringRef callee_name(const llvm::CallBase& call) {
   const auto* callee = llvm::dyn_cast<llvm::Function>(call.getCalledOperand());
   return callee != nullptr ? callee->getName() : "";
@@ -98,6 +111,7 @@ Value* Emitter::special_register(StringRef name) {
   if (name == "clock" || name == "clock64" || name == "globaltimer") return ask("clock", getInt64Ty());
   if (name == "envreg1" || name == "envreg2")
     return split(wide_view(offsetof(ThreadView, grid_workspace)), getInt32Ty(), 2)[name == "envreg1" ? 1 : 0];
+  if (name == "reserved_smem_offset_1") return word(reserved_shared_memory(module()));
   if (!name.consume_front("lanemask")) return nullptr;
   name = name.drop_front();
   Value* own = CreateShl(number(1), lane());

@@ -21,6 +21,8 @@ struct Refusal : std::runtime_error {
   explicit Refusal(const llvm::Twine& what) : std::runtime_error(what.str()) {}
 };
 
+constexpr unsigned shared_address_space = 3;
+
 constexpr StringRef simulator_prefix = "kautopsy_sim_";
 // These stand for something until the kernel has its last form.
 constexpr StringRef view_function = "kautopsy.view";

@@ -66,7 +66,6 @@ bool is_in_sight(const Value* origin) {
 }  // namespace
 
 bool is_shared(const llvm::GlobalVariable& variable) {
-  constexpr unsigned shared_address_space = 3;
   return variable.getAddressSpace() == shared_address_space;
 }
 

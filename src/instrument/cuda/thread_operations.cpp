@@ -47,8 +47,8 @@ std::optional<Values> lower_between_threads(Emitter& emit, const Operation& op) 
   if (op.name == "bar" || op.name == "barrier") return at_barrier(emit, op);
   if (llvm::is_contained({"activemask", "shfl", "vote", "match", "redux"}, op.name))
     return emit.split(in_warp(emit, op), emit.getInt32Ty(), 2);
-  if (op.name == "nanosleep") {
-    emit.ask("sleep", emit.getVoidTy());
+  if (op.name == "nanosleep" || op.name == "exit") {
+    emit.ask(op.name == "exit" ? "exit" : "sleep", emit.getVoidTy());
   } else if (op.name == "trap" || op.name == "brkpt") {
     emit.fail(threads::Failure::trap);
   } else {

@@ -163,6 +163,14 @@ void Block::spin(Thread& thread) {
   pass_on(thread);
 }
 
+void Block::exit(Thread& thread) {
+  Thread* next = kautopsy_sim_thread = end_thread(thread);
+  void* resumed = next != nullptr ? context_of(*next) : worker_->saved;
+  worker_->stacks.give_back(thread.stack);
+  kautopsy_switch_fiber(&thread.saved, resumed);
+  std::abort();
+}
+
 void Block::fail(Failure failure) {
   Failure none = Failure::none;
   launch().failure.compare_exchange_strong(none, failure);

@@ -136,6 +136,8 @@ class Block {
   void yield(Thread& thread);
   // The thread waits for another, which may be anywhere.
   void spin(Thread& thread);
+  // Before the end of the kernel's function.
+  [[noreturn]] void exit(Thread& thread);
   [[noreturn]] void fail(Failure failure);
 
   Worker& worker() const { return *worker_; }

@@ -114,7 +114,8 @@ bool Checker::locate(Thread& thread, Site& site, uint64_t pointer, uint64_t orig
       return false;
     }
   }
-  if ((target.address & (site.alignment - 1)) != 0) report_access(thread, Cause::misaligned, target);
+  // Local variables live in registers, where libraries rightly take arrays for vectors.
+  if ((target.address & (site.alignment - 1)) != 0 && target.extent.space != Space::local) report_access(thread, Cause::misaligned, target);
   if (const Region* region = target.extent.region) {
     const bool is_forbidden = region->space == Space::constant && site.has(Site::writes);
     if (region->is_freed || is_forbidden) {

@@ -56,12 +56,12 @@ class Checker {
   bool has(ToolSet tool) const { return (launch_->tools & tool) != 0; }
 
   template <class Describe>
-  void report(ToolSet tool, Cause cause, const void* place, const void* other_place, const Describe& describe) {
+  void report(ToolSet tool, Cause cause, const void* place, const void* other_place, const Describe& describe, int gravity = 0) {
     if (!has(tool)) return;
     launch_->findings.add(cause, place, other_place, [&](Found& found) {
       found.turn = launch_->turn;
       describe(found);
-    });
+    }, gravity);
   }
 
   Ordering ordering;
@@ -101,7 +101,7 @@ class Checker {
   std::vector<char> nowhere_;
   std::vector<Source> sources_{1};
   std::map<std::pair<const Site*, const void*>, Mark> source_marks_;
-  std::set<std::pair<uint32_t, uint32_t>> racing_sites_;
+  std::map<std::pair<uint64_t, uint64_t>, int> racing_sites_;  // with the distance of the furthest two
 };
 
 }  // namespace kautopsy::threads

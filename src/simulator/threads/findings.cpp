@@ -26,7 +26,9 @@ std::vector<Found> Findings::take() {
   const std::lock_guard lock(mutex_);
   std::vector<Found> all;
   for (Entry* entry : std::exchange(untold_, {})) {
-    if (auto& access = entry->found.facts.access; access && !access->work_item.empty()) access->hits = entry->hits;
+    // A race is not sought again once it is found.
+    if (auto& access = entry->found.facts.access; access && !access->work_item.empty())
+      access->hits = entry->found.cause == Cause::race ? 1 : entry->hits;
     all.push_back(std::move(entry->found));
   }
   return all;

@@ -25,15 +25,16 @@ struct Found {
 // Thread-safe, so that those of a launch that hangs can be taken too.
 class Findings {
  public:
-  // `describe` is called for the first of each cause and pair of places.
+  // `describe` is called for the first of each cause and pair of places, and for any that is graver.
   template <class Describe>
-  void add(Cause cause, const void* place, const void* other_place, const Describe& describe) {
+  void add(Cause cause, const void* place, const void* other_place, const Describe& describe, int gravity = 0) {
     const std::lock_guard lock(mutex_);
-    Entry& entry = entries_[{cause, place, other_place}];
-    if (entry.hits++ > 0) return;
-    entry.found.cause = cause;
+    Entry& entry = entries_[{cause, std::min(place, other_place), std::max(place, other_place)}];
+    if (entry.hits++ == 0) untold_.push_back(&entry);
+    if (gravity <= entry.gravity) return;
+    entry.gravity = gravity;
+    entry.found = {cause};
     describe(entry.found);
-    untold_.push_back(&entry);
   }
 
   void add_unchecked(std::string reason);
@@ -45,6 +46,7 @@ class Findings {
   struct Entry {
     Found found;
     uint64_t hits = 0;
+    int gravity = -1;
   };
 
   std::mutex mutex_;

@@ -14,6 +14,13 @@ bool stands_for(Visit own, Visit old) {
   return (old.bytes & ~own.bytes) == 0 && (writes(own) || !writes(old)) && (!is_strong(own) || is_strong(old));
 }
 
+// Of the threads that race at two places, the furthest apart decide what would order them.
+int distance_of(Circumstance between) {
+  if (between == Circumstance::same_warp) return 1;
+  if (between == Circumstance::same_group) return 2;
+  return between == Circumstance::other_task ? 4 : 3;
+}
+
 // For a visit by the same block.
 bool is_ordered_by_barriers(const Thread& thread, Visit old) {
   if (old.thread == thread.index || old.tick <= thread.owner->order.barrier) return true;
@@ -42,7 +49,7 @@ Visit& least_telling(Cell& cell, Visit own, Tick block_began) {
 
 void Checker::report_race(const Thread& thread, const Target& target, Cause cause, Circumstance between, Visit old) {
   const Site& other_site = history_->site(old);
-  if (cause == Cause::race) racing_sites_.emplace(target.site->number, Tick(old.site));
+  if (cause == Cause::race) racing_sites_[{target.site->number, Tick(old.site)}] = distance_of(between);
   report(racecheck_tool, cause, target.site, &other_site, [&](Found& found) {
     BadAccess access = access_by(*target.site, thread);
     access.size = target.size;
@@ -60,7 +67,7 @@ void Checker::report_race(const Thread& thread, const Target& target, Cause caus
     rival.block = {static_cast<uint32_t>(block % grid[0]), static_cast<uint32_t>(block / grid[0] % grid[1]),
                    static_cast<uint32_t>(block / grid[0] / grid[1])};
     found.facts.other = access_by(other_site, rival);
-  });
+  }, distance_of(between));
 }
 
 // Says whether the old visit is ordered before the new one.
@@ -70,10 +77,13 @@ bool Checker::judge_meeting(const Thread& thread, const Target& target, Visit ow
   const bool are_strong = is_strong(own) && is_strong(old);
   const Cause plain_cause = keeps_value && old.touch == Visit::writing ? Cause::equal_writes : Cause::race;
   if (old.tick <= ordering.forgotten()) return true;
-  if (racing_sites_.contains({site.number, Tick(old.site)})) return false;
+  const auto is_known = [&](Circumstance between) {
+    const auto found = racing_sites_.find({site.number, Tick(old.site)});
+    return found != racing_sites_.end() && found->second >= distance_of(between);
+  };
   if (old.tick < first_tick_) {
     if (!history_->rival_at(old.tick, *launch_->turn)) return true;
-    if (!are_strong) report_race(thread, target, plain_cause, Circumstance::other_task, old);
+    if (!are_strong && !is_known(Circumstance::other_task)) report_race(thread, target, plain_cause, Circumstance::other_task, old);
     return false;
   }
   const uint64_t block = old.tick >= thread.owner->order.resumed ? thread.owner->number() : ordering.block_at(old.tick);
@@ -86,10 +96,11 @@ bool Checker::judge_meeting(const Thread& thread, const Target& target, Visit ow
   const bool is_too_narrow = !is_same_block && ((site.flags | other_site.flags) & Site::has_block_scope) != 0;
   if (are_strong && !relies_on_lockstep && !is_too_narrow) return false;
 
-  const PastAccess past{block, static_cast<uint32_t>(old.thread), static_cast<Tick>(old.tick)};
-  if (ordering.knows(thread, past, Leniency::none)) return true;
   Circumstance between = is_same_block ? Circumstance::same_group : Circumstance::other_group;
   if (is_same_warp) between = Circumstance::same_warp;
+  if (is_known(between)) return false;
+  const PastAccess past{block, static_cast<uint32_t>(old.thread), static_cast<Tick>(old.tick)};
+  if (ordering.knows(thread, past, Leniency::none)) return true;
   if (ordering.knows(thread, past, Leniency::missing_acquire)) {
     // A write cannot pass the read that it depends on, and a volatile read passes every cache.
     if (own.touch == 0 && !is_same_block) report_race(thread, target, Cause::handover, between, old);

@@ -66,6 +66,8 @@ void kautopsy_sim_polled(uint64_t address, uint64_t value) {
   if (is_repeat || ++thread.poll_count % polls_between_turns == 0) thread.owner->spin(thread);
 }
 
+[[noreturn]] void kautopsy_sim_exit() { kautopsy_sim_thread->owner->exit(*kautopsy_sim_thread); }
+
 void kautopsy_sim_sleep() { kautopsy_sim_thread->owner->spin(*kautopsy_sim_thread); }
 
 // The copy is made only when it is waited for, so that a missing wait shows.

@@ -139,9 +139,10 @@ SCENE(named_barriers) {
 }
 
 __global__ void copy_asynchronously(const int* in, int* out) {
-  __shared__ alignas(16) int tiles[2][256];
-#pragma nv_diag_suppress static_var_with_dynamic_init
-  __shared__ cuda::barrier<cuda::thread_scope_block> barrier;
+  alignas(16) __shared__ int tiles[2][256];
+  using Barrier = cuda::barrier<cuda::thread_scope_block>;
+  alignas(Barrier) __shared__ char room[sizeof(Barrier)];
+  Barrier& barrier = *reinterpret_cast<Barrier*>(room);
   if (threadIdx.x == 0) init(&barrier, blockDim.x);
   __pipeline_memcpy_async(&tiles[0][4 * threadIdx.x], in + 4 * threadIdx.x, 16);
   __pipeline_commit();
@@ -190,7 +191,7 @@ SCENE(wmma) {
 }
 
 __global__ void with_mma(const __half* a, const __half* b, float* out) {
-  __shared__ alignas(16) __half left[16][16], right[16][8];
+  alignas(16) __shared__ __half left[16][16], right[16][8];
   const int lane = threadIdx.x;
   const auto address = [](const void* pointer) { return unsigned(__cvta_generic_to_shared(pointer)); };
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address(&left[0][0] + 8 * lane)), "l"(a + 8 * lane));

@@ -1,10 +1,37 @@
-// `kautopsy nvcc` includes this in every CUDA file, after the toolkit's headers.
+// `kautopsy nvcc` includes this in every CUDA file.
 #pragma once
 #pragma clang system_header
+
+#include <__clang_cuda_math_forward_declares.h>
+#define __CUDACC__
+#include <stdlib.h>
+#undef __CUDACC__
+
+// CUDA 13's headers include <new> before Clang has declared what the device's `new` calls.
+extern "C" __attribute__((device, nothrow, malloc)) void* malloc(__SIZE_TYPE__);
+extern "C" __attribute__((device, nothrow)) void free(void*);
+
+#include <__clang_cuda_runtime_wrapper.h>
 
 // Clang has this attribute only for HIP.
 #undef __managed__
 #define __managed__ __attribute__((device, annotate("kautopsy.managed")))
+
+// nvcc gives these to the host too.
+#define KAUTOPSY_ORDER(Result, A, B)                                                             \
+  inline __host__ Result min(A a, B b) { return (Result)b < (Result)a || a != a ? (Result)b : (Result)a; } \
+  inline __host__ Result max(A a, B b) { return (Result)a < (Result)b || a != a ? (Result)b : (Result)a; }
+#define KAUTOPSY_ORDERS(Lesser, Greater)    \
+  KAUTOPSY_ORDER(Lesser, Lesser, Lesser)    \
+  KAUTOPSY_ORDER(Greater, Lesser, Greater)  \
+  KAUTOPSY_ORDER(Greater, Greater, Lesser)  \
+  KAUTOPSY_ORDER(Greater, Greater, Greater)
+KAUTOPSY_ORDERS(int, unsigned)
+KAUTOPSY_ORDERS(long, unsigned long)
+KAUTOPSY_ORDERS(long long, unsigned long long)
+KAUTOPSY_ORDERS(float, double)
+#undef KAUTOPSY_ORDERS
+#undef KAUTOPSY_ORDER
 
 #define __CUDACC_VER_MAJOR__ (CUDA_VERSION / 1000)
 #define __CUDACC_VER_MINOR__ (CUDA_VERSION % 1000 / 10)
