@@ -208,7 +208,7 @@ int Build::run() {
   }
   const auto output_or = [&](const char* name) { return call_.output.empty() ? name : call_.output; };
   // The host's linker joins device code too, so this object has nothing to hold.
-  if (call_.goal == Goal::device_link && call_.linker.empty()) step({host_compiler(), "-x", "c++", "-c", "/dev/null", "-o", output_or("a_dlink.o")});
+  if (call_.goal == Goal::device_link) step({host_compiler(), "-x", "c++", "-c", "/dev/null", "-o", output_or("a_dlink.o")});
   if (call_.goal == Goal::archive) step(Words{"ar", "rcs", output_or("a.a")} + without(linked, {"-"}));
   if (call_.goal == Goal::program) link(linked, output_or("a.out"));
   if (call_.goal == Goal::program && call_.runs) step(Words{fs::absolute(output_or("a.out"))} + call_.run_arguments);

@@ -146,11 +146,11 @@ struct ThreadView {
   Triple block{};
   Triple block_size{};
   Triple grid_size{};
-  uint32_t index = 0;  // in its block
-  uint32_t dynamic_shared_size = 0;
-  char* shared = nullptr;
   char* stack_limit = nullptr;
   uint64_t grid_workspace = 0;
+  char* shared = nullptr;
+  uint32_t dynamic_shared_size = 0;
+  uint32_t index = 0;  // in its block
 };
 
 // `together` is __syncthreads(), which all threads must reach at the same place.

@@ -15,9 +15,9 @@ using threads::Site;
 
 StringRef meeting_name(const llvm::CallInst& call) {
   const StringRef entry = simulator_entry(call);
-  const auto* kind = llvm::dyn_cast<llvm::ConstantInt>(call.getArgOperand(1));
-  if (entry == "barrier") return kind->isZero() ? "__syncthreads" : "bar";
-  if (entry == "warp") return kind->isZero() ? "__syncwarp" : "an operation of the warp";
+  if (entry == "sync") return "__syncthreads";
+  if (entry == "barrier") return "a barrier";
+  if (entry == "warp") return llvm::cast<Constant>(call.getArgOperand(1))->isNullValue() ? "__syncwarp" : "an operation of the warp";
   return entry == "product" ? "mma" : entry;
 }
 
@@ -177,7 +177,7 @@ void Checks::check_entry(llvm::CallInst& call, StringRef entry) {
     call.setArgOperand(0, facts_->site(call, {.operation = "cp.async", .alignment = alignment, .flags = Site::writes}));
     call.setArgOperand(2, source[0]);
     call.setArgOperand(4, source[2]);
-  } else if (llvm::is_contained({"barrier", "warp", "product", "memory_barrier", "free"}, entry)) {
+  } else if (llvm::is_contained({"sync", "barrier", "warp", "product", "memory_barrier", "free"}, entry)) {
     call.setArgOperand(0, facts_->site(call, {meeting_name(call)}));
   }
   if (entry != "warp") return;

@@ -183,7 +183,7 @@ std::vector<KernelEntry> lower_cuda(llvm::Module& module, SourceFacts& facts, co
     for (llvm::CallInst* call : instructions_of<llvm::CallInst>(function)) lower_call(*call, is_relocatable);
   }
   for (llvm::Function& function : module) {
-    if (function.isIntrinsic()) continue;
+    if (function.isIntrinsic() || function.getName().starts_with(simulator_prefix)) continue;
     function.setCallingConv(llvm::CallingConv::C);
     function.setAttributes(function.getAttributes().removeFnAttributes(module.getContext()));
     function.setDoesNotThrow();

@@ -40,8 +40,8 @@ Values results_of(Emitter& emit, llvm::CallInst& call, StringRef name) {
   if (name.consume_front("read.ptx.sreg.")) {
     if (Value* value = emit.special_register(name)) return {value};
   }
-  if (name == "barrier.cta.sync.aligned.all")
-    return {emit.barrier(threads::BarrierKind::together, call.getArgOperand(0), nullptr, nullptr)};
+  if (name == "barrier.cta.sync.aligned.all" && call.getArgOperand(0) == emit.number(0))
+    return {emit.ask("sync", emit.getVoidTy(), emit.no_site())};
   for (const Spelling& spelling : spellings) {
     const llvm::Regex pattern(std::string("^") + spelling.pattern + "$");
     llvm::SmallVector<StringRef> groups;

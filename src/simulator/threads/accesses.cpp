@@ -5,12 +5,41 @@
 #include "simulator/threads/accesses.h"
 
 namespace kautopsy::threads {
+
+struct Loaded {
+  char* address;
+  uint64_t mark;
+};
+
 namespace {
 
-Checker& checker_of(const Thread& thread) { return *thread.owner->worker().checker; }
+Checker& checker_of(const Thread& thread) { return *thread.checker; }
 
 void use_address(const Thread& thread, const Site& site, Mark mark) {
   if ((mark & undefined_mark) != 0) checker_of(thread).use(thread, site, mark, Circumstance::address);
+}
+
+[[gnu::noinline]] Loaded load(Site* site, uint64_t pointer, uint64_t origin, Mark pointer_mark) {
+  Thread& thread = *kautopsy_sim_thread;
+  Checker& checker = checker_of(thread);
+  use_address(thread, *site, pointer_mark);
+  Target target;
+  if (!checker.locate(thread, *site, pointer, origin, site->size, target)) return {checker.nowhere(site->size), 0};
+  checker.visit(thread, target);
+  checker.open_window(thread, target);
+  return {at_address(target.address), checker.read_mark(thread, target)};
+}
+
+[[gnu::noinline]] char* store(Site* site, uint64_t pointer, uint64_t origin, Mark pointer_mark, Mark mark, uint64_t bits) {
+  Thread& thread = *kautopsy_sim_thread;
+  Checker& checker = checker_of(thread);
+  use_address(thread, *site, pointer_mark);
+  Target target;
+  if (!checker.locate(thread, *site, pointer, origin, site->size, target)) return checker.nowhere(site->size);
+  checker.visit(thread, target, site->size <= sizeof bits ? &bits : nullptr);
+  checker.write_mark(thread, target, mark);
+  checker.open_window(thread, target);
+  return at_address(target.address);
 }
 
 }  // namespace
@@ -42,31 +71,19 @@ void fill_checked(Thread& thread, const Pointer& target, int byte, uint64_t size
 
 extern "C" {
 
-struct Loaded {
-  char* address;
-  uint64_t mark;
-};
-
 // Each returns where the kernel is to make the access.
-Loaded kautopsy_sim_load(Site* site, uint64_t pointer, uint64_t origin, Mark pointer_mark) {
+[[gnu::flatten]] Loaded kautopsy_sim_load(Site* site, uint64_t pointer, uint64_t origin, Mark pointer_mark) {
   Thread& thread = *kautopsy_sim_thread;
-  Checker& checker = checker_of(thread);
-  use_address(thread, *site, pointer_mark);
-  Target target;
-  if (!checker.locate(thread, *site, pointer, origin, site->size, target)) return {checker.nowhere(site->size), 0};
-  checker.visit(thread, target);
-  return {at_address(target.address), checker.read_mark(thread, target)};
+  if (pointer_mark == 0 && thread.checker->passes_through_window(thread, *site, untagged(pointer), untagged(origin), false))
+    return {at_address(pointer), 0};
+  return load(site, pointer, origin, pointer_mark);
 }
 
-char* kautopsy_sim_store(Site* site, uint64_t pointer, uint64_t origin, Mark pointer_mark, Mark mark, uint64_t bits) {
+[[gnu::flatten]] char* kautopsy_sim_store(Site* site, uint64_t pointer, uint64_t origin, Mark pointer_mark, Mark mark, uint64_t bits) {
   Thread& thread = *kautopsy_sim_thread;
-  Checker& checker = checker_of(thread);
-  use_address(thread, *site, pointer_mark);
-  Target target;
-  if (!checker.locate(thread, *site, pointer, origin, site->size, target)) return checker.nowhere(site->size);
-  checker.visit(thread, target, site->size <= sizeof bits ? &bits : nullptr);
-  checker.write_mark(thread, target, mark);
-  return at_address(target.address);
+  if ((pointer_mark | mark) == 0 && thread.checker->passes_through_window(thread, *site, untagged(pointer), untagged(origin), true))
+    return at_address(pointer);
+  return store(site, pointer, origin, pointer_mark, mark, bits);
 }
 
 // `combines` unless the new value replaces the old.

@@ -3,7 +3,7 @@
 #include "simulator/threads/checker.h"
 
 extern "C" {
-__thread kautopsy::threads::Thread* kautopsy_sim_thread;
+[[gnu::tls_model("initial-exec")]] __thread kautopsy::threads::Thread* kautopsy_sim_thread;
 }
 
 namespace kautopsy::threads {
@@ -52,11 +52,10 @@ void Block::prepare_for_launch() {
     static_cast<ThreadView&>(thread) = {.thread = place_in(index, all.block),
                                         .block_size = all.block,
                                         .grid_size = all.grid,
-                                        .index = index,
-                                        .dynamic_shared_size = all.dynamic_shared_size,
-                                        .shared = shared_.data() + shared_margin,
-                                        .grid_workspace = worker_->grid_workspace};
+.grid_workspace = worker_->grid_workspace, .shared = shared_.data() + shared_margin,
+ .dynamic_shared_size = all.dynamic_shared_size, .index = index};
     thread.owner = this;
+    thread.checker = worker_->checker;
     thread.warp = &warps_[index / warp_size];
     thread.extras = &extras_[index];
     thread.extras->copies.clear();
@@ -85,7 +84,7 @@ void Block::begin(uint64_t number) {
 
 bool Block::resume() {
   spins_ = 0;
-  if (worker_->checker != nullptr) worker_->checker->ordering.resume(*this);
+  if (worker_->checker != nullptr) worker_->checker->resume_block(*this);
   kautopsy_sim_thread = next_;
   kautopsy_switch_fiber(&worker_->saved, context_of(*next_));
   kautopsy_sim_thread = nullptr;
@@ -179,7 +178,7 @@ void Block::fail(Failure failure) {
   std::abort();
 }
 
-uint32_t Block::wait_at_barrier(Thread& thread, BarrierKind kind, uint32_t id, uint32_t count, bool holds) {
+[[gnu::noinline]] uint32_t Block::wait_at_barrier(Thread& thread, BarrierKind kind, uint32_t id, uint32_t count, bool holds) {
   id %= static_cast<uint32_t>(barriers_.size());
   Barrier& barrier = barriers_[id];
   if (barrier.arrived++ == 0) {
@@ -201,6 +200,29 @@ uint32_t Block::wait_at_barrier(Thread& thread, BarrierKind kind, uint32_t id, u
   open_if_full(barrier);
   if (kind != BarrierKind::arrive) pass_on(thread);
   return thread.barrier_result;
+}
+
+void Block::synchronise(Thread& thread) {
+  Barrier& barrier = barriers_.front();
+  Warp& warp = *thread.warp;
+  const Lanes own = lane_bit(thread.lane());
+  Thread* next = &thread + 1;
+  if ((warp.ready & (own << 1)) == 0 || next->saved == nullptr || barrier.arrived == 0 || barrier.expected != 0 ||
+      barrier.first->waits_at != thread.waits_at) {
+    wait_at_barrier(thread, BarrierKind::together, 0, 0, false);
+    return;
+  }
+  ++barrier.arrived;
+  barrier.waiting[thread.index / warp_size] |= own;
+  warp.ready &= ~own;
+  // The stacks of a block do not fit in the nearest cache.
+  if (constexpr ptrdiff_t ahead = 2; &threads_.back() - next >= ahead) {
+    __builtin_prefetch(next[ahead].saved);
+    __builtin_prefetch(static_cast<char*>(next[ahead].saved) + 64);
+    __builtin_prefetch(static_cast<char*>(next[ahead].saved) + 128);
+  }
+  kautopsy_sim_thread = next;
+  kautopsy_switch_fiber(&thread.saved, next->saved);
 }
 
 void Block::open_if_full(Barrier& barrier) {

@@ -74,11 +74,12 @@ struct ThreadExtras {
 
 struct Thread : ThreadView {
   void* saved = nullptr;  // null until it starts
-  char* stack = nullptr;
   Block* owner = nullptr;
+  Checker* checker = nullptr;
   Warp* warp = nullptr;
-  ThreadExtras* extras = nullptr;
   Site* waits_at = nullptr;
+  char* stack = nullptr;
+  ThreadExtras* extras = nullptr;
   const Site* last_barrier = nullptr;
   uint32_t barrier_result = 0;
   uint32_t poll_count = 0;
@@ -130,6 +131,8 @@ class Block {
 
   // The rest is for the running thread.
   uint32_t wait_at_barrier(Thread& thread, BarrierKind kind, uint32_t id, uint32_t count, bool holds);
+  // __syncthreads(). Most threads only hand on to the next lane.
+  void synchronise(Thread& thread);
   void meet(Thread& thread, Request& request);
   void converge(Thread& thread, Request& request);
   // Lets the other lanes of the warp catch up.

@@ -10,12 +10,12 @@ bool holds(const Extent& extent, uint64_t address, uint64_t size) {
 
 // The site's hint is the index of the last that fitted.
 template <class Item, class Fits>
-const Item* find_with_hint(const std::vector<Item>& items, Site& site, uint64_t launch, const Fits& fits) {
+const Item* find_with_hint(const std::vector<Item>& items, Site& site, const Fits& fits) {
   if (site.hint < items.size() && fits(items[site.hint])) return &items[site.hint];
   const auto found = std::ranges::find_if(items, fits);
   if (found == items.end()) return nullptr;
   site.hint = found - items.begin();
-  site.launch = launch;
+  site.launch = 0;
   return &*found;
 }
 
@@ -34,9 +34,7 @@ void Checker::note_use(Region& region, const Site& site) {
   region.uses.push_back({launch_->turn, &site});
 }
 
-Region* Checker::region_around(Site& site, uint64_t pointer) {
-  if (site.launch == serial_ && at_address<Region>(site.hint)->is_origin_of(pointer))
-    return at_address<Region>(site.hint);
+Region* Checker::learn_region(Site& site, uint64_t pointer) {
   Region* region = regions().around(pointer).get();
   if (region == nullptr) return nullptr;
   site.launch = serial_;
@@ -45,9 +43,14 @@ Region* Checker::region_around(Site& site, uint64_t pointer) {
   return region;
 }
 
+Region* Checker::region_around(Site& site, uint64_t pointer) {
+  const bool is_known = site.launch == serial_ && at_address<Region>(site.hint)->is_origin_of(pointer);
+  return is_known ? at_address<Region>(site.hint) : learn_region(site, pointer);
+}
+
 bool Checker::find_extent(Thread& thread, Site& site, uint64_t pointer, Target& target) {
   if (const auto shared = reinterpret_cast<uint64_t>(thread.shared); pointer - shared < layout_->size) {
-    const Extent* extent = find_with_hint(layout_->extents, site, 0,
+    const Extent* extent = find_with_hint(layout_->extents, site,
                                           [&](const Extent& one) { return pointer - shared - one.begin <= one.size; });
     if (extent == nullptr) return false;
     target.extent = *extent;
@@ -56,7 +59,7 @@ bool Checker::find_extent(Thread& thread, Site& site, uint64_t pointer, Target& 
     return true;
   }
   if (const auto top = reinterpret_cast<uint64_t>(thread.stack); top - pointer < thread.owner->worker().stacks.size()) {
-    const Local* local = find_with_hint(thread.extras->locals, site, 0,
+    const Local* local = find_with_hint(thread.extras->locals, site,
                                         [&](const Local& one) { return pointer - one.begin < one.variable->size; });
     // The arguments of a call that was not inlined lie in no variable.
     target.extent = {.begin = top - thread.owner->worker().stacks.size(),
@@ -93,13 +96,8 @@ void Checker::report_access(const Thread& thread, Cause cause, const Target& tar
   });
 }
 
-bool Checker::locate(Thread& thread, Site& site, uint64_t pointer, uint64_t origin, uint64_t size, Target& target) {
-  target.site = &site;
-  target.address = untagged(pointer);
-  target.origin = untagged(origin);
-  target.size = size;
-  const bool has_origin = find_extent(thread, site, target.origin, target);
-  if (!has_origin || !holds(target.extent, target.address, size)) {
+bool Checker::locate_stray(Thread& thread, Target& target, bool has_origin) {
+  Site& site = *target.site;
     // A pointer from memory may have been moved off its object, or lie where one variable ends and the next begins.
     const bool is_doubtful = !has_origin || (target.origin == target.extent.begin && target.address < target.origin &&
                                              !site.has(Site::has_variable) && target.extent.variable != nullptr);
@@ -108,12 +106,21 @@ bool Checker::locate(Thread& thread, Site& site, uint64_t pointer, uint64_t orig
     if (is_doubtful && find_extent(thread, site, target.address, other) &&
         (!has_origin || other.extent.begin + other.extent.size == target.origin))
       target = other;
-    if (target.extent.begin == 0 || !holds(target.extent, target.address, size)) {
+    if (target.extent.begin == 0 || !holds(target.extent, target.address, target.size)) {
       const bool is_freed = target.extent.region != nullptr && target.extent.region->is_freed;
       report_access(thread, is_freed ? Cause::use_after_free : Cause::out_of_bounds, target);
       return false;
     }
-  }
+    return true;
+}
+
+bool Checker::locate(Thread& thread, Site& site, uint64_t pointer, uint64_t origin, uint64_t size, Target& target) {
+  target.site = &site;
+  target.address = untagged(pointer);
+  target.origin = untagged(origin);
+  target.size = size;
+  const bool has_origin = find_extent(thread, site, target.origin, target);
+  if ((!has_origin || !holds(target.extent, target.address, size)) && !locate_stray(thread, target, has_origin)) return false;
   // Local variables live in registers, where libraries rightly take arrays for vectors.
   if ((target.address & (site.alignment - 1)) != 0 && target.extent.space != Space::local) report_access(thread, Cause::misaligned, target);
   if (const Region* region = target.extent.region) {

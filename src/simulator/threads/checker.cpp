@@ -21,6 +21,11 @@ Checker::~Checker() {
     launch_->findings.add_unchecked("it synchronises so often that races were sought in only a part of it");
 }
 
+void Checker::resume_block(Block& block) {
+  ordering.resume(block);
+  ++block_turn_;
+}
+
 void Checker::begin_block(Block& block) {
   ordering.begin(block);
   block.shared_marks.assign(layout_->size, unwritten_mark);

@@ -1,7 +1,9 @@
 // Who has touched each word of memory, in this launch and in those that may have run beside it.
 #pragma once
 
+#include <bit>
 #include <deque>
+#include <utility>
 
 #include "simulator/threads/ordering.h"
 #include "simulator/threads/regions.h"
@@ -38,6 +40,43 @@ inline uint32_t bytes_in_word(uint64_t word, uint64_t begin, uint64_t end) {
   const uint64_t first = std::max(begin, word) - word;
   const uint64_t last = std::min(end, word + word_size) - word;
   return (1U << last) - (1U << first);
+}
+
+inline Visit visit_of(Tick tick, uint64_t touch, uint64_t thread, uint64_t bytes, uint64_t site) {
+  return std::bit_cast<Visit>(tick | (touch << 30) | (thread << 32) | (bytes << 42) | (site << 46));
+}
+
+inline bool writes(Visit visit) { return (visit.touch & Visit::writing) != 0; }
+
+// What the ticks in a cell mean to the running thread.
+struct Horizon {
+  Tick settled;      // and all before it are ordered before the thread
+  Tick block_began;  // and all after it are its block's
+};
+
+constexpr uint64_t whole_word = 0xf;
+
+// For a plain access to a whole word. False if it may meet another. Of the readers, the last of another
+// block, of another warp, of another lane, and the very last are kept.
+inline bool visit_plainly(Cell& cell, Visit own, Horizon horizon) {
+  bool may_meet = false;
+  if (writes(own)) {
+    for (const Visit old : cell.visits)
+      may_meet |= old.tick > horizon.settled && (old.thread != own.thread || old.tick < horizon.block_began);
+    if (!may_meet) cell.visits = {own};
+    return !may_meet;
+  }
+  for (const Visit old : cell.visits) may_meet |= writes(old) && old.tick > horizon.settled;
+  if (may_meet) return false;
+  const Visit last = std::exchange(cell.visits.back(), own);
+  if (last.tick <= horizon.settled) return true;
+  const bool is_same_warp = last.thread / warp_size == own.thread / warp_size;
+  if (last.tick < horizon.block_began) {
+    cell.visits[0] = last;
+  } else if (last.thread != own.thread) {
+    cell.visits[is_same_warp ? 2 : 1] = last;
+  }
+  return true;
 }
 
 // For the thread that runs commands.

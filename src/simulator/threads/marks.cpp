@@ -1,6 +1,4 @@
 // initcheck and fpcheck: marks in memory, and the uses of marked values.
-#include <cstring>
-
 #include "simulator/threads/checker.h"
 
 namespace kautopsy::threads {

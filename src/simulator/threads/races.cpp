@@ -6,7 +6,6 @@
 namespace kautopsy::threads {
 namespace {
 
-bool writes(Visit visit) { return (visit.touch & Visit::writing) != 0; }
 bool is_strong(Visit visit) { return (visit.touch & Visit::strong) != 0; }
 
 // Whatever would race with the old one, and is not ordered after the new one, races with that too.
@@ -71,10 +70,11 @@ void Checker::report_race(const Thread& thread, const Target& target, Cause caus
 }
 
 // Says whether the old visit is ordered before the new one.
-bool Checker::judge_meeting(const Thread& thread, const Target& target, Visit own, Visit old, bool keeps_value) {
+bool Checker::judge_meeting(const Thread& thread, const Target& target, Visit own, Visit old, const void* written) {
   const Site& site = *target.site;
   const Site& other_site = history_->site(old);
   const bool are_strong = is_strong(own) && is_strong(old);
+  const bool keeps_value = written != nullptr && std::memcmp(written, at_address(target.address), target.size) == 0;
   const Cause plain_cause = keeps_value && old.touch == Visit::writing ? Cause::equal_writes : Cause::race;
   if (old.tick <= ordering.forgotten()) return true;
   const auto is_known = [&](Circumstance between) {
@@ -116,12 +116,9 @@ bool Checker::judge_meeting(const Thread& thread, const Target& target, Visit ow
   return false;
 }
 
-[[gnu::always_inline]] inline void Checker::visit_word(Thread& thread, const Target& target, Cell& cell, Visit own,
-                                                        bool keeps_value) {
-  const BlockOrder& order = thread.owner->order;
+void Checker::visit_word(Thread& thread, const Target& target, Cell& cell, Visit own, Horizon horizon, const void* written) {
+  const auto [settled, block_began] = horizon;
   const bool is_shared = target.marks != nullptr;
-  const Tick settled = is_shared ? std::max(order.began, order.barrier) : settled_;
-  const Tick block_began = is_shared ? order.began : order.resumed;
   const bool observes = target.site->has(Site::observes);
   const bool doubts_strong = has_block_scopes_ || (is_shared && target.site->has(Site::is_volatile));
   Visit* place = nullptr;
@@ -134,7 +131,7 @@ bool Checker::judge_meeting(const Thread& thread, const Target& target, Visit ow
     const bool are_strong = is_strong(own) && is_strong(old);
     bool is_ordered = old.tick >= block_began && is_ordered_by_barriers(thread, old);
     if (!is_ordered && (writes(own) || writes(old)) && (!are_strong || doubts_strong))
-      is_ordered = judge_meeting(thread, target, own, old, keeps_value);
+      is_ordered = judge_meeting(thread, target, own, old, written);
     // What an atomic has seen comes before all that follows it.
     if ((is_ordered && stands_for(own, old)) || (are_strong && observes && (writes(own) || writes(old)))) {
       old.tick = 0;
@@ -162,29 +159,29 @@ void Checker::judge_transfers(const Thread& thread, const Target& target) {
   }
 }
 
+Cell* Checker::cell_at(const Thread& thread, const Extent& extent, uint64_t address) {
+  if (Region* region = extent.region) return region->cells.of_size((region->size / word_size) + 2) + cell_index(*region, address);
+  return thread.owner->shared_cells.of_size(layout_->size / word_size) + ((address - reinterpret_cast<uint64_t>(thread.shared)) / word_size);
+}
+
 void Checker::visit(Thread& thread, const Target& target, const void* written) {
   Site& site = *target.site;
   Region* region = target.extent.region;
   if (target.extent.space == Space::local || !has(racecheck_tool) || history_->now > last_tick) return;
-  Cell* cell = nullptr;
   if (region != nullptr) {
     if (!region->transfers.empty()) judge_transfers(thread, target);
-    cell = region->cells.of_size((region->size / word_size) + 2) + cell_index(*region, target.address);
     has_block_scopes_ = has_block_scopes_ || site.has(Site::has_block_scope);
-  } else {
-    cell = thread.owner->shared_cells.of_size(layout_->size / word_size) +
-           ((target.address - reinterpret_cast<uint64_t>(thread.shared)) / word_size);
   }
+  Cell* cell = cell_at(thread, target.extent, target.address);
   const bool is_strong_site = site.has(Site::is_atomic | Site::is_volatile);
-  const bool keeps_value = written != nullptr && std::memcmp(written, at_address(target.address), target.size) == 0;
+  const Horizon horizon = horizon_of(thread, region == nullptr);
   const uint64_t touch = (site.has(Site::writes) ? Visit::writing : 0) | (is_strong_site ? Visit::strong : 0);
   const uint64_t number = site.number != 0 ? site.number : history_->number_of(site);
   const uint64_t end = target.address + target.size;
-  for (uint64_t word = target.address / word_size * word_size; word < end; word += word_size) {
+  for (uint64_t word = target.address / word_size * word_size; word < end; word += word_size, ++cell) {
     const uint64_t bytes = bytes_in_word(word, target.address, end);
-    const auto own = std::bit_cast<Visit>(history_->now | (touch << 30) | (uint64_t{thread.index} << 32) |
-                                          (bytes << 42) | (number << 46));
-    visit_word(thread, target, *cell++, own, keeps_value);
+    const Visit own = visit_of(history_->now, touch, thread.index, bytes, number);
+    if (is_strong_site || bytes != whole_word || !visit_plainly(*cell, own, horizon)) visit_word(thread, target, *cell, own, horizon, written);
   }
   if (!is_strong_site) return;
   if (site.has(Site::reads) && site.has(Site::observes | Site::acquires))

@@ -134,7 +134,7 @@ void kautopsy_sim_free(const Site* site, uint64_t pointer) {
   if (region && region->begin == untagged(pointer) && region->space == Space::heap && !region->is_freed) {
     heap_in_use -= region->size;
     regions().release(*region);
-  } else if (Checker* checker = thread.owner->worker().checker) {
+  } else if (Checker* checker = thread.checker) {
     checker->report(memcheck_tool, Cause::invalid_free, site, nullptr, [&](Found& found) {
       found.facts.access = access_by(*site, thread);
       found.facts.freed_address = pointer;

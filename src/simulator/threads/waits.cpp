@@ -54,6 +54,12 @@ uint32_t kautopsy_sim_barrier(Site* site, uint32_t kind, uint32_t id, uint32_t c
   return thread.owner->wait_at_barrier(thread, static_cast<BarrierKind>(kind), id, count, holds != 0);
 }
 
+void kautopsy_sim_sync(Site* site) {
+  Thread& thread = *kautopsy_sim_thread;
+  thread.waits_at = site;
+  thread.owner->synchronise(thread);
+}
+
 // Before each volatile access, so that lanes which rely on moving in step do.
 void kautopsy_sim_step() { kautopsy_sim_thread->owner->yield(*kautopsy_sim_thread); }
 
@@ -93,7 +99,7 @@ void kautopsy_sim_copy_group(uint32_t op, uint32_t groups_left) {
 uint64_t kautopsy_sim_memory_barrier(Site* site, uint32_t number, uint64_t address, uint64_t operand) {
   Thread& thread = *kautopsy_sim_thread;
   const auto op = static_cast<MemoryBarrierOp>(number);
-  Checker* checker = thread.owner->worker().checker;
+  Checker* checker = thread.checker;
   if (checker != nullptr) {
     Target target;
     if (!checker->locate(thread, *site, address, address, sizeof(MemoryBarrier), target)) return 1;
