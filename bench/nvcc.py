@@ -23,18 +23,24 @@ LARGE = ["saxpy 4194304", "gemm 512", "reduction 4194304"]
 SMALL = ["saxpy 262144", "gemm 96", "reduction 32768"]
 
 
-def compare(ours: list[str], theirs: list[str], env: dict[str, str], workloads: list[str], rounds: int) -> None:
+def compare(
+    ours: list[str], theirs: list[str], env: dict[str, str], workloads: list[str], rounds: int
+) -> None:
     with ExitStack() as stack:
         pipe = subprocess.PIPE
         sides = [
-            stack.enter_context(subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=os.environ | more))
+            stack.enter_context(
+                subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=os.environ | more)
+            )
             for command, more in ((ours, {}), (theirs, env))
         ]
         for workload in workloads:
             _, *warm = [[seconds(side, workload) for side in sides] for _ in range(rounds + 1)]
             own, peer = (1000 * statistics.median(times) for times in zip(*warm, strict=True))
             ratio = statistics.median(one / other for one, other in warm)
-            print(f"  {workload:18} {own:8.2f} ms against {peer:8.2f} ms: {ratio:.2f}x, or {1 / ratio:.0f} times as fast")
+            print(
+                f"  {workload:18} {own:8.2f} ms against {peer:8.2f} ms: {ratio:.2f}x, or {1 / ratio:.0f} times as fast"
+            )
 
 
 def main() -> None:

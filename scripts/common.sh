@@ -16,7 +16,7 @@ build_packages=(
   libjs-chart.js libyaml-dev spirv-headers zlib1g-dev
 )
 test_packages=(
-  ca-certificates ccache clang-22 clang-format-19 clang-tidy-22 dpkg-dev file git libclblast-dev libgtest-dev
+  ca-certificates ccache make clang-22 clang-format-19 clang-tidy-22 dpkg-dev file git libclblast-dev libgtest-dev
   librapidcheck-dev libviennacl-dev openmpi-bin piglit python3-mako python3-opencv python3-pyopencl
   python3-pytest python3-pytest-xdist python3-venv shellcheck python3-jsonschema
   chromium chromium-driver python3-selenium python3-dev clang-15 llvm-spirv-15 spirv-tools

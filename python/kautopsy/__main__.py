@@ -24,5 +24,10 @@ def main() -> None:
     os.execve(command(), ["kautopsy", *sys.argv[1:]], environment)
 
 
+def nvcc() -> None:
+    sys.argv.insert(1, "nvcc")
+    main()
+
+
 if __name__ == "__main__":
     main()

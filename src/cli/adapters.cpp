@@ -77,7 +77,8 @@ store::Path cuda_replayer() {
 
 store::Path simulator_folder() {
   if (!std::filesystem::exists(private_folder() / "libkautopsy-cudart.so"))
-    throw InputError("nvcc is not available: this kautopsy was built without Clang, or without the headers of CUDA 13");
+    throw InputError(
+        "nvcc is not available: this kautopsy was built without Clang, or without the headers of CUDA 13");
   return private_folder();
 }
 

@@ -20,34 +20,117 @@ using Names = std::vector<std::string_view>;
 
 // What steers only NVIDIA's code generator, its warnings, or a language feature that Clang always has.
 const Names& ignored_switches() {
-  static const Names names{
-      "-G", "--device-debug", "-lineinfo", "--generate-line-info", "-m64", "-use_fast_math", "--use_fast_math",
-      "-extended-lambda", "--extended-lambda", "-expt-extended-lambda", "--expt-extended-lambda", "-expt-relaxed-constexpr",
-      "--expt-relaxed-constexpr", "-forward-unknown-to-host-compiler", "--forward-unknown-to-host-compiler",
-      "-forward-unknown-to-host-linker", "--forward-unknown-to-host-linker", "-forward-unknown-opts", "--forward-unknown-opts",
-      "-Wno-deprecated-gpu-targets", "--Wno-deprecated-gpu-targets", "-Wreorder", "--Wreorder", "-Wext-lambda-captures-this",
-      "--Wext-lambda-captures-this", "-res-usage", "--resource-usage", "-keep", "--keep", "-save-temps", "--save-temps",
-      "-restrict", "--restrict", "-dlto", "--dlink-time-opt", "-extra-device-vectorization", "--extra-device-vectorization",
-      "-allow-unsupported-compiler", "--allow-unsupported-compiler", "-src-in-ptx", "--source-in-ptx", "-err-no",
-      "--display-error-number", "-nodlink", "--no-device-link", "-no-compress", "--no-compress", "-ewp", "--extensible-whole-program"};
+  static const Names names{"-G",
+                           "--device-debug",
+                           "-lineinfo",
+                           "--generate-line-info",
+                           "-m64",
+                           "-use_fast_math",
+                           "--use_fast_math",
+                           "-extended-lambda",
+                           "--extended-lambda",
+                           "-expt-extended-lambda",
+                           "--expt-extended-lambda",
+                           "-expt-relaxed-constexpr",
+                           "--expt-relaxed-constexpr",
+                           "-forward-unknown-to-host-compiler",
+                           "--forward-unknown-to-host-compiler",
+                           "-forward-unknown-to-host-linker",
+                           "--forward-unknown-to-host-linker",
+                           "-forward-unknown-opts",
+                           "--forward-unknown-opts",
+                           "-Wno-deprecated-gpu-targets",
+                           "--Wno-deprecated-gpu-targets",
+                           "-Wreorder",
+                           "--Wreorder",
+                           "-Wext-lambda-captures-this",
+                           "--Wext-lambda-captures-this",
+                           "-res-usage",
+                           "--resource-usage",
+                           "-keep",
+                           "--keep",
+                           "-save-temps",
+                           "--save-temps",
+                           "-restrict",
+                           "--restrict",
+                           "-dlto",
+                           "--dlink-time-opt",
+                           "-extra-device-vectorization",
+                           "--extra-device-vectorization",
+                           "-allow-unsupported-compiler",
+                           "--allow-unsupported-compiler",
+                           "-src-in-ptx",
+                           "--source-in-ptx",
+                           "-err-no",
+                           "--display-error-number",
+                           "-nodlink",
+                           "--no-device-link",
+                           "-no-compress",
+                           "--no-compress",
+                           "-ewp",
+                           "--extensible-whole-program"};
   return names;
 }
 
 const Names& ignored_options() {
-  static const Names names{
-      "-arch", "--gpu-architecture", "-code", "--gpu-code", "-gencode", "--generate-code", "-m", "--machine", "-maxrregcount",
-      "--maxrregcount", "-Xptxas", "--ptxas-options", "-Xnvlink", "--nvlink-options", "-Xcudafe", "-Xcicc", "-Xfatbin",
-      "--fatbin-options", "-cudart", "--cudart", "-cudadevrt", "--cudadevrt", "-t", "--threads", "-split-compile",
-      "--split-compile", "-ftz", "--ftz", "-prec-div", "--prec-div", "-prec-sqrt", "--prec-sqrt", "-Werror", "--Werror",
-      "-diag-suppress", "--diag-suppress", "-diag-warn", "--diag-warn", "-diag-error", "--diag-error", "-keep-dir", "--keep-dir",
-      "-dopt", "--dopt", "-compress-mode", "--compress-mode", "-static-global-template-stub", "--static-global-template-stub",
-      "-device-entity-has-hidden-visibility", "--device-entity-has-hidden-visibility", "-Ofc", "--Ofast-compile"};
+  static const Names names{"-arch",
+                           "--gpu-architecture",
+                           "-code",
+                           "--gpu-code",
+                           "-gencode",
+                           "--generate-code",
+                           "-m",
+                           "--machine",
+                           "-maxrregcount",
+                           "--maxrregcount",
+                           "-Xptxas",
+                           "--ptxas-options",
+                           "-Xnvlink",
+                           "--nvlink-options",
+                           "-Xcudafe",
+                           "-Xcicc",
+                           "-Xfatbin",
+                           "--fatbin-options",
+                           "-cudart",
+                           "--cudart",
+                           "-cudadevrt",
+                           "--cudadevrt",
+                           "-t",
+                           "--threads",
+                           "-split-compile",
+                           "--split-compile",
+                           "-ftz",
+                           "--ftz",
+                           "-prec-div",
+                           "--prec-div",
+                           "-prec-sqrt",
+                           "--prec-sqrt",
+                           "-Werror",
+                           "--Werror",
+                           "-diag-suppress",
+                           "--diag-suppress",
+                           "-diag-warn",
+                           "--diag-warn",
+                           "-diag-error",
+                           "--diag-error",
+                           "-keep-dir",
+                           "--keep-dir",
+                           "-dopt",
+                           "--dopt",
+                           "-compress-mode",
+                           "--compress-mode",
+                           "-static-global-template-stub",
+                           "--static-global-template-stub",
+                           "-device-entity-has-hidden-visibility",
+                           "--device-entity-has-hidden-visibility",
+                           "-Ofc",
+                           "--Ofast-compile"};
   return names;
 }
 
 const Names& refused_switches() {
-  static const Names names{"-ptx", "--ptx", "-cubin", "--cubin", "-fatbin", "--fatbin", "-optix-ir", "--optix-ir", "-ltoir",
-                           "--ltoir", "-cuda", "--cuda"};
+  static const Names names{"-ptx",      "--ptx",      "-cubin", "--cubin", "-fatbin", "--fatbin",
+                           "-optix-ir", "--optix-ir", "-ltoir", "--ltoir", "-cuda",   "--cuda"};
   return names;
 }
 
@@ -76,8 +159,11 @@ class Reader {
       words_.pop_front();
       if (!word_.starts_with('-')) {
         call_.inputs.push_back(word_);
-      } else if (!read_switch() && !read_dependency_flag() && !read_option() && !read_search_option() && !read_host_flag()) {
-        throw InputError(fmt::format("nvcc has no flag {} that kautopsy knows; give a flag for the host's compiler with -Xcompiler", word_));
+      } else if (!read_switch() && !read_dependency_flag() && !read_option() && !read_search_option() &&
+                 !read_host_flag()) {
+        throw InputError(fmt::format(
+            "nvcc has no flag {} that kautopsy knows; give a flag for the host's compiler with -Xcompiler",
+            word_));
       }
     }
     return std::move(call_);
@@ -106,7 +192,8 @@ class Reader {
     const std::vector<std::pair<Names, std::function<void()>>> switches{
         {ignored_switches(), [] {}},
         {{"-c", "--compile", "-dw", "--device-w"}, [&] { call_.goal = Goal::objects; }},
-        {{"-dc", "--device-c"}, [&] { std::tie(call_.goal, call_.is_relocatable) = std::pair(Goal::objects, true); }},
+        {{"-dc", "--device-c"},
+         [&] { std::tie(call_.goal, call_.is_relocatable) = std::pair(Goal::objects, true); }},
         {{"-dlink", "--device-link"}, [&] { call_.goal = Goal::device_link; }},
         {{"-lib", "--lib"}, [&] { call_.goal = Goal::archive; }},
         {{"-link", "--link"}, [&] { call_.goal = Goal::program; }},
@@ -119,7 +206,9 @@ class Reader {
         {{"-v", "--verbose"}, [&] { call_.is_verbose = true; }},
         {{"-dryrun", "--dryrun"}, [&] { call_.is_verbose = call_.is_dry_run = true; }},
         {{"-run", "--run"}, [&] { call_.runs = true; }},
-        {refused_switches(), [&] { throw InputError(word_ + " cannot be honoured: kautopsy nvcc makes code for the host only"); }}};
+        {refused_switches(), [&] {
+           throw InputError(word_ + " cannot be honoured: kautopsy nvcc makes code for the host only");
+         }}};
     const auto found = std::ranges::find_if(switches, [&](const auto& one) { return is(one.first); });
     if (found != switches.end()) found->second();
     return found != switches.end();
@@ -130,7 +219,8 @@ class Reader {
     if (is({"-M", "--generate-dependencies", "-MM", "--generate-nonsystem-dependencies"})) {
       call_.goal = Goal::dependencies;
       flags.emplace_back(is({"-M", "--generate-dependencies"}) ? "-M" : "-MM");
-    } else if (is({"-MD", "--generate-dependencies-with-compile", "-MMD", "--generate-nonsystem-dependencies-with-compile"})) {
+    } else if (is({"-MD", "--generate-dependencies-with-compile", "-MMD",
+                   "--generate-nonsystem-dependencies-with-compile"})) {
       flags.emplace_back(is({"-MD", "--generate-dependencies-with-compile"}) ? "-MD" : "-MMD");
     } else if (is({"-MP", "--generate-dependency-targets"})) {
       flags.emplace_back("-MP");
@@ -146,7 +236,8 @@ class Reader {
 
   void read_options_file(const std::string& path) {
     constexpr size_t most_files = 100;
-    if (++files_read_ > most_files) throw InputError(fmt::format("{} is one of more than {} files of options", path, most_files));
+    if (++files_read_ > most_files)
+      throw InputError(fmt::format("{} is one of more than {} files of options", path, most_files));
     Words more = CLI::detail::split_up(read_text_file(path));
     for (std::string& word : more) std::erase(word, '"');
     words_.insert(words_.begin(), more.begin(), more.end());
@@ -160,19 +251,26 @@ class Reader {
         {{"-x", "--x"}, [&](const std::string& language) { call_.language = language; }},
         {{"-std", "--std"}, [&](const std::string& standard) { call_.standard = standard; }},
         {{"-ccbin", "--compiler-bindir"}, [&](const std::string& path) { call_.host_compiler = path; }},
-        {{"-rdc", "--relocatable-device-code"}, [&](const std::string& value) { call_.is_relocatable = value == "true"; }},
+        {{"-rdc", "--relocatable-device-code"},
+         [&](const std::string& value) { call_.is_relocatable = value == "true"; }},
         {{"-fmad", "--fmad"}, [&](const std::string& value) { call_.fuses = value == "true"; }},
-        {{"-Xcompiler", "--compiler-options"}, [&](const std::string& list) { append(call_.host, items_of(list)); }},
-        {{"-run-args", "--run-args"}, [&](const std::string& list) { append(call_.run_arguments, items_of(list)); }},
+        {{"-Xcompiler", "--compiler-options"},
+         [&](const std::string& list) { append(call_.host, items_of(list)); }},
+        {{"-run-args", "--run-args"},
+         [&](const std::string& list) { append(call_.run_arguments, items_of(list)); }},
         {{"-optf", "--options-file"}, [&](const std::string& path) { read_options_file(path); }},
-        {{"-isystem", "--system-include"}, [&](const std::string& path) { append(call_.preprocessor, {"-isystem", path}); }},
-        {{"-include", "--pre-include"}, [&](const std::string& path) { append(call_.preprocessor, {"-include", path}); }},
+        {{"-isystem", "--system-include"},
+         [&](const std::string& path) { append(call_.preprocessor, {"-isystem", path}); }},
+        {{"-include", "--pre-include"},
+         [&](const std::string& path) { append(call_.preprocessor, {"-include", path}); }},
         {{"-Xlinker", "--linker-options"},
          [&](const std::string& list) {
            for (const std::string& item : items_of(list)) append(call_.inputs, {"-Wl," + item});
          }},
         {{"-default-stream", "--default-stream"}, [&](const std::string& value) {
-           if (value == "per-thread") throw InputError("--default-stream per-thread cannot be honoured: name cudaStreamPerThread in the calls");
+           if (value == "per-thread")
+             throw InputError(
+                 "--default-stream per-thread cannot be honoured: name cudaStreamPerThread in the calls");
          }}};
     return std::ranges::any_of(options, [&](const auto& option) {
       const auto value = value_of(option.first);
@@ -207,8 +305,8 @@ class Reader {
       call_.inputs.push_back(word_);
       return true;
     }
-    const bool is_known = word_.starts_with("-f") || word_.starts_with("-W") || word_.starts_with("-m") || word_.starts_with("-g") ||
-                          word_.starts_with("-pedantic") || word_ == "-pthread";
+    const bool is_known = word_.starts_with("-f") || word_.starts_with("-W") || word_.starts_with("-m") ||
+                          word_.starts_with("-g") || word_.starts_with("-pedantic") || word_ == "-pthread";
     if (is_known) call_.host.push_back(word_);
     return is_known;
   }

@@ -9,7 +9,16 @@ namespace kautopsy::cli {
 using Words = std::vector<std::string>;
 
 struct NvccCall {
-  enum class Goal : uint8_t { program, objects, device_link, archive, preprocessed, dependencies, version, help };
+  enum class Goal : uint8_t {
+    program,
+    objects,
+    device_link,
+    archive,
+    preprocessed,
+    dependencies,
+    version,
+    help
+  };
 
   Goal goal = Goal::program;
   Words inputs;  // with the libraries, in their order

@@ -1,4 +1,7 @@
 #include <algorithm>
+#include <climits>
+#include <fstream>
+#include <sstream>
 
 #include "analysis/capture_view.h"
 #include "base/error.h"
@@ -6,6 +9,7 @@
 #include "cli/captures.h"
 #include "cli/supervisor.h"
 #include "cli/verbs.h"
+#include "config/instrumenter.h"
 #include "report/text/launch_text.h"
 #include "report/text/lines.h"
 #include "report/text/phrases.h"
@@ -24,6 +28,22 @@ const Adapter& adapter_for(const std::string& api) {
   return *adapter;
 }
 
+// The program itself holds the kernel, so a replay after a new build runs the new code.
+std::vector<std::string> simulator_command(const store::CaptureFile& file) {
+  const std::string path = file.blobs().read(file.program().units.at(0).blob, PATH_MAX);
+  std::ostringstream contents;
+  if (std::filesystem::is_regular_file(path)) contents << std::ifstream(path, std::ios::binary).rdbuf();
+  // Any other program would just run.
+  for (const std::string& mark : {std::string("kautopsy_sim_start"), file.kernel().symbol + '\0'}) {
+    if (contents.view().find(mark) == std::string_view::npos)
+      throw InputError(fmt::format("the replay needs {} as `kautopsy nvcc` builds it, with the kernel {}",
+                                   path, file.kernel().name));
+  }
+  const std::string setting = fmt::format("{}={}", simulator_replay_variable, file.folder().string());
+  if (store::Path(path).filename().string().find(".so") == std::string::npos) return {"env", setting, path};
+  return {"env", setting, "LD_PRELOAD=" + path, "false"};
+}
+
 std::vector<std::string> replay_command(const store::CaptureFile& file, const ReplayArguments& arguments) {
   const Device& device = file.device();
   if (device.api == "triton" && (arguments.with_reference || !arguments.device.empty()))
@@ -32,6 +52,7 @@ std::vector<std::string> replay_command(const store::CaptureFile& file, const Re
   if (!runtime_named(device.api).is_framework) {
     if (arguments.with_reference || !arguments.python.empty() || !arguments.imports.empty())
       throw InputError("--reference, --python and --import are for captures of PyTorch's operators");
+    if (device.api == "cuda-simulator") return simulator_command(file);
     if (device.api == "cuda") return {cuda_replayer(), file.folder(), arguments.device};
     return {adapter_for(device.api).helper(), "replay", file.folder(), arguments.device};
   }

@@ -12,6 +12,9 @@ namespace kautopsy {
 // The wheel's launcher sets it.
 constexpr const char* instrumenter_variable = "KAUTOPSY_INSTRUMENTER";
 
+// Names a capture that a program of `kautopsy nvcc` is to replay, in the place of its own work.
+constexpr const char* simulator_replay_variable = "KAUTOPSY_SIMULATOR_REPLAY";
+
 constexpr std::string_view no_instrumenter =
     "the instrumenter is not installed: install the wheel kautopsy_check, which is the extra "
     "kautopsy[check]; "
@@ -20,7 +23,9 @@ constexpr std::string_view no_instrumenter =
 inline std::optional<std::filesystem::path> find_instrumenter(const std::filesystem::path& private_folder) {
   for (const std::filesystem::path& file :
        {private_folder / "kautopsy-instrument",
-        std::filesystem::path(environment_variable(instrumenter_variable).value_or(""))}) {
+        std::filesystem::path(environment_variable(instrumenter_variable).value_or("")),
+        // Build systems run the wheel's command without its launcher.
+        (private_folder / "../../../../kautopsy_check/kautopsy-instrument").lexically_normal()}) {
     if (std::error_code ignored; std::filesystem::exists(file, ignored)) return file;
   }
   return std::nullopt;

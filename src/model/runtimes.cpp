@@ -19,7 +19,10 @@ const RuntimeTraits& runtime_named(std::string_view api) {
        .line_finder = "compute-sanitizer --kernel-name",
        .line_finder_prefix = "kne=",
        .line_finder_needs = "a build with -lineinfo"},
-      {.api = "cuda-simulator", .counts_in_blocks = true, .has_twins = true},
+      {.api = "cuda-simulator",
+       .counts_in_blocks = true,
+       .captures = Captures::at_findings,
+       .has_twins = true},
   });
   static constexpr RuntimeTraits plain;
   const auto* const found = std::ranges::find(known, api, &RuntimeTraits::api);

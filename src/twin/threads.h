@@ -112,6 +112,7 @@ struct KernelCode {
   static constexpr uint64_t has_nan = 8;  // these three as constants
   static constexpr uint64_t has_posinf = 16;
   static constexpr uint64_t has_neginf = 32;
+  static constexpr uint64_t uses_variables = 64;  // that the program can change
 
   const void* stub;  // by which the host names it
   const char* symbol;

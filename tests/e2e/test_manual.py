@@ -5,7 +5,7 @@ import re
 import shutil
 
 import pytest
-from harness import ROOT
+from harness import ROOT, TOOLS
 from pytorch import with_triton
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -85,4 +85,5 @@ def follow(tool, page, env):
 def test_commands_print_what_the_page_shows(torch, page):
     if "--simulate" in page.read_text():
         with_triton(torch)
-    follow(torch, page, {"PATH": f"{torch.command.parent}:{torch.python.parent}:/usr/bin:/bin"})
+    path = f"{torch.command.parent}:{torch.python.parent}:/usr/bin:/bin"
+    follow(torch, page, {"PATH": path, "CUDA_PATH": str(TOOLS / "cuda")})

@@ -66,13 +66,17 @@ def test_nvidias_compiler_and_a_gpu_give_the_same_output(tool, built, name):
     assert tool.execute(nvcc, *FLAGS, PROGRAMS / f"{name}.cu", "-o", "real").returncode == 0
     real = tool.execute("./real")
     assert real.returncode == 0, real.stdout
-    if tool("nvcc", "--version").returncode != 0 or not (shutil.which("clang++-22") or shutil.which("clang-22")):
+    if tool("nvcc", "--version").returncode != 0 or not (
+        shutil.which("clang++-22") or shutil.which("clang-22")
+    ):
         pytest.skip("the GPU passed the program's own checks, and the comparison needs Clang 22")
     assert real.stdout == tool.execute(built(name)).stdout
 
 
 def test_printf_formats_as_c_does(tool, built):
-    assert tool.execute(built("language"), "printing").stdout.startswith("hello  2.50 -1099511627776 0xff k%\n")
+    assert tool.execute(built("language"), "printing").stdout.startswith(
+        "hello  2.50 -1099511627776 0xff k%\n"
+    )
 
 
 BUGS = [
@@ -99,7 +103,11 @@ BUGS = [
     ("pageable_pointer:increment", "out-of-bounds", "no known object"),
     ("race_with_earlier_fill:increment", "race", "cudaMemset writes it"),
     ("barrier_in_branches", "barrier-divergence", "__syncthreads() with only 32 of 64 threads"),
-    ("absent_lanes", "barrier-divergence", "__shfl_sync() with the mask 0xffffffff, but only 20 of the 32 lanes"),
+    (
+        "absent_lanes",
+        "barrier-divergence",
+        "__shfl_sync() with the mask 0xffffffff, but only 20 of the 32 lanes",
+    ),
     ("unnamed_lane", "barrier-divergence", "in lane 16 with the mask 0x0000ffff"),
     ("unwritten_global", "uninitialized", "branches on an undefined value; it comes from fresh"),
     ("unset_variable", "uninitialized", "makes an address from an undefined value; it comes from index"),
@@ -139,7 +147,8 @@ def test_a_finding_speaks_cuda_and_is_the_same_on_every_run(tool, built):
 
 
 @pytest.mark.parametrize(
-    ("scene", "kind"), [("double_free", "invalid-free"), ("leak", "leak"), ("unwritten_readback", "uninitialized")]
+    ("scene", "kind"),
+    [("double_free", "invalid-free"), ("leak", "leak"), ("unwritten_readback", "uninitialized")],
 )
 def test_the_hosts_misuse_is_found(tool, built, scene, kind):
     assert [finding["kind"] for finding in verdicts(tool.check(built("bugs"), scene))] == [kind]
@@ -176,8 +185,31 @@ def test_nonfinite_and_compare_name_the_launch(tool, built):
     made = tool.run(built("bugs"), "pipeline", flags="--nonfinite", env={"FACTOR": "1e38"}).error
     assert (made["kind"], made["launch"]) == ("nonfinite", 1)
     assert place_of(made["locations"][0]) == marked_line("cuda_pipeline")
-    good, bad = (tool.run(built("bugs"), "pipeline", flags="--tensors", env={"FACTOR": x}) for x in ("1", "2"))
+    good, bad = (
+        tool.run(built("bugs"), "pipeline", flags="--tensors", env={"FACTOR": x}) for x in ("1", "2")
+    )
     assert "launch 1 (scale)" in tool("compare", good.folder, bad.folder).stdout
+
+
+def test_a_finding_and_a_requested_launch_replay_alone(tool, built):
+    first = tool.check(built("bugs"), "overrun")
+    again = tool.replay(first.capture)
+    assert (again.error["message"].split(", allocated")[0], again.out) == (
+        first.error["message"].split(", allocated")[0],
+        "",
+    )
+    # Its pointers lie in memory.
+    asked = tool.run(built("language"), "pointers_in_memory", flags="--capture 0")
+    replayed = tool.replay(asked.capture, "--check")
+    assert (replayed.errors, replayed.report["launches_checked"]) == ([], 1)
+
+
+def test_a_replay_runs_no_other_program(tool, built):
+    program = shutil.copy(built("bugs"), tool.cwd / "app")
+    capture = tool.check(program, "overrun").capture
+    shutil.copy("/bin/true", program)
+    result = tool("replay", capture)
+    assert (result.returncode, "as `kautopsy nvcc` builds it" in result.stderr) == (2, True)
 
 
 @pytest.mark.usefixtures("built")
@@ -194,7 +226,12 @@ def test_cmake_and_ctest(tool):
     toolchain = tool.build / "lib/kautopsy/nvcc/toolchain.cmake"
     assert str(toolchain) in tool("nvcc", "--help").stdout
     build = tool.scratch / "build"
-    assert tool.execute("cmake", "-GNinja", "-S", PROGRAMS / "project", "-B", build, "--toolchain", toolchain).returncode == 0
+    assert (
+        tool.execute(
+            "cmake", "-GNinja", "-S", PROGRAMS / "project", "-B", build, "--toolchain", toolchain
+        ).returncode
+        == 0
+    )
     made = tool.execute("cmake", "--build", build)
     assert made.returncode == 0, made.stdout
     tool.check("ctest", "--test-dir", build, "-R", "inside").assert_clean()
@@ -207,11 +244,16 @@ def test_cmake_and_ctest(tool):
     [
         ('asm("wgmma.fence.sync.aligned;");', "the PTX instruction wgmma.fence.sync.aligned"),
         ("*out = tex1Dfetch<int>(0, 1);", "the PTX instruction tex."),
-        ("extern __device__ int elsewhere(); *out = elsewhere();", "elsewhere(), which this file does not define"),
+        (
+            "extern __device__ int elsewhere(); *out = elsewhere();",
+            "elsewhere(), which this file does not define",
+        ),
     ],
 )
 def test_what_cannot_be_simulated_fails_the_build_by_name(tool, body, words):
-    result = compile_text(tool, f"__global__ void k(int* out) {{\n{body}\n}}\nint main() {{ k<<<1, 1>>>(0); }}")
+    result = compile_text(
+        tool, f"__global__ void k(int* out) {{\n{body}\n}}\nint main() {{ k<<<1, 1>>>(0); }}"
+    )
     assert result.returncode == 1
     assert "app.cu:2: error: the simulator does not support" in result.stderr
     assert words in result.stderr
@@ -219,14 +261,18 @@ def test_what_cannot_be_simulated_fails_the_build_by_name(tool, body, words):
 
 @pytest.mark.usefixtures("built")
 def test_a_closed_library_fails_the_link_by_name(tool):
-    result = compile_text(tool, 'extern "C" int cublasCreate_v2(void*);\nint main() { cublasCreate_v2(0); }', "-lcublas")
+    result = compile_text(
+        tool, 'extern "C" int cublasCreate_v2(void*);\nint main() { cublasCreate_v2(0); }', "-lcublas"
+    )
     assert result.returncode != 0
     assert "cublasCreate_v2" in result.stderr
     assert "cublas was left out" in result.stderr
 
 
 @pytest.mark.usefixtures("built")
-@pytest.mark.parametrize("flags", [["-ptx"], ["--default-stream", "per-thread"], ["--no-such-flag"], ["kernel.cubin"]])
+@pytest.mark.parametrize(
+    "flags", [["-ptx"], ["--default-stream", "per-thread"], ["--no-such-flag"], ["kernel.cubin"]]
+)
 def test_a_flag_that_cannot_be_honoured_is_named(tool, flags):
     result = tool("nvcc", "app.cu", *flags)
     assert (result.returncode, flags[0] in result.stderr) == (2, True)

@@ -30,7 +30,8 @@ RegionRef region_to_free(const char* name, const void* pointer, bool is_host_mem
   RegionRef region = regions().around(untagged(pointer));
   const Allocated* allocated = region ? allocated_as(*region) : nullptr;
   if (allocated == nullptr || allocated->is_released || region->begin != untagged(pointer)) {
-    report_misuse(Cause::invalid_free, name, allocated != nullptr ? region.get() : nullptr, reinterpret_cast<uint64_t>(pointer));
+    report_misuse(Cause::invalid_free, name, allocated != nullptr ? region.get() : nullptr,
+                  reinterpret_cast<uint64_t>(pointer));
     throw Error{cudaErrorInvalidValue};
   }
   require(is_host_memory == (region->space == Space::pinned));
@@ -55,9 +56,9 @@ cudaError_t allocate_as(const char* name, void** pointer, size_t size, Space spa
 
 }  // namespace
 
-void* allocate(size_t size, Space space) {
+void* allocate(size_t size, Space space, uint64_t address) {
   if (size == 0) return nullptr;
-  const RegionRef region = regions().allocate(size, space);
+  const RegionRef region = regions().allocate(size, space, address);
   require(region != nullptr, cudaErrorMemoryAllocation);
   own(*region);
   return std::bit_cast<void*>(region->begin | (space == Space::global ? threads::device_tag : 0));
@@ -68,7 +69,9 @@ RegionRef region_for(uint64_t address, uint64_t size) {
   RegionRef region = regions().around(untagged(address));
   if (region && !is_on_device && !region->holds(address, 1)) region = nullptr;
   const Allocated* allocated = region ? allocated_as(*region) : nullptr;
-  if (allocated != nullptr && allocated->is_registered && (allocated->is_released || !region->holds(address, size))) return nullptr;
+  if (allocated != nullptr && allocated->is_registered &&
+      (allocated->is_released || !region->holds(address, size)))
+    return nullptr;
   if (allocated != nullptr && allocated->is_released) {
     report_misuse(Cause::use_after_free, "a transfer", region.get(), address);
     throw Error{cudaErrorInvalidValue};
@@ -96,8 +99,12 @@ bool frees_its_memory() { return device().fault() == cudaSuccess; }
 
 extern "C" {
 
-cudaError_t cudaMalloc(void** pointer, size_t size) { return allocate_as(__func__, pointer, size, Space::global); }
-cudaError_t cudaMallocHost(void** pointer, size_t size) { return allocate_as(__func__, pointer, size, Space::pinned); }
+cudaError_t cudaMalloc(void** pointer, size_t size) {
+  return allocate_as(__func__, pointer, size, Space::global);
+}
+cudaError_t cudaMallocHost(void** pointer, size_t size) {
+  return allocate_as(__func__, pointer, size, Space::pinned);
+}
 
 cudaError_t cudaMallocManaged(void** pointer, size_t size, unsigned /*flags*/) {
   return allocate_as(__func__, pointer, size, Space::managed);
@@ -130,7 +137,8 @@ cudaError_t cudaMallocAsync(void** pointer, size_t size, cudaStream_t stream) {
   });
 }
 
-cudaError_t cudaMallocFromPoolAsync(void** pointer, size_t size, cudaMemPool_t /*pool*/, cudaStream_t stream) {
+cudaError_t cudaMallocFromPoolAsync(void** pointer, size_t size, cudaMemPool_t /*pool*/,
+                                    cudaStream_t stream) {
   return cudaMallocAsync(pointer, size, stream);
 }
 
@@ -174,8 +182,10 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
     const RegionRef region = regions().around(untagged(pointer));
     const Allocated* allocated = region ? allocated_as(*region) : nullptr;
     void* own_pointer = const_cast<void*>(pointer);
-    given(attributes) = {.type = cudaMemoryTypeUnregistered, .device = cudaInvalidDeviceId, .hostPointer = own_pointer};
-    if (!region || !region->holds(untagged(pointer), 1) || (allocated != nullptr && allocated->is_released)) return;
+    given(attributes) = {
+        .type = cudaMemoryTypeUnregistered, .device = cudaInvalidDeviceId, .hostPointer = own_pointer};
+    if (!region || !region->holds(untagged(pointer), 1) || (allocated != nullptr && allocated->is_released))
+      return;
     *attributes = {.type = cudaMemoryTypeDevice, .devicePointer = own_pointer};
     if (region->space != Space::pinned && region->space != Space::managed) return;
     attributes->type = region->space == Space::pinned ? cudaMemoryTypeHost : cudaMemoryTypeManaged;

@@ -15,11 +15,14 @@ struct Allocated {
   std::shared_ptr<probe::Memory> memory;
 };
 
-inline Allocated* allocated_as(const threads::Region& region) { return static_cast<Allocated*>(region.owner.get()); }
+inline Allocated* allocated_as(const threads::Region& region) {
+  return static_cast<Allocated*>(region.owner.get());
+}
 
 // Null for a size of 0.
-void* allocate(size_t size, threads::Space space);
-// Null for memory that the device does not know. Throws an Error for device memory that is gone, or too small.
+void* allocate(size_t size, threads::Space space, uint64_t address = 0);
+// Null for memory that the device does not know. Throws an Error for device memory that is gone, or too
+// small.
 RegionRef region_for(uint64_t address, uint64_t size);
 RegionRef variable_at(const void* symbol);
 

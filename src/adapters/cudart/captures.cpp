@@ -18,7 +18,8 @@ void capture(Stream& stream, Command command) {
 void join_capture(Stream& stream, const Position& event) {
   require(!event.capture->streams.empty(), cudaErrorCapturedEvent);
   require(!stream.capture || stream.capture == event.capture, cudaErrorStreamCaptureMerge);
-  if (!std::exchange(stream.capture, event.capture)) event.capture->streams.push_back(reinterpret_cast<cudaStream_t>(&stream));
+  if (!std::exchange(stream.capture, event.capture))
+    event.capture->streams.push_back(reinterpret_cast<cudaStream_t>(&stream));
   stream.frontier.insert(stream.frontier.end(), event.frontier.begin(), event.frontier.end());
 }
 
@@ -29,7 +30,8 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t handle, cudaStreamCaptureMode) {
     Stream& stream = device().stream(handle);
     require(&stream != &device().stream(nullptr), cudaErrorStreamCaptureUnsupported);
     require(!stream.capture, cudaErrorIllegalState);
-    stream.capture = std::make_shared<Capture>(Capture{graphs().add({}), ++capture_count, {reinterpret_cast<cudaStream_t>(&stream)}});
+    stream.capture = std::make_shared<Capture>(
+        Capture{graphs().add({}), ++capture_count, {reinterpret_cast<cudaStream_t>(&stream)}});
   });
 }
 
@@ -51,8 +53,10 @@ cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* 
   return call(__func__, [&] { given(status) = status_of(device().stream(stream)); });
 }
 
-cudaError_t cudaStreamGetCaptureInfo(cudaStream_t handle, cudaStreamCaptureStatus* status, unsigned long long* id, cudaGraph_t* graph,
-                                     const cudaGraphNode_t** frontier, const cudaGraphEdgeData** edges, size_t* count) {
+cudaError_t cudaStreamGetCaptureInfo(cudaStream_t handle, cudaStreamCaptureStatus* status,
+                                     unsigned long long* id, cudaGraph_t* graph,
+                                     const cudaGraphNode_t** frontier, const cudaGraphEdgeData** edges,
+                                     size_t* count) {
   return call(__func__, [&] {
     const Stream& stream = device().stream(handle);
     given(status) = status_of(stream);

@@ -54,6 +54,7 @@ struct ReleaseCommand {
 using Command = std::variant<std::monostate, LaunchCommand, TransferCommand, HostCommand, ReleaseCommand>;
 
 // These throw an Error for what a GPU would refuse.
+void check_sizes(const LaunchCommand& launch);
 LaunchCommand launch_command(const void* stub, dim3 grid, dim3 block, void** arguments, size_t shared_size,
                              bool is_cooperative);
 TransferCommand copy_command(Rows to, Rows from, cudaExtent extent);

@@ -6,6 +6,7 @@
 #include "cuda_names/kernel_names.h"
 #include "cudart/allocations.h"
 #include "probe/probe.h"
+#include "probe/programs.h"
 
 namespace kautopsy::cudart {
 namespace {
@@ -18,6 +19,16 @@ struct Kernels {
   std::unordered_map<const KernelCode*, probe::Ref<Kernel>> defined;
   std::unordered_map<Id, const KernelCode*> codes;
 };
+
+// A replay finds the kernel in the file that has it.
+probe::Ref<Program> program_of(const KernelCode& code) {
+  probe::ProgramSources sources;
+  const auto module = probe::module_at(reinterpret_cast<uint64_t>(code.plain));
+  sources.program.units.push_back(
+      {.form = CodeFormat::binary, .blob = sources.keep(module ? module->path : "")});
+  sources.program.has_variables = (code.flags & KernelCode::uses_variables) != 0;
+  return probe::define(sources);
+}
 
 probe::Ref<Kernel> kernel_for(const KernelCode& code) {
   Kernels& kernels = probe::PerProcess<Kernels>::get();
@@ -34,7 +45,7 @@ probe::Ref<Kernel> kernel_for(const KernelCode& code) {
     parameter.dtype = static_cast<DType>(given.dtype);
     parameter.lanes = static_cast<uint32_t>(given.lanes);
   }
-  known = probe::define(std::move(kernel), nullptr);
+  known = probe::define(std::move(kernel), program_of(code));
   kernels.codes[known->id] = &code;
   return known;
 }
@@ -50,7 +61,10 @@ Id hold(const threads::Region* region, probe::Flight& flight) {
 Argument pointer_argument(uint64_t address, uint64_t size, probe::Flight& flight) {
   const RegionRef region = threads::regions().around(threads::untagged(address));
   if (const Id allocation = hold(region.get(), flight))
-    return {.kind = ArgumentKind::memory, .allocation = allocation, .offset = threads::untagged(address) - region->begin, .size = size};
+    return {.kind = ArgumentKind::memory,
+            .allocation = allocation,
+            .offset = threads::untagged(address) - region->begin,
+            .size = size};
   return {.kind = address != 0 ? ArgumentKind::address : ArgumentKind::null, .offset = address, .size = size};
 }
 
@@ -67,10 +81,13 @@ void describe_launch(const LaunchCommand& launch, probe::Flight& flight) {
       std::memcpy(&address, launch.arguments.data() + parameter.offset, sizeof address);
       task.arguments.push_back(pointer_argument(address, 0, flight));
     } else {
-      task.arguments.push_back({.kind = ArgumentKind::value, .bytes = launch.arguments.substr(parameter.offset, parameter.size)});
+      task.arguments.push_back(
+          {.kind = ArgumentKind::value, .bytes = launch.arguments.substr(parameter.offset, parameter.size)});
     }
   }
-  if ((launch.kernel->flags & KernelCode::follows_pointers) == 0 || !probe::is_watching() || !probe::current_watch().nonfinite) return;
+  if ((launch.kernel->flags & KernelCode::follows_pointers) == 0 ||
+      !(probe::is_watching() || probe::process_config().snapshot || !probe::process_config().capture.empty()))
+    return;
   for (const RegionRef& region : threads::regions().all()) {
     const Allocated* allocated = allocated_as(*region);
     if (allocated != nullptr && allocated->memory && !flight.memory(allocated->allocation->id))
@@ -95,8 +112,9 @@ bool describe(const Command& command, probe::Flight& flight) {
     task.name = fills ? "cudaMemset" : "cudaMemcpy";
     flight.effect = fills ? probe::Effect::fill : probe::Effect::move;
     task.arguments.push_back(pointer_argument(transfer->to.address, transfer->span_of(transfer->to), flight));
-    task.arguments.push_back(fills ? Argument{.kind = ArgumentKind::value, .bytes = transfer->pattern}
-                                   : pointer_argument(transfer->from.address, transfer->span_of(transfer->from), flight));
+    task.arguments.push_back(
+        fills ? Argument{.kind = ArgumentKind::value, .bytes = transfer->pattern}
+              : pointer_argument(transfer->from.address, transfer->span_of(transfer->from), flight));
     return true;
   }
   const auto* host = std::get_if<HostCommand>(&command);
@@ -110,14 +128,16 @@ Signature signature_of_kernel(const Kernel& kernel) {
   const std::lock_guard lock(kernels.mutex);
   const KernelCode& code = *kernels.codes.at(kernel.id);
   const auto has = [&](uint64_t flag) { return (code.flags & flag) != 0; };
-  Carried stores{has(KernelCode::has_nan), has(KernelCode::has_posinf), has(KernelCode::has_neginf), false, true};
+  Carried stores{has(KernelCode::has_nan), has(KernelCode::has_posinf), has(KernelCode::has_neginf), false,
+                 true};
   for (uint32_t index = 0; index < code.parameters.count; ++index)
     (kernel.parameters[index].space.empty() ? stores.scalars : stores.memories).push_back(index);
   Signature signature{.kernel = kernel.name, .follows_pointers = has(KernelCode::follows_pointers)};
   for (size_t index = 0; index < kernel.parameters.size(); ++index) {
     const Parameter& parameter = kernel.parameters[index];
     const uint64_t flags = code.parameters.all()[index].flags;
-    ParameterUse& use = signature.parameters.emplace_back(parameter.name, (flags & ParameterCode::reads) != 0, (flags & ParameterCode::writes) != 0);
+    ParameterUse& use = signature.parameters.emplace_back(parameter.name, (flags & ParameterCode::reads) != 0,
+                                                          (flags & ParameterCode::writes) != 0);
     use.stores = stores;
     use.element_size = size_of(parameter.dtype) * parameter.lanes;
     if (use.element_size != 0) use.fields.push_back({.dtype = parameter.dtype, .lanes = parameter.lanes});

@@ -29,12 +29,14 @@ void transfer(const TransferCommand& command, threads::TransferCheck* check) {
   for (size_t slice = 0; slice < extent.depth; ++slice) {
     for (size_t row = 0; row < extent.height; ++row) {
       const uint64_t target = threads::untagged(to.address) + (slice * to.slice_pitch) + (row * to.pitch);
-      const uint64_t source = threads::untagged(from.address) + (slice * from.slice_pitch) + (row * from.pitch);
+      const uint64_t source =
+          threads::untagged(from.address) + (slice * from.slice_pitch) + (row * from.pitch);
       if (check != nullptr) check->copy(to.region.get(), target, from.region.get(), source, extent.width);
       char* bytes = threads::at_address(target);
       if (pattern.empty()) std::memmove(bytes, threads::at_address(source), extent.width);
       if (pattern.size() == 1) std::memset(bytes, pattern.front(), extent.width);
-      for (size_t at = 0; pattern.size() > 1 && at < extent.width; at += pattern.size()) pattern.copy(bytes + at, pattern.size());
+      for (size_t at = 0; pattern.size() > 1 && at < extent.width; at += pattern.size())
+        pattern.copy(bytes + at, pattern.size());
     }
   }
 }
@@ -102,7 +104,8 @@ void Device::submit(Stream& stream, Command command) {
   join_implicit_streams(stream);
   enqueue(stream, stream.lane, stream.past, std::move(command));
   if (stream.flags != cudaStreamNonBlocking) blocking_.join(stream.past);
-  if (everything_.ticket > most_jobs && everything_.ticket % (most_jobs / 4) == 0) await(everything_.ticket - most_jobs);
+  if (everything_.ticket > most_jobs && everything_.ticket % (most_jobs / 4) == 0)
+    await(everything_.ticket - most_jobs);
 }
 
 void Device::enqueue(Stream& stream, uint32_t lane, Clock& past, Command command, const NodePlace* node) {
@@ -150,9 +153,16 @@ void Device::finish_at_exit() {
 
 cudaError_t Device::perform(const Job& job) {
   if (const auto* command = std::get_if<LaunchCommand>(&job.command)) {
-    threads::Launch launch{command->kernel,         command->grid,  command->block, command->shared_size,
-                           command->is_cooperative, job.stack_size, job.heap_size,  command->arguments.data(),
-                           job.record ? job.record->tools : 0,      job.turn};
+    threads::Launch launch{command->kernel,
+                           command->grid,
+                           command->block,
+                           command->shared_size,
+                           command->is_cooperative,
+                           job.stack_size,
+                           job.heap_size,
+                           command->arguments.data(),
+                           job.record ? job.record->tools : 0,
+                           job.turn};
     const RunningLaunch running(job.record, launch);
     threads::run(launch);
     return error_for(launch.failure);

@@ -67,7 +67,9 @@ cudaError_t cudaGetLastError() {
 }
 
 const char* cudaGetErrorName(cudaError_t error) { return text_in(names, error, "unrecognized error code"); }
-const char* cudaGetErrorString(cudaError_t error) { return text_in(descriptions, error, cudaGetErrorName(error)); }
+const char* cudaGetErrorString(cudaError_t error) {
+  return text_in(descriptions, error, cudaGetErrorName(error));
+}
 
 cudaError_t cudaDeviceReset() {
   const std::lock_guard lock(api_mutex());

@@ -37,10 +37,12 @@ std::vector<Step> steps_of(cudaGraph_t graph) {
   for (std::vector<cudaGraphNode_t> left = graphs().at(graph).nodes; !left.empty();) {
     const size_t taken = std::erase_if(left, [&](cudaGraphNode_t handle) {
       const Node& node = nodes().at(handle);
-      if (!std::ranges::all_of(node.dependencies, [&](cudaGraphNode_t one) { return placed.contains(one); })) return false;
+      if (!std::ranges::all_of(node.dependencies, [&](cudaGraphNode_t one) { return placed.contains(one); }))
+        return false;
       Step step{handle, node.command, node.stack};
       for (cudaGraphNode_t dependency : node.dependencies) step.after.push_back(placed.at(dependency));
-      const auto continued = std::ranges::find_if(step.after, [&](size_t one) { return branch_ends.erase(one) == 1; });
+      const auto continued =
+          std::ranges::find_if(step.after, [&](size_t one) { return branch_ends.erase(one) == 1; });
       step.branch = continued != step.after.end() ? steps[*continued].branch : branches++;
       branch_ends.insert(placed[handle] = steps.size());
       steps.push_back(std::move(step));
@@ -84,10 +86,12 @@ cudaError_t change(const char* name, cudaGraphExec_t graph, cudaGraphNode_t node
 extern "C" {
 
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph, unsigned long long) {
-  return call(__func__, [&] { given(executable) = executables().add({steps_of(graph), {}, executable_count++}); });
+  return call(__func__,
+              [&] { given(executable) = executables().add({steps_of(graph), {}, executable_count++}); });
 }
 
-cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph_t graph, unsigned long long flags) {
+cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph_t graph,
+                                          unsigned long long flags) {
   return cudaGraphInstantiate(executable, graph, flags);
 }
 
@@ -106,7 +110,8 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t handle) {
   });
 }
 
-cudaError_t cudaGraphExecUpdate(cudaGraphExec_t executable, cudaGraph_t graph, cudaGraphExecUpdateResultInfo* result) {
+cudaError_t cudaGraphExecUpdate(cudaGraphExec_t executable, cudaGraph_t graph,
+                                cudaGraphExecUpdateResultInfo* result) {
   return call(__func__, [&] {
     std::vector<Step>& old = executables().at(executable).steps;
     std::vector<Step> steps = steps_of(graph);
@@ -119,15 +124,18 @@ cudaError_t cudaGraphExecUpdate(cudaGraphExec_t executable, cudaGraph_t graph, c
   });
 }
 
-cudaError_t cudaGraphExecKernelNodeSetParams(cudaGraphExec_t executable, cudaGraphNode_t node, const cudaKernelNodeParams* launch) {
+cudaError_t cudaGraphExecKernelNodeSetParams(cudaGraphExec_t executable, cudaGraphNode_t node,
+                                             const cudaKernelNodeParams* launch) {
   return change(__func__, executable, node, [&] { return command_for(launch); });
 }
 
-cudaError_t cudaGraphExecMemcpyNodeSetParams(cudaGraphExec_t executable, cudaGraphNode_t node, const cudaMemcpy3DParms* copy) {
+cudaError_t cudaGraphExecMemcpyNodeSetParams(cudaGraphExec_t executable, cudaGraphNode_t node,
+                                             const cudaMemcpy3DParms* copy) {
   return change(__func__, executable, node, [&] { return copy_command(given(copy)); });
 }
 
-cudaError_t cudaGraphExecMemsetNodeSetParams(cudaGraphExec_t executable, cudaGraphNode_t node, const cudaMemsetParams* fill) {
+cudaError_t cudaGraphExecMemsetNodeSetParams(cudaGraphExec_t executable, cudaGraphNode_t node,
+                                             const cudaMemsetParams* fill) {
   return change(__func__, executable, node, [&] { return command_for(fill); });
 }
 }

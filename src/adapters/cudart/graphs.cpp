@@ -11,8 +11,8 @@ cudaGraphNodeType type_of(const Command& command) {
 }
 
 template <class Make>
-cudaError_t add(const char* name, cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* dependencies, size_t count,
-                const Make& make) {
+cudaError_t add(const char* name, cudaGraphNode_t* node, cudaGraph_t graph,
+                const cudaGraphNode_t* dependencies, size_t count, const Make& make) {
   return call(name, [&] { given(node) = add_node(graph, {dependencies, count}, make()); });
 }
 
@@ -46,7 +46,8 @@ cudaGraphNode_t add_node(cudaGraph_t graph, std::span<const cudaGraphNode_t> dep
       nodes().add({type, std::move(command), {dependencies.begin(), dependencies.end()}, recorded_stack()}));
 }
 
-cudaGraphNode_t add_copy(cudaGraph_t graph, std::span<const cudaGraphNode_t> dependencies, cudaGraph_t original) {
+cudaGraphNode_t add_copy(cudaGraph_t graph, std::span<const cudaGraphNode_t> dependencies,
+                         cudaGraph_t original) {
   std::map<cudaGraphNode_t, cudaGraphNode_t> copies;
   std::vector<cudaGraphNode_t> all(dependencies.begin(), dependencies.end());
   for (cudaGraphNode_t node : std::vector(graphs().at(original).nodes))
@@ -61,11 +62,13 @@ cudaGraphNode_t add_copy(cudaGraph_t graph, std::span<const cudaGraphNode_t> dep
 
 Command command_for(const cudaKernelNodeParams* launch) {
   require(given(launch).extra == nullptr, cudaErrorNotSupported);
-  return launch_command(launch->func, launch->gridDim, launch->blockDim, launch->kernelParams, launch->sharedMemBytes, false);
+  return launch_command(launch->func, launch->gridDim, launch->blockDim, launch->kernelParams,
+                        launch->sharedMemBytes, false);
 }
 
 Command command_for(const cudaMemsetParams* fill) {
-  return fill_command(rows_at(given(fill).dst, fill->pitch), {fill->width * fill->elementSize, fill->height, 1}, fill->value, fill->elementSize);
+  return fill_command(rows_at(given(fill).dst, fill->pitch),
+                      {fill->width * fill->elementSize, fill->height, 1}, fill->value, fill->elementSize);
 }
 
 Command command_for(const cudaHostNodeParams* host) {
@@ -93,50 +96,58 @@ cudaError_t cudaGraphClone(cudaGraph_t* clone, cudaGraph_t original) {
   });
 }
 
-cudaError_t cudaGraphAddKernelNode(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after, size_t count,
-                                   const cudaKernelNodeParams* launch) {
+cudaError_t cudaGraphAddKernelNode(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after,
+                                   size_t count, const cudaKernelNodeParams* launch) {
   return add(__func__, node, graph, after, count, [&] { return command_for(launch); });
 }
 
-cudaError_t cudaGraphAddMemcpyNode(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after, size_t count,
-                                   const cudaMemcpy3DParms* copy) {
+cudaError_t cudaGraphAddMemcpyNode(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after,
+                                   size_t count, const cudaMemcpy3DParms* copy) {
   return add(__func__, node, graph, after, count, [&] { return copy_command(given(copy)); });
 }
 
-cudaError_t cudaGraphAddMemcpyNode1D(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after, size_t count, void* to,
-                                     const void* from, size_t size, cudaMemcpyKind) {
-  return add(__func__, node, graph, after, count, [&] { return copy_command(rows_at(to), rows_at(from), {size, 1, 1}); });
+cudaError_t cudaGraphAddMemcpyNode1D(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after,
+                                     size_t count, void* to, const void* from, size_t size, cudaMemcpyKind) {
+  return add(__func__, node, graph, after, count,
+             [&] { return copy_command(rows_at(to), rows_at(from), {size, 1, 1}); });
 }
 
-cudaError_t cudaGraphAddMemsetNode(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after, size_t count,
-                                   const cudaMemsetParams* fill) {
+cudaError_t cudaGraphAddMemsetNode(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after,
+                                   size_t count, const cudaMemsetParams* fill) {
   return add(__func__, node, graph, after, count, [&] { return command_for(fill); });
 }
 
-cudaError_t cudaGraphAddHostNode(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after, size_t count,
-                                 const cudaHostNodeParams* host) {
+cudaError_t cudaGraphAddHostNode(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after,
+                                 size_t count, const cudaHostNodeParams* host) {
   return add(__func__, node, graph, after, count, [&] { return command_for(host); });
 }
 
-cudaError_t cudaGraphAddEmptyNode(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after, size_t count) {
+cudaError_t cudaGraphAddEmptyNode(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after,
+                                  size_t count) {
   return add(__func__, node, graph, after, count, [] { return Command(); });
 }
 
-cudaError_t cudaGraphAddChildGraphNode(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after, size_t count,
-                                       cudaGraph_t child) {
+cudaError_t cudaGraphAddChildGraphNode(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after,
+                                       size_t count, cudaGraph_t child) {
   return call(__func__, [&] { given(node) = add_copy(graph, {after, count}, child); });
 }
 
-cudaError_t cudaGraphAddDependencies(cudaGraph_t, const cudaGraphNode_t* from, const cudaGraphNode_t* to, const cudaGraphEdgeData*,
-                                     size_t count) {
+cudaError_t cudaGraphAddDependencies(cudaGraph_t, const cudaGraphNode_t* from, const cudaGraphNode_t* to,
+                                     const cudaGraphEdgeData*, size_t count) {
   return call(__func__, [&] {
     for (size_t index = 0; index < count; ++index) nodes().at(to[index]).dependencies.push_back(from[index]);
   });
 }
 
-cudaError_t cudaGraphKernelNodeSetParams(cudaGraphNode_t node, const cudaKernelNodeParams* launch) { return change(__func__, node, launch); }
-cudaError_t cudaGraphMemsetNodeSetParams(cudaGraphNode_t node, const cudaMemsetParams* fill) { return change(__func__, node, fill); }
-cudaError_t cudaGraphHostNodeSetParams(cudaGraphNode_t node, const cudaHostNodeParams* host) { return change(__func__, node, host); }
+cudaError_t cudaGraphKernelNodeSetParams(cudaGraphNode_t node, const cudaKernelNodeParams* launch) {
+  return change(__func__, node, launch);
+}
+cudaError_t cudaGraphMemsetNodeSetParams(cudaGraphNode_t node, const cudaMemsetParams* fill) {
+  return change(__func__, node, fill);
+}
+cudaError_t cudaGraphHostNodeSetParams(cudaGraphNode_t node, const cudaHostNodeParams* host) {
+  return change(__func__, node, host);
+}
 
 cudaError_t cudaGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t* all, size_t* count) {
   return call(__func__, [&] { list(graphs().at(graph).nodes, all, given(count)); });

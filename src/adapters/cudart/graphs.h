@@ -27,7 +27,8 @@ Handles<Node, cudaGraphNode_t>& nodes();
 
 cudaGraphNode_t add_node(cudaGraph_t graph, std::span<const cudaGraphNode_t> dependencies, Command command);
 // Copies its nodes into `graph`, after the dependencies. Returns an empty node that follows them all.
-cudaGraphNode_t add_copy(cudaGraph_t graph, std::span<const cudaGraphNode_t> dependencies, cudaGraph_t original);
+cudaGraphNode_t add_copy(cudaGraph_t graph, std::span<const cudaGraphNode_t> dependencies,
+                         cudaGraph_t original);
 
 Command command_for(const cudaKernelNodeParams* launch);
 Command command_for(const cudaMemsetParams* fill);

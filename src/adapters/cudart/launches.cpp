@@ -34,49 +34,71 @@ const KernelCode& kernel_of(const void* stub) {
 
 size_t static_shared_size(const KernelCode& kernel) {
   size_t size = 0;
-  for (const threads::Variable* variable : kernel.shared.all()) size += variable->object != nullptr ? variable->size : 0;
+  for (const threads::Variable* variable : kernel.shared.all())
+    size += variable->object != nullptr ? variable->size : 0;
   return size;
 }
 
 size_t most_dynamic_shared(const KernelCode& kernel) {
   const auto raised = raised_shared_limits().find(&kernel);
   if (raised != raised_shared_limits().end()) return raised->second;
-  return properties().sharedMemPerBlock - std::min(properties().sharedMemPerBlock, static_shared_size(kernel));
+  return properties().sharedMemPerBlock -
+         std::min(properties().sharedMemPerBlock, static_shared_size(kernel));
 }
 
-uint64_t most_threads(const KernelCode& kernel) { return kernel.max_threads != 0 ? kernel.max_threads : properties().maxThreadsPerBlock; }
+uint64_t most_threads(const KernelCode& kernel) {
+  return kernel.max_threads != 0 ? kernel.max_threads : properties().maxThreadsPerBlock;
+}
 
 uint64_t resident_blocks(const KernelCode& kernel, uint64_t threads, size_t dynamic_shared) {
   const cudaDeviceProp& all = properties();
   if (threads == 0 || threads > most_threads(kernel)) return 0;
-  return std::min<uint64_t>({threads::blocks_per_multiprocessor,
-                             threads::threads_per_multiprocessor / threads::round_up(threads, threads::warp_size),
-                             all.sharedMemPerMultiprocessor / (static_shared_size(kernel) + dynamic_shared + all.reservedSharedMemPerBlock)});
+  return std::min<uint64_t>(
+      {threads::blocks_per_multiprocessor,
+       threads::threads_per_multiprocessor / threads::round_up(threads, threads::warp_size),
+       all.sharedMemPerMultiprocessor /
+           (static_shared_size(kernel) + dynamic_shared + all.reservedSharedMemPerBlock)});
 }
 
-cudaError_t launch(const char* name, const void* stub, const Configuration& how, void** arguments, bool is_cooperative) {
+cudaError_t launch(const char* name, const void* stub, const Configuration& how, void** arguments,
+                   bool is_cooperative) {
   return call(name, [&] {
-    device().submit(device().stream(how.stream), launch_command(stub, how.grid, how.block, arguments, how.shared_size, is_cooperative));
+    device().submit(device().stream(how.stream),
+                    launch_command(stub, how.grid, how.block, arguments, how.shared_size, is_cooperative));
   });
 }
 
 }  // namespace
 
-LaunchCommand launch_command(const void* stub, dim3 grid, dim3 block, void** arguments, size_t shared_size, bool is_cooperative) {
+void check_sizes(const LaunchCommand& launch) {
+  const cudaDeviceProp& most = properties();
+  bool fits = true;
+  for (size_t axis = 0; axis < launch.grid.size(); ++axis) {
+    fits = fits && launch.grid.at(axis) - 1 < static_cast<uint32_t>(most.maxGridSize[axis]) &&
+           launch.block.at(axis) - 1 < static_cast<uint32_t>(most.maxThreadsDim[axis]);
+  }
+  if (!fits ||
+      launch.block[0] * launch.block[1] * launch.block[2] > static_cast<uint32_t>(most.maxThreadsPerBlock))
+    throw Error{cudaErrorInvalidConfiguration, name_of(*launch.kernel)};
+}
+
+LaunchCommand launch_command(const void* stub, dim3 grid, dim3 block, void** arguments, size_t shared_size,
+                             bool is_cooperative) {
   const KernelCode& kernel = kernel_of(stub);
   const auto insist = [&](bool holds, cudaError_t code) {
     if (!holds) throw Error{code, name_of(kernel)};
   };
-  LaunchCommand command{&kernel, {grid.x, grid.y, grid.z}, {block.x, block.y, block.z}, static_cast<uint32_t>(shared_size), is_cooperative};
-  for (size_t axis = 0; axis < command.grid.size(); ++axis) {
-    insist(command.grid.at(axis) - 1 < static_cast<uint32_t>(properties().maxGridSize[axis]) &&
-               command.block.at(axis) - 1 < static_cast<uint32_t>(properties().maxThreadsDim[axis]),
-           cudaErrorInvalidConfiguration);
-  }
+  LaunchCommand command{&kernel,
+                        {grid.x, grid.y, grid.z},
+                        {block.x, block.y, block.z},
+                        static_cast<uint32_t>(shared_size),
+                        is_cooperative};
+  check_sizes(command);
   const uint64_t threads = uint64_t{block.x} * block.y * block.z;
-  insist(threads <= static_cast<uint64_t>(properties().maxThreadsPerBlock), cudaErrorInvalidConfiguration);
-  insist(threads <= most_threads(kernel) && shared_size <= most_dynamic_shared(kernel), cudaErrorInvalidValue);
-  insist(!is_cooperative || uint64_t{grid.x} * grid.y * grid.z <= threads::multiprocessors * resident_blocks(kernel, threads, shared_size),
+  insist(threads <= most_threads(kernel) && shared_size <= most_dynamic_shared(kernel),
+         cudaErrorInvalidValue);
+  insist(!is_cooperative || uint64_t{grid.x} * grid.y * grid.z <=
+                                threads::multiprocessors * resident_blocks(kernel, threads, shared_size),
          cudaErrorCooperativeLaunchTooLarge);
   insist(arguments != nullptr || kernel.parameters.count == 0, cudaErrorInvalidValue);
   for (const threads::ParameterCode& parameter : kernel.parameters.all()) {
@@ -96,7 +118,8 @@ void kautopsy_sim_register(const threads::UnitCode* unit) {
   threads::add_unit(*unit);
 }
 
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming): Clang calls these
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming): Clang
+// calls these
 unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared_size, cudaStream_t stream) {
   configurations.at(configuration_count++ % configurations.size()) = {grid, block, shared_size, stream};
   return 0;
@@ -104,16 +127,19 @@ unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared_size, 
 
 cudaError_t __cudaPopCallConfiguration(dim3* grid, dim3* block, size_t* shared_size, cudaStream_t* stream) {
   const Configuration& last = configurations.at(--configuration_count % configurations.size());
-  std::tie(*grid, *block, *shared_size, *stream) = std::tie(last.grid, last.block, last.shared_size, last.stream);
+  std::tie(*grid, *block, *shared_size, *stream) =
+      std::tie(last.grid, last.block, last.shared_size, last.stream);
   return cudaSuccess;
 }
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
 
-cudaError_t cudaLaunchKernel(const void* stub, dim3 grid, dim3 block, void** arguments, size_t shared_size, cudaStream_t stream) {
+cudaError_t cudaLaunchKernel(const void* stub, dim3 grid, dim3 block, void** arguments, size_t shared_size,
+                             cudaStream_t stream) {
   return launch(__func__, stub, {grid, block, shared_size, stream}, arguments, false);
 }
 
-cudaError_t cudaLaunchCooperativeKernel(const void* stub, dim3 grid, dim3 block, void** arguments, size_t shared_size, cudaStream_t stream) {
+cudaError_t cudaLaunchCooperativeKernel(const void* stub, dim3 grid, dim3 block, void** arguments,
+                                        size_t shared_size, cudaStream_t stream) {
   return launch(__func__, stub, {grid, block, shared_size, stream}, arguments, true);
 }
 
@@ -121,10 +147,12 @@ cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* st
   if (config == nullptr) return end_call(__func__, {cudaErrorInvalidValue});
   bool is_cooperative = false;
   for (const cudaLaunchAttribute& attribute : std::span(config->attrs, config->numAttrs)) {
-    if (attribute.id == cudaLaunchAttributeClusterDimension) return end_call(__func__, {cudaErrorNotSupported});
+    if (attribute.id == cudaLaunchAttributeClusterDimension)
+      return end_call(__func__, {cudaErrorNotSupported});
     if (attribute.id == cudaLaunchAttributeCooperative) is_cooperative = attribute.val.cooperative != 0;
   }
-  return launch(__func__, stub, {config->gridDim, config->blockDim, config->dynamicSmemBytes, config->stream}, arguments, is_cooperative);
+  return launch(__func__, stub, {config->gridDim, config->blockDim, config->dynamicSmemBytes, config->stream},
+                arguments, is_cooperative);
 }
 
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* stub) {
@@ -154,11 +182,15 @@ cudaError_t cudaFuncGetName(const char** name, const void* stub) {
   return call(__func__, [&] { given(name) = kernel_of(stub).symbol; });
 }
 
-cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* count, const void* stub, int threads, size_t dynamic_shared) {
-  return call(__func__, [&] { given(count) = static_cast<int>(resident_blocks(kernel_of(stub), threads, dynamic_shared)); });
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* count, const void* stub, int threads,
+                                                          size_t dynamic_shared) {
+  return call(__func__, [&] {
+    given(count) = static_cast<int>(resident_blocks(kernel_of(stub), threads, dynamic_shared));
+  });
 }
 
-cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* count, const void* stub, int threads, size_t dynamic_shared, unsigned) {
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* count, const void* stub, int threads,
+                                                                   size_t dynamic_shared, unsigned) {
   return cudaOccupancyMaxActiveBlocksPerMultiprocessor(count, stub, threads, dynamic_shared);
 }
 }

@@ -36,10 +36,11 @@ cudaDeviceProp described() {
   all.memoryBusWidth = 128;
   all.l2CacheSize = 4 << 20;
   all.persistingL2CacheMaxSize = all.accessPolicyMaxWindowSize = 1 << 20;
-  for (int* has : {&all.canMapHostMemory, &all.asyncEngineCount, &all.unifiedAddressing, &all.streamPrioritiesSupported,
-                   &all.globalL1CacheSupported, &all.localL1CacheSupported, &all.managedMemory, &all.concurrentManagedAccess,
-                   &all.canUseHostPointerForRegisteredMem, &all.cooperativeLaunch, &all.hostRegisterSupported,
-                   &all.memoryPoolsSupported, &all.hostNativeAtomicSupported})
+  for (int* has :
+       {&all.canMapHostMemory, &all.asyncEngineCount, &all.unifiedAddressing, &all.streamPrioritiesSupported,
+        &all.globalL1CacheSupported, &all.localL1CacheSupported, &all.managedMemory,
+        &all.concurrentManagedAccess, &all.canUseHostPointerForRegisteredMem, &all.cooperativeLaunch,
+        &all.hostRegisterSupported, &all.memoryPoolsSupported, &all.hostNativeAtomicSupported})
     *has = 1;
   return all;
 }
@@ -47,8 +48,10 @@ cudaDeviceProp described() {
 // A feature that is not named is absent.
 size_t attribute(cudaDeviceAttr which) {
   const cudaDeviceProp& all = properties();
-  if (which >= cudaDevAttrMaxBlockDimX && which <= cudaDevAttrMaxBlockDimZ) return all.maxThreadsDim[which - cudaDevAttrMaxBlockDimX];
-  if (which >= cudaDevAttrMaxGridDimX && which <= cudaDevAttrMaxGridDimZ) return all.maxGridSize[which - cudaDevAttrMaxGridDimX];
+  if (which >= cudaDevAttrMaxBlockDimX && which <= cudaDevAttrMaxBlockDimZ)
+    return all.maxThreadsDim[which - cudaDevAttrMaxBlockDimX];
+  if (which >= cudaDevAttrMaxGridDimX && which <= cudaDevAttrMaxGridDimZ)
+    return all.maxGridSize[which - cudaDevAttrMaxGridDimX];
   switch (which) {
     case cudaDevAttrMaxThreadsPerBlock: return all.maxThreadsPerBlock;
     case cudaDevAttrMaxSharedMemoryPerBlock: return all.sharedMemPerBlock;
@@ -96,7 +99,8 @@ void require_device(int number) { require(number == 0, cudaErrorInvalidDevice); 
 // These answer also after a fault.
 template <class T>
 cudaError_t tell(const char* name, T* place, const T& value, int number = 0) {
-  if (place == nullptr || number != 0) return end_call(name, {place == nullptr ? cudaErrorInvalidValue : cudaErrorInvalidDevice});
+  if (place == nullptr || number != 0)
+    return end_call(name, {place == nullptr ? cudaErrorInvalidValue : cudaErrorInvalidDevice});
   *place = value;
   return cudaSuccess;
 }
@@ -115,14 +119,20 @@ cudaError_t cudaGetDevice(int* number) { return tell(__func__, number, 0); }
 cudaError_t cudaChooseDevice(int* number, const cudaDeviceProp*) { return tell(__func__, number, 0); }
 cudaError_t cudaDriverGetVersion(int* version) { return tell(__func__, version, CUDART_VERSION); }
 cudaError_t cudaRuntimeGetVersion(int* version) { return tell(__func__, version, CUDART_VERSION); }
-cudaError_t cudaGetDeviceProperties(cudaDeviceProp* all, int number) { return tell(__func__, all, properties(), number); }
-cudaError_t cudaDeviceCanAccessPeer(int* can, int number, int peer) { return tell(__func__, can, 0, number | peer); }
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* all, int number) {
+  return tell(__func__, all, properties(), number);
+}
+cudaError_t cudaDeviceCanAccessPeer(int* can, int number, int peer) {
+  return tell(__func__, can, 0, number | peer);
+}
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr which, int number) {
   return tell(__func__, value, static_cast<int>(attribute(which)), number);
 }
 
-cudaError_t cudaDeviceGetP2PAttribute(int*, cudaDeviceP2PAttr, int, int) { return end_call(__func__, {cudaErrorInvalidDevice}); }
+cudaError_t cudaDeviceGetP2PAttribute(int*, cudaDeviceP2PAttr, int, int) {
+  return end_call(__func__, {cudaErrorInvalidDevice});
+}
 cudaError_t cudaDeviceEnablePeerAccess(int, unsigned) { return end_call(__func__, {cudaErrorInvalidDevice}); }
 cudaError_t cudaDeviceDisablePeerAccess(int) { return end_call(__func__, {cudaErrorInvalidDevice}); }
 

@@ -37,10 +37,13 @@ Running& running() { return probe::PerProcess<Running>::get(); }
 class SimulatedRuntime : public probe::Runtime {
  public:
   std::string_view api() const override { return api_name; }
-  std::string error_name(int32_t code) const override { return cudaGetErrorName(static_cast<cudaError_t>(code)); }
+  std::string error_name(int32_t code) const override {
+    return cudaGetErrorName(static_cast<cudaError_t>(code));
+  }
 
   probe::CodeIdentity identify(std::string_view module_path, std::string_view /*symbol*/) const override {
-    return {module_path.ends_with("/libkautopsy-cudart.so") ? probe::CodeRole::entry : probe::CodeRole::other};
+    return {module_path.ends_with("/libkautopsy-cudart.so") ? probe::CodeRole::entry
+                                                            : probe::CodeRole::other};
   }
 
   std::optional<Signature> signature_of(const probe::Ref<Kernel>& kernel, const kautopsy::Device& /*device*/,
@@ -51,12 +54,8 @@ class SimulatedRuntime : public probe::Runtime {
   void tick(std::chrono::nanoseconds elapsed) const override {
     Running& now = running();
     const std::lock_guard lock(now.mutex);
-    if (now.launch != nullptr && (now.age += elapsed) > std::chrono::milliseconds(500)) report(now.launch->findings, now.record);
-  }
-
-  bool capture(const probe::LiveTask& /*launch*/, CaptureReason reason, Evidence& evidence) const override {
-    if (reason == CaptureReason::requested) evidence.capture_problem = "launches of the simulator are not captured";
-    return true;
+    if (now.launch != nullptr && (now.age += elapsed) > std::chrono::milliseconds(500))
+      report(now.launch->findings, now.record);
   }
 };
 
@@ -70,7 +69,12 @@ class SimulatedMemory : public probe::Memory {
   explicit SimulatedMemory(probe::Ref<Allocation> allocation) : Memory(std::move(allocation), nullptr) {}
 
   std::optional<probe::HostView> host_view() override { return probe::HostView{allocation()->address}; }
-  std::shared_ptr<probe::Work> start_read(char* /*destination*/) override { return nullptr; }
+  std::shared_ptr<probe::Work> start_read(char* destination) override {
+    std::memcpy(destination, threads::at_address(allocation()->address), allocation()->size);
+    const auto copy = std::make_shared<Record>();
+    copy->end(cudaSuccess, false);
+    return copy;
+  }
   bool is_leaked() const override { return !life.is_released && frees_its_memory(); }
 };
 
@@ -80,20 +84,23 @@ struct RecordedFlight : probe::Flight {
 
 ToolSet tools_that_are_on() {
   ToolSet tools = 0;
-  for (const ToolSet tool : {memcheck_tool, racecheck_tool, initcheck_tool}) tools |= probe::is_tool_on(tool) ? tool : 0;
+  for (const ToolSet tool : {memcheck_tool, racecheck_tool, initcheck_tool})
+    tools |= probe::is_tool_on(tool) ? tool : 0;
   return tools;
 }
 
 void inspect(probe::LaunchInspection& inspection, Moment moment) {
   for (probe::Readout& readout : inspection.readouts(moment))
-    readout.address = threads::at_address(readout.region->root->allocation()->address + readout.region->start);
+    readout.address =
+        threads::at_address(readout.region->root->allocation()->address + readout.region->start);
   inspection.take(moment);
 }
 
 void describe_region(const threads::Region* region, probe::Offence& offence) {
   if (const Allocated* allocated = region != nullptr ? allocated_as(*region) : nullptr) {
     offence.allocation = allocated->allocation;
-    if (offence.cause == Cause::use_after_free || offence.cause == Cause::invalid_free) offence.since = allocated->released_at;
+    if (offence.cause == Cause::use_after_free || offence.cause == Cause::invalid_free)
+      offence.since = allocated->released_at;
   }
 }
 
@@ -111,8 +118,11 @@ bool is_recording() {
 probe::StreamRef open_recorded_stream() {
   probe::StreamRef stream;
   guarded([&] {
-    static const auto* const device = new probe::Ref<kautopsy::Device>(probe::define(kautopsy::Device{
-        .api = std::string(api_name), .name = "kautopsy's simulator", .platform = "CUDA", .driver = KAUTOPSY_VERSION}));
+    static const auto* const device =
+        new probe::Ref<kautopsy::Device>(probe::define(kautopsy::Device{.api = std::string(api_name),
+                                                                        .name = "kautopsy's simulator",
+                                                                        .platform = "CUDA",
+                                                                        .driver = KAUTOPSY_VERSION}));
     probe::watch_for_crashes();
     stream = probe::open_stream(runtime(), *device, true);
   });
@@ -133,7 +143,8 @@ std::shared_ptr<probe::Memory> record_memory(const threads::Region& region) {
   std::shared_ptr<probe::Memory> memory;
   guarded([&] {
     probe::watch_for_crashes();
-    memory = std::make_shared<SimulatedMemory>(probe::define(Allocation{.size = region.size, .address = region.begin}, nullptr));
+    memory = std::make_shared<SimulatedMemory>(
+        probe::define(Allocation{.size = region.size, .address = region.begin}, nullptr));
     memory->traits = {.changes_unseen = region.space != threads::Space::global, .api = api_name};
     // Pointers to it may pass through memory, so its uses are not all seen.
     memory->life.is_used = true;
@@ -152,9 +163,19 @@ void note_unchecked(const std::string& reason) {
 
 void poll_recorded_commands() { guarded(probe::poll); }
 
+void Record::begin() {
+  for (const auto& [memory, destination, copy] : std::exchange(copies, {})) {
+    memory->start_read(destination);
+    copy->end(cudaSuccess, false);
+  }
+  progress_ = Progress::running;
+}
+
 void Record::end(cudaError_t error, bool is_dropped) {
+  for (const Copy& copy : std::exchange(copies, {})) copy.work->end(error, true);
   // Neither is a finding: an assertion has its own.
-  if (const probe::FlightRef own = flight.lock(); own && (is_dropped || error == cudaErrorAssert)) own->judged = true;
+  if (const probe::FlightRef own = flight.lock(); own && (is_dropped || error == cudaErrorAssert))
+    own->judged = true;
   inspection = nullptr;
   error_ = error;
   progress_ = error == cudaSuccess ? Progress::complete : Progress::failed;
@@ -191,6 +212,8 @@ Recording::Recording(const Command& command, const probe::StreamRef& stream, con
     task.checked_by = record_->tools = submission_->tools();
     task.has_lines = task.checked_by != 0;
     if ((record_->inspection = flight->inspection)) record_->inspection->is_taken_in_place = true;
+    for (const auto& [memory, destination, work] : submission_->copies())
+      *work = record_->copies.emplace_back(memory, destination, std::make_shared<Record>()).work;
     probe::record_launch(flight->task);
     if (record_->tools != 0) probe::count_open_checks(1);
   });
@@ -200,7 +223,8 @@ void Recording::accept() noexcept {
   if (submission_) guarded([&] { submission_->accept(); });
 }
 
-RunningLaunch::RunningLaunch(RecordRef record, threads::Launch& launch) : record_(std::move(record)), launch_(&launch) {
+RunningLaunch::RunningLaunch(RecordRef record, threads::Launch& launch)
+    : record_(std::move(record)), launch_(&launch) {
   if (!record_) return;
   if (record_->inspection) inspect(*record_->inspection, Moment::before);
   Running& now = running();
@@ -224,21 +248,31 @@ RunningLaunch::~RunningLaunch() {
     } else {
       threads::define_all_memory();
     }
-    if (record_->inspection && launch_->failure == threads::Failure::none) inspect(*record_->inspection, Moment::after);
+    if (record_->inspection && launch_->failure == threads::Failure::none)
+      inspect(*record_->inspection, Moment::after);
   });
 }
 
 void report(threads::Findings& findings, const Record* record) noexcept {
   guarded([&] {
     std::set<std::string> told;
+    const probe::FlightRef flight = record != nullptr ? record->flight.lock() : nullptr;
+    const probe::TaskRef task = flight ? flight->task : nullptr;
+    probe::CaptureMaker capture;
+    if (flight && task->is_launch() && !flight->capture_requested)
+      capture = [&](Evidence& evidence) { probe::capture_for_offence(*flight, evidence); };
     for (threads::Found& found : findings.take()) {
-      probe::Offence offence{.cause = found.cause, .facts = std::move(found.facts), .launch = task_of(found.turn), .api = api_name};
+      probe::Offence offence{.cause = found.cause,
+                             .facts = std::move(found.facts),
+                             .launch = task_of(found.turn),
+                             .api = api_name};
       offence.other_task = task_of(found.other);
       describe_region(found.region.get(), offence);
-      if (told.insert(probe::place_of(offence)).second) probe::report_offence(offence);
+      if (told.insert(probe::place_of(offence)).second)
+        probe::report_offence(offence, offence.launch == task ? capture : nullptr);
     }
     for (const std::string& reason : findings.take_unchecked())
-      probe::unchecked(record != nullptr && record->task ? record->task->op() : "", reason);
+      probe::unchecked(task ? task->op() : "", reason);
   });
 }
 
@@ -248,7 +282,8 @@ void report_misuse(Cause cause, const char* call, const threads::Region* region,
     probe::Offence offence{.cause = cause, .api = api_name, .call = call};
     if (cause == Cause::invalid_free && (region == nullptr || region->begin != threads::untagged(address))) {
       offence.facts.freed_address = address;
-      if (region != nullptr) offence.facts.object.begin = static_cast<int64_t>(region->begin - threads::untagged(address));
+      if (region != nullptr)
+        offence.facts.object.begin = static_cast<int64_t>(region->begin - threads::untagged(address));
     }
     describe_region(region, offence);
     probe::report_offence(offence);

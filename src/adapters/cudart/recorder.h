@@ -30,7 +30,14 @@ struct NodePlace {
 // A command, until it has run.
 class Record : public probe::Work {
  public:
-  void begin() { progress_ = Progress::running; }
+  // Of memory as it is before a launch.
+  struct Copy {
+    std::shared_ptr<probe::Memory> memory;
+    char* destination;
+    std::shared_ptr<Record> work;
+  };
+
+  void begin();
   void end(cudaError_t error, bool is_dropped);
 
   probe::Status status() override;
@@ -40,6 +47,7 @@ class Record : public probe::Work {
   ToolSet tools = 0;
   probe::TaskRef task;  // null for a command that the program did not give
   std::weak_ptr<probe::Flight> flight;
+  std::vector<Copy> copies;
   std::shared_ptr<probe::LaunchInspection> inspection;
 
  private:

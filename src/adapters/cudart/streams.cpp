@@ -37,8 +37,12 @@ Stream& stream_to_await(cudaStream_t handle) {
 
 extern "C" {
 
-cudaError_t cudaStreamCreate(cudaStream_t* stream) { return create_stream(__func__, stream, cudaStreamDefault, 0); }
-cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) { return create_stream(__func__, stream, flags, 0); }
+cudaError_t cudaStreamCreate(cudaStream_t* stream) {
+  return create_stream(__func__, stream, cudaStreamDefault, 0);
+}
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
+  return create_stream(__func__, stream, flags, 0);
+}
 
 cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, int priority) {
   return create_stream(__func__, stream, flags, priority);
@@ -79,11 +83,14 @@ cudaError_t cudaDeviceSynchronize() {
 }
 
 cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* data) {
-  return call(__func__, [&] { device().submit(device().stream(stream), HostCommand{[=] { function(data); }}); });
+  return call(__func__,
+              [&] { device().submit(device().stream(stream), HostCommand{[=] { function(data); }}); });
 }
 
 cudaError_t cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t function, void* data, unsigned) {
-  return call(__func__, [&] { device().submit(device().stream(stream), HostCommand{[=] { function(stream, cudaSuccess, data); }}); });
+  return call(__func__, [&] {
+    device().submit(device().stream(stream), HostCommand{[=] { function(stream, cudaSuccess, data); }});
+  });
 }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
@@ -101,13 +108,16 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
     Stream& on = device().stream(stream);
     Event& recorded = events().at(event);
     recorded.time = std::make_shared<Time>();
-    if (!on.capture) device().submit(on, HostCommand{[time = recorded.time] { *time = std::chrono::steady_clock::now(); }, false});
+    if (!on.capture)
+      device().submit(
+          on, HostCommand{[time = recorded.time] { *time = std::chrono::steady_clock::now(); }, false});
     static_cast<Position&>(recorded) = static_cast<const Position&>(on);
   });
 }
 
 cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, unsigned flags) {
-  return flags == cudaEventRecordDefault ? cudaEventRecord(event, stream) : end_call(__func__, {cudaErrorNotSupported});
+  return flags == cudaEventRecordDefault ? cudaEventRecord(event, stream)
+                                         : end_call(__func__, {cudaErrorNotSupported});
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) {

@@ -17,14 +17,20 @@ StringRef meeting_name(const llvm::CallInst& call) {
   const StringRef entry = simulator_entry(call);
   if (entry == "sync") return "__syncthreads";
   if (entry == "barrier") return "a barrier";
-  if (entry == "warp") return llvm::cast<Constant>(call.getArgOperand(1))->isNullValue() ? "__syncwarp" : "an operation of the warp";
+  if (entry == "warp")
+    return llvm::cast<Constant>(call.getArgOperand(1))->isNullValue() ? "__syncwarp"
+                                                                      : "an operation of the warp";
   return entry == "product" ? "mma" : entry;
 }
 
 class Checks {
  public:
   Checks(llvm::Function& function, SourceFacts& facts, const CheckedForms& checked, bool is_entry)
-      : function_(&function), facts_(&facts), checked_(&checked), marks_(facts), arguments_(is_entry ? function.getArg(0) : nullptr) {}
+      : function_(&function),
+        facts_(&facts),
+        checked_(&checked),
+        marks_(facts),
+        arguments_(is_entry ? function.getArg(0) : nullptr) {}
 
   void add();
 
@@ -69,11 +75,13 @@ Value* Checks::origin_of(Value* pointer, Instruction* place) {
   }
   auto* phi = llvm::dyn_cast<llvm::PHINode>(origin);
   if (phi == nullptr) return Emitter(place).wide(origin);
-  llvm::PHINode* joined = Emitter(phi).CreatePHI(Type::getInt64Ty(phi->getContext()), phi->getNumIncomingValues());
+  llvm::PHINode* joined =
+      Emitter(phi).CreatePHI(Type::getInt64Ty(phi->getContext()), phi->getNumIncomingValues());
   origins_[origin] = joined;
   for (const auto [value, block] : llvm::zip(phi->incoming_values(), phi->blocks())) {
     const int earlier = joined->getBasicBlockIndex(block);
-    joined->addIncoming(earlier >= 0 ? joined->getIncomingValue(earlier) : origin_of(value, block->getTerminator()), block);
+    joined->addIncoming(
+        earlier >= 0 ? joined->getIncomingValue(earlier) : origin_of(value, block->getTerminator()), block);
   }
   return joined;
 }
@@ -84,7 +92,8 @@ Values Checks::place_of(Instruction& instruction, Value* pointer, SourceFacts::S
     facts.subject = facts_->variable_of(origin);
     if (llvm::isa<llvm::AllocaInst, llvm::GlobalVariable>(origin)) facts.flags |= Site::has_variable;
   }
-  return {facts_->site(instruction, facts), Emitter(&instruction).wide(pointer), origin_of(pointer, &instruction), marks_.of(pointer)};
+  return {facts_->site(instruction, facts), Emitter(&instruction).wide(pointer),
+          origin_of(pointer, &instruction), marks_.of(pointer)};
 }
 
 void Checks::declare_variables() {
@@ -94,15 +103,18 @@ void Checks::declare_variables() {
   for (llvm::AllocaInst* memory : instructions_of<llvm::AllocaInst>(*function_)) {
     if (!memory->isStaticAlloca() || is_own(memory)) continue;
     memory->moveBefore(entry.begin());
-    const uint64_t size = memory->getAllocationSize(function_->getDataLayout()).value_or(llvm::TypeSize::getZero());
-    emit.ask("declare", emit.getVoidTy(), {facts_->variable(memory, threads::Space::local, size, 1, facts_->word(0)), memory});
+    const uint64_t size =
+        memory->getAllocationSize(function_->getDataLayout()).value_or(llvm::TypeSize::getZero());
+    emit.ask("declare", emit.getVoidTy(),
+             {facts_->variable(memory, threads::Space::local, size, 1, facts_->word(0)), memory});
     // So that a pointer just past its end points into no other.
     memory->setAllocatedType(llvm::ArrayType::get(emit.getInt8Ty(), size + 1));
     memory->setOperand(0, emit.number(1));
     ++count;
   }
   if (count == 0 || arguments_ != nullptr) return;
-  for (auto* exit : instructions_of<llvm::ReturnInst>(*function_)) Emitter(exit).ask("leave", emit.getVoidTy(), emit.getInt64(count));
+  for (auto* exit : instructions_of<llvm::ReturnInst>(*function_))
+    Emitter(exit).ask("leave", emit.getVoidTy(), emit.getInt64(count));
 }
 
 void Checks::note_lost_marks(Instruction& instruction, ArrayRef<Value*> values) {
@@ -129,30 +141,40 @@ void Checks::check_access(Instruction& instruction, const MemoryAccess& access) 
   if (!instruction.isAtomic()) llvm::setLoadStoreAlignment(&instruction, llvm::Align(1));
   if (!reads) {
     const bool has_bits = access.type->isSingleValueType() && !access.type->isPtrOrPtrVectorTy();
-    arguments.push_back(has_bits || access.type->isPointerTy() ? emit.wide(access.written) : emit.getInt64(UINT64_MAX));
+    arguments.push_back(has_bits || access.type->isPointerTy() ? emit.wide(access.written)
+                                                               : emit.getInt64(UINT64_MAX));
     access.pointer->set(emit.ask("store", emit.getPtrTy(), arguments));
     return;
   }
   if (access.written != nullptr) {
     const auto* update = llvm::dyn_cast<llvm::AtomicRMWInst>(&instruction);
-    arguments.push_back(emit.number(update == nullptr || update->getOperation() != llvm::AtomicRMWInst::Xchg));
+    arguments.push_back(
+        emit.number(update == nullptr || update->getOperation() != llvm::AtomicRMWInst::Xchg));
   }
-  Value* loaded = emit.ask(access.written != nullptr ? "update" : "load", llvm::StructType::get(emit.getPtrTy(), emit.getInt64Ty()), arguments);
+  Value* loaded = emit.ask(access.written != nullptr ? "update" : "load",
+                           llvm::StructType::get(emit.getPtrTy(), emit.getInt64Ty()), arguments);
   access.pointer->set(emit.CreateExtractValue(loaded, 0));
-  if (can_be_marked(instruction.getType())) marks_.set(&instruction, emit.word(emit.CreateExtractValue(loaded, 1)));
+  if (can_be_marked(instruction.getType()))
+    marks_.set(&instruction, emit.word(emit.CreateExtractValue(loaded, 1)));
 }
 
 void Checks::check_range(llvm::MemIntrinsic& call) {
   auto* copy = llvm::dyn_cast<llvm::MemTransferInst>(&call);
   if (copy != nullptr && is_own(copy->getRawSource())) return;
-  const auto alignment = [](llvm::MaybeAlign given) { return std::min<uint64_t>(given.valueOrOne().value(), 16); };
+  const auto alignment = [](llvm::MaybeAlign given) {
+    return std::min<uint64_t>(given.valueOrOne().value(), 16);
+  };
   const uint64_t strength = call.isVolatile() ? Site::is_volatile : 0;
   Values arguments = place_of(call, call.getRawDest(),
-                              {.operation = copy != nullptr ? "copy" : "fill", .alignment = alignment(call.getDestAlign()), .flags = Site::writes | strength});
+                              {.operation = copy != nullptr ? "copy" : "fill",
+                               .alignment = alignment(call.getDestAlign()),
+                               .flags = Site::writes | strength});
   Emitter emit(&call);
   if (copy != nullptr) {
     arguments.append(place_of(call, copy->getRawSource(),
-                              {.operation = "copy", .alignment = alignment(copy->getSourceAlign()), .flags = Site::reads | strength}));
+                              {.operation = "copy",
+                               .alignment = alignment(copy->getSourceAlign()),
+                               .flags = Site::reads | strength}));
   } else {
     arguments.append({emit.word(call.getArgOperand(1)), marks_.of(call.getArgOperand(1))});
   }
@@ -173,8 +195,10 @@ void Checks::check_entry(llvm::CallInst& call, StringRef entry) {
   if (entry == "copy_async") {
     const auto* size = llvm::dyn_cast<llvm::ConstantInt>(call.getArgOperand(5));
     const uint64_t alignment = size != nullptr ? size->getZExtValue() : 4;
-    const Values source = place_of(call, call.getArgOperand(3), {.operation = "cp.async", .alignment = alignment, .flags = Site::reads});
-    call.setArgOperand(0, facts_->site(call, {.operation = "cp.async", .alignment = alignment, .flags = Site::writes}));
+    const Values source = place_of(call, call.getArgOperand(3),
+                                   {.operation = "cp.async", .alignment = alignment, .flags = Site::reads});
+    call.setArgOperand(
+        0, facts_->site(call, {.operation = "cp.async", .alignment = alignment, .flags = Site::writes}));
     call.setArgOperand(2, source[0]);
     call.setArgOperand(4, source[2]);
   } else if (llvm::is_contained({"sync", "barrier", "warp", "product", "memory_barrier", "free"}, entry)) {
@@ -201,7 +225,9 @@ void Checks::check_call(llvm::CallInst& call) {
     check_entry(call, entry);
   } else if (is_open_call(call)) {
     llvm::Function* known = checked_->lookup(llvm::dyn_cast<llvm::Function>(call.getCalledOperand()));
-    call.setCalledOperand(known != nullptr ? static_cast<Value*>(known) : emit.ask("checked_form", emit.getPtrTy(), call.getCalledOperand()));
+    call.setCalledOperand(known != nullptr
+                              ? static_cast<Value*>(known)
+                              : emit.ask("checked_form", emit.getPtrTy(), call.getCalledOperand()));
     note_lost_marks(call, Values(call.args()));
   } else {
     marks_.follow(call);
@@ -223,7 +249,8 @@ void Checks::check(Instruction& instruction) {
   } else if (const auto* fence = llvm::dyn_cast<llvm::FenceInst>(&instruction)) {
     Emitter emit(&instruction);
     const bool is_wide = fence->getSyncScopeID() == llvm::SyncScope::System;
-    emit.ask("fence", emit.getVoidTy(), emit.number(is_wide ? threads::Scope::device : threads::Scope::block));
+    emit.ask("fence", emit.getVoidTy(),
+             emit.number(is_wide ? threads::Scope::device : threads::Scope::block));
   } else if (llvm::isa<llvm::ReturnInst>(instruction)) {
     note_lost_marks(instruction, Values(instruction.operands()));
   } else if (!llvm::isa<llvm::ExtractValueInst, llvm::AllocaInst>(instruction)) {

@@ -24,11 +24,13 @@ llvm::DenseSet<const Value*> take_managed_variables(llvm::Module& module) {
   if (const llvm::GlobalVariable* list = module.getNamedGlobal("llvm.global.annotations")) {
     for (const Value* entry : list->getInitializer()->operands()) {
       const auto* fields = llvm::cast<llvm::User>(entry);
-      if (StringRef text; llvm::getConstantStringInfo(fields->getOperand(1), text) && text == managed_annotation)
+      if (StringRef text;
+          llvm::getConstantStringInfo(fields->getOperand(1), text) && text == managed_annotation)
         managed.insert(fields->getOperand(0)->stripPointerCasts());
     }
   }
-  for (const StringRef name : {"llvm.global.annotations", "llvm.compiler.used", "llvm.used", "__clang_gpu_used_external"}) {
+  for (const StringRef name :
+       {"llvm.global.annotations", "llvm.compiler.used", "llvm.used", "__clang_gpu_used_external"}) {
     if (llvm::GlobalVariable* list = module.getNamedGlobal(name)) {
       list->removeDeadConstantUsers();
       list->eraseFromParent();
@@ -71,7 +73,8 @@ void Compilation::describe_variables(const llvm::DenseSet<const Value*>& managed
     const uint64_t alignment = layout.getPreferredAlign(variable).value();
     if (is_shared(*variable)) {
       llvm::GlobalVariable* record = shared_[variable] =
-          facts_.variable(variable, variable->isDeclaration() ? Space::dynamic_shared : Space::shared, size, alignment, facts_.word(0));
+          facts_.variable(variable, variable->isDeclaration() ? Space::dynamic_shared : Space::shared, size,
+                          alignment, facts_.word(0));
       // Units that have inlined the same function share its variable.
       if (is_relocatable && !variable->isDeclaration() && !variable->hasLocalLinkage()) {
         record->setName(variable->getName() + ".shared");
@@ -80,16 +83,20 @@ void Compilation::describe_variables(const llvm::DenseSet<const Value*>& managed
       continue;
     }
     if (variable->isDeclaration()) continue;
-    Space space = variable->isConstant() || variable->getAddressSpace() == constant_address_space ? Space::constant : Space::global;
+    Space space = variable->isConstant() || variable->getAddressSpace() == constant_address_space
+                      ? Space::constant
+                      : Space::global;
     if (managed.contains(variable)) space = Space::managed;
     variables_.push_back(facts_.variable(variable, space, size, alignment, variable));
     if (variable->isExternallyInitialized()) variable->setConstant(false);
-    if (llvm::isa<llvm::UndefValue>(variable->getInitializer())) variable->setInitializer(Constant::getNullValue(variable->getValueType()));
+    if (llvm::isa<llvm::UndefValue>(variable->getInitializer()))
+      variable->setInitializer(Constant::getNullValue(variable->getValueType()));
     variable->setUnnamedAddr(llvm::GlobalValue::UnnamedAddr::None);
     variable->setComdat(nullptr);
     variable->setName(variable->getName() + device_suffix);
     if (!is_relocatable) variable->setLinkage(llvm::GlobalValue::InternalLinkage);
-    if (variable->isDiscardableIfUnused() && !variable->hasLocalLinkage()) variable->setLinkage(llvm::GlobalValue::WeakODRLinkage);
+    if (variable->isDiscardableIfUnused() && !variable->hasLocalLinkage())
+      variable->setLinkage(llvm::GlobalValue::WeakODRLinkage);
     variable->setDSOLocal(variable->hasLocalLinkage());
   }
 }
@@ -97,7 +104,9 @@ void Compilation::describe_variables(const llvm::DenseSet<const Value*>& managed
 void Compilation::make_checked_forms() {
   for (llvm::Function* function : llvm::to_vector(llvm::make_pointer_range(*module_))) {
     const StringRef name = function->getName();
-    if (function->isIntrinsic() || name.starts_with("kautopsy") || name.starts_with(simulator::libdevice_prefix)) continue;
+    if (function->isIntrinsic() || name.starts_with("kautopsy") ||
+        name.starts_with(simulator::libdevice_prefix))
+      continue;
     function->setName(name + device_suffix);
     function->setDSOLocal(function->hasLocalLinkage());
     llvm::Function* checked = nullptr;
@@ -131,10 +140,13 @@ void Compilation::describe_kernel(const KernelEntry& kernel) {
   if ((known.flags & threads::KernelCode::is_straight) != 0)
     plain = straight_.emplace_back(kernel.function, facts_.record({})).second;
   kernel_words_.insert(kernel_words_.end(),
-                       {module_->getOrInsertGlobal((stub_prefix + kernel.symbol).str(), Type::getInt8Ty(module_->getContext())),
-                        facts_.text(StringRef(kernel.symbol).split("__intern__").first), plain, checked, facts_.word(known.flags),
-                        parameters[0], parameters[1], shared[0], shared[1], facts_.word(known.local_size), facts_.word(kernel.max_threads)});
-  for (llvm::Function* form : {kernel.function, checked}) form->setLinkage(llvm::GlobalValue::InternalLinkage);
+                       {module_->getOrInsertGlobal((stub_prefix + kernel.symbol).str(),
+                                                   Type::getInt8Ty(module_->getContext())),
+                        facts_.text(StringRef(kernel.symbol).split("__intern__").first), plain, checked,
+                        facts_.word(known.flags), parameters[0], parameters[1], shared[0], shared[1],
+                        facts_.word(known.local_size), facts_.word(kernel.max_threads)});
+  for (llvm::Function* form : {kernel.function, checked})
+    form->setLinkage(llvm::GlobalValue::InternalLinkage);
 }
 
 void Compilation::describe_function(llvm::Function& function) {
@@ -143,21 +155,27 @@ void Compilation::describe_function(llvm::Function& function) {
   form_words_.insert(form_words_.end(), {&function, checked_[&function]});
 }
 
-// Before the program's own constructors, which may launch.
+// Before the program's own constructors, which may launch. All units of a file are registered before any
+// starts.
 void Compilation::register_unit() {
-  constexpr int priority = 101;
+  int priority = 101;
   constexpr size_t words_in_kernel = sizeof(threads::KernelCode) / sizeof(uint64_t);
   std::vector<Constant*> words{facts_.word(threads::contract_version)};
-  for (const auto& list : {facts_.list(kernel_words_, kernel_words_.size() / words_in_kernel), facts_.list(variables_, variables_.size()),
-                           shared_list(loose_shared_.getArrayRef()), facts_.list(form_words_, form_words_.size() / 2)})
+  for (const auto& list :
+       {facts_.list(kernel_words_, kernel_words_.size() / words_in_kernel),
+        facts_.list(variables_, variables_.size()), shared_list(loose_shared_.getArrayRef()),
+        facts_.list(form_words_, form_words_.size() / 2)})
     llvm::append_range(words, list);
   llvm::LLVMContext& context = module_->getContext();
-  llvm::Function* start = llvm::Function::Create(llvm::FunctionType::get(Type::getVoidTy(context), false),
-                                                 llvm::Function::InternalLinkage, "kautopsy.register", module_);
-  Emitter emit(llvm::BasicBlock::Create(context, "", start));
-  emit.ask("register", emit.getVoidTy(), facts_.record(words));
-  emit.CreateRetVoid();
-  llvm::appendToGlobalCtors(*module_, start, priority);
+  for (const StringRef entry : {"register", "start"}) {
+    llvm::Function* constructor =
+        llvm::Function::Create(llvm::FunctionType::get(Type::getVoidTy(context), false),
+                               llvm::Function::InternalLinkage, "kautopsy." + entry, module_);
+    Emitter emit(llvm::BasicBlock::Create(context, "", constructor));
+    emit.ask(entry, emit.getVoidTy(), entry == "register" ? Values{facts_.record(words)} : Values{});
+    emit.CreateRetVoid();
+    llvm::appendToGlobalCtors(*module_, constructor, priority++);
+  }
 }
 
 void Compilation::run(const llvm::StringSet<>& launched, bool is_relocatable) {
@@ -173,7 +191,8 @@ void Compilation::run(const llvm::StringSet<>& launched, bool is_relocatable) {
   make_checked_forms();
   for (const KernelEntry& kernel : kernels) describe_kernel(kernel);
   for (llvm::Function* function : functions_) {
-    if (std::ranges::find(kernels, function, &KernelEntry::function) == kernels.end()) describe_function(*function);
+    if (std::ranges::find(kernels, function, &KernelEntry::function) == kernels.end())
+      describe_function(*function);
     make_plain(*function);
     match_device_arithmetic(*function, facts_);
     match_device_arithmetic(*checked_[function], facts_);
@@ -188,7 +207,8 @@ void Compilation::run(const llvm::StringSet<>& launched, bool is_relocatable) {
   for (llvm::Function& function : *module_) {
     if (!function.isDeclaration() && function.getName().contains(device_suffix)) fit_to_host(function);
   }
-  for (llvm::NamedMDNode& node : llvm::make_early_inc_range(module_->named_metadata())) node.eraseFromParent();
+  for (llvm::NamedMDNode& node : llvm::make_early_inc_range(module_->named_metadata()))
+    node.eraseFromParent();
 }
 
 }  // namespace

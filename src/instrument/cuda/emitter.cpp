@@ -13,7 +13,8 @@ llvm::GlobalVariable* reserved_shared_memory(llvm::Module& module) {
   constexpr StringRef name = "kautopsy.reserved";
   if (llvm::GlobalVariable* known = module.getNamedGlobal(name)) return known;
   Type* type = llvm::ArrayType::get(Type::getInt64Ty(module.getContext()), 128);
-  return new llvm::GlobalVariable(module, type, false, llvm::GlobalValue::LinkOnceODRLinkage, llvm::UndefValue::get(type), name, nullptr,
+  return new llvm::GlobalVariable(module, type, false, llvm::GlobalValue::LinkOnceODRLinkage,
+                                  llvm::UndefValue::get(type), name, nullptr,
                                   llvm::GlobalValue::NotThreadLocal, shared_address_space);
 }
 
@@ -31,7 +32,8 @@ StringRef simulator_entry(const llvm::Instruction& instruction) {
 }
 
 void replace(llvm::Instruction& old, Value* value) {
-  if (!old.getType()->isVoidTy()) old.replaceAllUsesWith(value != nullptr ? value : llvm::Constant::getNullValue(old.getType()));
+  if (!old.getType()->isVoidTy())
+    old.replaceAllUsesWith(value != nullptr ? value : llvm::Constant::getNullValue(old.getType()));
   old.eraseFromParent();
 }
 
@@ -45,7 +47,8 @@ Value* Emitter::as(Type* type, Value* value) {
   if (from == type) return value;
   if (from->isPointerTy() && type->isPointerTy()) return CreateAddrSpaceCast(value, type);
   const auto integer_like = [&](Type* other) {
-    return getIntNTy(other->isPointerTy() ? 64 : static_cast<unsigned>(other->getPrimitiveSizeInBits().getFixedValue()));
+    return getIntNTy(
+        other->isPointerTy() ? 64 : static_cast<unsigned>(other->getPrimitiveSizeInBits().getFixedValue()));
   };
   Value* bits = CreateZExtOrTrunc(CreateBitOrPointerCast(value, integer_like(from)), integer_like(type));
   return CreateBitOrPointerCast(bits, type);
@@ -73,8 +76,8 @@ Value* Emitter::join(ArrayRef<Value*> parts, Type* part) {
 llvm::CallInst* Emitter::call(const llvm::Twine& name, Type* result, ArrayRef<Value*> arguments) {
   llvm::SmallVector<Type*> types;
   for (const Value* argument : arguments) types.push_back(argument->getType());
-  llvm::CallInst* made =
-      CreateCall(module().getOrInsertFunction(name.str(), llvm::FunctionType::get(result, types, false)), arguments);
+  llvm::CallInst* made = CreateCall(
+      module().getOrInsertFunction(name.str(), llvm::FunctionType::get(result, types, false)), arguments);
   made->setDoesNotThrow();
   return made;
 }
@@ -100,7 +103,8 @@ Value* Emitter::special_register(StringRef name) {
                             .Case("ntid", offsetof(ThreadView, block_size))
                             .Case("nctaid", offsetof(ThreadView, grid_size))
                             .Default(SIZE_MAX);
-  if (triple != SIZE_MAX && axis.size() == 1 && axis >= "x") return view(triple + (sizeof(uint32_t) * (axis[0] - 'x')));
+  if (triple != SIZE_MAX && axis.size() == 1 && axis >= "x")
+    return view(triple + (sizeof(uint32_t) * (axis[0] - 'x')));
   if (name == "laneid") return lane();
   if (name == "warpid") return CreateLShr(view(offsetof(ThreadView, index)), 5);
   if (name == "warpsize") return number(threads::warp_size);
@@ -128,21 +132,24 @@ Value* Emitter::pointer(Value* address, bool is_shared) {
 }
 
 llvm::SyncScope::ID Emitter::scope(threads::Scope reach) {
-  return reach == threads::Scope::block ? getContext().getOrInsertSyncScopeID("block") : llvm::SyncScope::ID{llvm::SyncScope::System};
+  return reach == threads::Scope::block ? getContext().getOrInsertSyncScopeID("block")
+                                        : llvm::SyncScope::ID{llvm::SyncScope::System};
 }
 
 Value* Emitter::barrier(threads::BarrierKind kind, Value* id, Value* count, Value* holds) {
   const auto given = [&](Value* value) { return value != nullptr ? word(value) : number(0); };
-  Value* result = ask("barrier", getInt32Ty(), {no_site(), number(kind), given(id), given(count), given(holds)});
+  Value* result =
+      ask("barrier", getInt32Ty(), {no_site(), number(kind), given(id), given(count), given(holds)});
   return kind > threads::BarrierKind::count ? CreateIsNotNull(result) : result;
 }
 
 Value* Emitter::warp(threads::WarpOp op, Value* mask, Value* value, Value* lane, Value* clamp) {
   const auto given = [&](Value* operand) { return operand != nullptr ? word(operand) : number(0); };
-  return CreateExtractValue(ask("warp", llvm::StructType::get(getInt64Ty(), getInt64Ty()),
-                                {no_site(), number(op), given(mask), value != nullptr ? wide(value) : getInt64(0),
-                                 given(lane), given(clamp), number(0)}),
-                            0);
+  return CreateExtractValue(
+      ask("warp", llvm::StructType::get(getInt64Ty(), getInt64Ty()),
+          {no_site(), number(op), given(mask), value != nullptr ? wide(value) : getInt64(0), given(lane),
+           given(clamp), number(0)}),
+      0);
 }
 
 }  // namespace kautopsy::instrument::cuda

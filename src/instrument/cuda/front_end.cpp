@@ -46,15 +46,21 @@ KernelEntry entry_for(llvm::Function& kernel) {
   llvm::LLVMContext& context = kernel.getContext();
   const llvm::DataLayout& layout = kernel.getDataLayout();
   KernelEntry entry{kernel.getName().str()};
-  kernel.getFnAttribute("nvvm.maxntid").getValueAsString().split(',').first.getAsInteger(10, entry.max_threads);
-  for (const llvm::Argument& argument : kernel.args()) entry.parameters.push_back({parameter_of(kernel, argument.getArgNo())});
-  entry.function = llvm::Function::Create(llvm::FunctionType::get(Type::getVoidTy(context), {llvm::PointerType::getUnqual(context)}, false),
-                                          llvm::Function::ExternalLinkage, kernel.getName() + ".entry", kernel.getParent());
+  kernel.getFnAttribute("nvvm.maxntid")
+      .getValueAsString()
+      .split(',')
+      .first.getAsInteger(10, entry.max_threads);
+  for (const llvm::Argument& argument : kernel.args())
+    entry.parameters.push_back({parameter_of(kernel, argument.getArgNo())});
+  entry.function = llvm::Function::Create(
+      llvm::FunctionType::get(Type::getVoidTy(context), {llvm::PointerType::getUnqual(context)}, false),
+      llvm::Function::ExternalLinkage, kernel.getName() + ".entry", kernel.getParent());
   entry.function->splice(entry.function->end(), &kernel);
   entry.function->setSubprogram(kernel.getSubprogram());
   kernel.deleteBody();
   kernel.setComdat(nullptr);
-  Emitter emit(&entry.function->getEntryBlock(), entry.function->getEntryBlock().getFirstNonPHIOrDbgOrAlloca());
+  Emitter emit(&entry.function->getEntryBlock(),
+               entry.function->getEntryBlock().getFirstNonPHIOrDbgOrAlloca());
   uint64_t end = 0;
   for (auto [argument, parameter] : llvm::zip(kernel.args(), entry.parameters)) {
     Type* type = argument.hasByValAttr() ? argument.getParamByValType() : argument.getType();
@@ -80,12 +86,14 @@ void mark_unset_variables(llvm::Function& function, SourceFacts& facts) {
     for (llvm::DbgVariableRecord* record : llvm::findDVRDeclares(memory)) {
       llvm::DILocalVariable* variable = record->getVariable();
       const auto size = memory->getAllocationSize(function.getDataLayout());
-      if (variable->isParameter() || !size || facts.owner_of(variable->getFile()) != SourceFacts::Owner::user) continue;
+      if (variable->isParameter() || !size || facts.owner_of(variable->getFile()) != SourceFacts::Owner::user)
+        continue;
       Emitter emit(record->getMarker()->MarkedInstr);
       emit.SetCurrentDebugLocation(record->getDebugLoc());
       const bool is_scalar = memory->getAllocatedType()->isSingleValueType() && *size <= sizeof(uint64_t);
       const uint64_t width = is_scalar ? 8 * size->getFixedValue() : 8;
-      llvm::CallInst* value = emit.pure_call(undefined_prefix + llvm::Twine(width), emit.getIntNTy(static_cast<unsigned>(width)), {});
+      llvm::CallInst* value = emit.pure_call(undefined_prefix + llvm::Twine(width),
+                                             emit.getIntNTy(static_cast<unsigned>(width)), {});
       value->setMetadata(subject_tag, variable);
       if (is_scalar) emit.CreateStore(emit.as(memory->getAllocatedType(), value), memory);
       if (!is_scalar) emit.CreateMemSet(memory, value, *size, memory->getAlign());
@@ -97,7 +105,8 @@ void mark_unset_variables(llvm::Function& function, SourceFacts& facts) {
 void relax_atomics(llvm::Function& function) {
   const llvm::DISubprogram* source = function.getSubprogram();
   if (source == nullptr || !source->getFilename().ends_with("__clang_cuda_device_functions.h")) return;
-  for (auto* update : instructions_of<llvm::AtomicRMWInst>(function)) update->setOrdering(llvm::AtomicOrdering::Monotonic);
+  for (auto* update : instructions_of<llvm::AtomicRMWInst>(function))
+    update->setOrdering(llvm::AtomicOrdering::Monotonic);
   for (auto* exchange : instructions_of<llvm::AtomicCmpXchgInst>(function)) {
     exchange->setSuccessOrdering(llvm::AtomicOrdering::Monotonic);
     exchange->setFailureOrdering(llvm::AtomicOrdering::Monotonic);
@@ -114,17 +123,21 @@ void lower_call(llvm::CallInst& call, bool is_relocatable) {
       lower_inline_ptx(call);
     } else if (name.starts_with("llvm.nvvm.")) {
       lower_intrinsic(call);
-    } else if (call.getCalledFunction() == nullptr || !call.getCalledFunction()->isDeclaration() || simplify_library_call(call)) {
+    } else if (call.getCalledFunction() == nullptr || !call.getCalledFunction()->isDeclaration() ||
+               simplify_library_call(call)) {
       return;
     } else if (name.starts_with("cuda") || name.starts_with("__cuda")) {
       throw Refusal("a call of " + name + " from a kernel, which is dynamic parallelism");
-    } else if (!is_relocatable && !name.starts_with("llvm.") && !name.starts_with("kautopsy") && !name.starts_with(simulator::libdevice_prefix)) {
-      throw Refusal("a call of " + llvm::demangle(name) + ", which this file does not define, without -rdc=true");
+    } else if (!is_relocatable && !name.starts_with("llvm.") && !name.starts_with("kautopsy") &&
+               !name.starts_with(simulator::libdevice_prefix)) {
+      throw Refusal("a call of " + llvm::demangle(name) +
+                    ", which this file does not define, without -rdc=true");
     }
   } catch (const Refusal& refusal) {
     Emitter emit(&call);
     llvm::LLVMContext& context = call.getContext();
-    emit.call(refusal_function, emit.getVoidTy(), {})->setMetadata(subject_tag, llvm::MDNode::get(context, llvm::MDString::get(context, refusal.what())));
+    emit.call(refusal_function, emit.getVoidTy(), {})
+        ->setMetadata(subject_tag, llvm::MDNode::get(context, llvm::MDString::get(context, refusal.what())));
     replace(call, nullptr);
   }
 }
@@ -135,13 +148,15 @@ void tidy(llvm::Function& function) {
     if (call->isLifetimeStartOrEnd()) call->eraseFromParent();
   }
   for (auto* part : instructions_of<llvm::ExtractValueInst>(function)) {
-    if (Value* inserted = llvm::FindInsertedValue(part->getAggregateOperand(), part->getIndices())) replace(*part, inserted);
+    if (Value* inserted = llvm::FindInsertedValue(part->getAggregateOperand(), part->getIndices()))
+      replace(*part, inserted);
   }
   for (llvm::BasicBlock& block : function) llvm::ConstantFoldTerminator(&block);
   llvm::removeUnreachableBlocks(function);
   uint64_t place = 0;
   for (llvm::CallInst* call : instructions_of<llvm::CallInst>(function)) {
-    if (simulator_entry(*call) == "warp" && call->getArgOperand(1) == Emitter(call).number(threads::WarpOp::converge))
+    if (simulator_entry(*call) == "warp" &&
+        call->getArgOperand(1) == Emitter(call).number(threads::WarpOp::converge))
       call->setArgOperand(3, Emitter(call).getInt64(++place));
   }
 }
@@ -161,8 +176,8 @@ void refuse_at(SourceFacts& facts, const llvm::Instruction& place, const llvm::T
   throw Refusal(facts.place_of(place) + ": error: the simulator does not support " + what);
 }
 
-std::vector<KernelEntry> lower_cuda(llvm::Module& module, SourceFacts& facts, const llvm::StringSet<>& launched,
-                                    bool is_relocatable) {
+std::vector<KernelEntry> lower_cuda(llvm::Module& module, SourceFacts& facts,
+                                    const llvm::StringSet<>& launched, bool is_relocatable) {
   std::vector<KernelEntry> kernels;
   for (llvm::Function& function : llvm::make_early_inc_range(module)) {
     if (function.isDeclaration() || function.getName().ends_with(".entry")) continue;
@@ -196,7 +211,8 @@ std::vector<KernelEntry> lower_cuda(llvm::Module& module, SourceFacts& facts, co
     tidy(function);
     for (const llvm::CallInst* call : instructions_of<llvm::CallInst>(function)) {
       if (callee_name(*call) == refusal_function)
-        refuse_at(facts, *call, llvm::cast<llvm::MDString>(call->getMetadata(subject_tag)->getOperand(0))->getString());
+        refuse_at(facts, *call,
+                  llvm::cast<llvm::MDString>(call->getMetadata(subject_tag)->getOperand(0))->getString());
     }
   }
   return kernels;

@@ -22,8 +22,8 @@ struct KernelEntry {
 
 // Only calls that recurse, are indirect or leave the unit stay calls. Kernels that the host does not name
 // are dropped. Throws a Refusal that starts with its place.
-std::vector<KernelEntry> lower_cuda(llvm::Module& module, SourceFacts& facts, const llvm::StringSet<>& launched,
-                                    bool is_relocatable);
+std::vector<KernelEntry> lower_cuda(llvm::Module& module, SourceFacts& facts,
+                                    const llvm::StringSet<>& launched, bool is_relocatable);
 
 [[noreturn]] void refuse_at(SourceFacts& facts, const llvm::Instruction& place, const llvm::Twine& what);
 

@@ -35,7 +35,8 @@ Value* clamped_shift(Emitter& emit, Instruction& shift) {
   Value* shifted = emit.CreateBinOp(llvm::cast<llvm::BinaryOperator>(shift).getOpcode(), shift.getOperand(0),
                                     emit.CreateBinaryIntrinsic(llvm::Intrinsic::umin, amount, widest));
   if (shift.getOpcode() == Instruction::AShr) return shifted;
-  return emit.CreateSelect(emit.CreateICmpULE(amount, widest), shifted, Constant::getNullValue(shift.getType()));
+  return emit.CreateSelect(emit.CreateICmpULE(amount, widest), shifted,
+                           Constant::getNullValue(shift.getType()));
 }
 
 bool has_fast_vectors() {
@@ -44,7 +45,8 @@ bool has_fast_vectors() {
 
 void read_views(llvm::Function& function) {
   Emitter emit(&function.getEntryBlock(), function.getEntryBlock().getFirstNonPHIOrDbgOrAlloca());
-  auto* running = function.getParent()->getOrInsertGlobal((simulator_prefix + "thread").str(), emit.getPtrTy());
+  auto* running =
+      function.getParent()->getOrInsertGlobal((simulator_prefix + "thread").str(), emit.getPtrTy());
   running->setThreadLocalMode(llvm::GlobalValue::InitialExecTLSModel);
   Value* thread = emit.CreateLoad(emit.getPtrTy(), emit.CreateThreadLocalAddress(running));
   std::vector<std::pair<llvm::CallInst*, Value*>> reads;
@@ -52,7 +54,8 @@ void read_views(llvm::Function& function) {
   for (llvm::CallInst* call : instructions_of<llvm::CallInst>(function)) {
     if (callee_name(*call) != view_function && callee_name(*call) != wide_view_function) continue;
     Value*& value = by_offset[call->getArgOperand(0)];
-    if (value == nullptr) value = emit.CreateLoad(call->getType(), emit.CreatePtrAdd(thread, call->getArgOperand(0)));
+    if (value == nullptr)
+      value = emit.CreateLoad(call->getType(), emit.CreatePtrAdd(thread, call->getArgOperand(0)));
     reads.emplace_back(call, value);
   }
   for (const auto& [call, value] : reads) replace(*call, value);
@@ -61,7 +64,8 @@ void read_views(llvm::Function& function) {
 void guard_stack(llvm::Function& function) {
   Instruction* start = &*function.getEntryBlock().getFirstNonPHIOrDbgOrAlloca();
   Emitter emit(start);
-  Value* overflows = emit.CreateICmpULT(emit.CreateStackSave(), emit.wide_view(offsetof(ThreadView, stack_limit)));
+  Value* overflows =
+      emit.CreateICmpULT(emit.CreateStackSave(), emit.wide_view(offsetof(ThreadView, stack_limit)));
   emit.SetInsertPoint(llvm::SplitBlockAndInsertIfThen(overflows, start->getIterator(), true));
   emit.fail(threads::Failure::stack_overflow);
 }
@@ -77,8 +81,10 @@ void match_device_arithmetic(llvm::Function& function, SourceFacts& facts) {
     } else if (one->isShift() && !llvm::isa<Constant>(one->getOperand(1))) {
       replace(*one, clamped_shift(emit, *one));
     } else if (llvm::isa<llvm::FPToSIInst, llvm::FPToUIInst>(one)) {
-      const auto saturating = llvm::isa<llvm::FPToSIInst>(one) ? llvm::Intrinsic::fptosi_sat : llvm::Intrinsic::fptoui_sat;
-      replace(*one, emit.CreateIntrinsic(saturating, {one->getType(), one->getOperand(0)->getType()}, {one->getOperand(0)}));
+      const auto saturating =
+          llvm::isa<llvm::FPToSIInst>(one) ? llvm::Intrinsic::fptosi_sat : llvm::Intrinsic::fptoui_sat;
+      replace(*one, emit.CreateIntrinsic(saturating, {one->getType(), one->getOperand(0)->getType()},
+                                         {one->getOperand(0)}));
     } else if (call != nullptr && call->getIntrinsicID() == llvm::Intrinsic::fmuladd) {
       replace(*one, emit.CreateFMA(call->getArgOperand(0), call->getArgOperand(1), call->getArgOperand(2)));
     } else if (call != nullptr && callee_name(*call).starts_with(simulator::libdevice_prefix)) {
@@ -99,13 +105,17 @@ void place_shared_variables(const SharedRecords& shared) {
     llvm::DenseMap<llvm::Function*, Value*> addresses;
     for (llvm::Use& use : llvm::make_early_inc_range(variable->uses())) {
       auto* user = llvm::dyn_cast<Instruction>(use.getUser());
-      if (user == nullptr) throw Refusal("error: the simulator does not support a variable that starts with the address of shared memory");
+      if (user == nullptr)
+        throw Refusal(
+            "error: the simulator does not support a variable that starts with the address of shared memory");
       Value*& address = addresses[user->getFunction()];
       if (address == nullptr) {
         llvm::BasicBlock& entry = user->getFunction()->getEntryBlock();
         Emitter emit(&entry, entry.getFirstNonPHIOrDbgOrAlloca());
-        Value* offset = emit.CreateLoad(emit.getInt64Ty(), emit.CreatePtrAdd(record, emit.number(offsetof(threads::Variable, address))));
-        address = emit.as(variable->getType(), emit.CreatePtrAdd(emit.wide_view(offsetof(ThreadView, shared)), offset));
+        Value* offset = emit.CreateLoad(
+            emit.getInt64Ty(), emit.CreatePtrAdd(record, emit.number(offsetof(threads::Variable, address))));
+        address = emit.as(variable->getType(),
+                          emit.CreatePtrAdd(emit.wide_view(offsetof(ThreadView, shared)), offset));
       }
       use.set(address);
     }
@@ -115,7 +125,8 @@ void place_shared_variables(const SharedRecords& shared) {
 
 void fit_to_host(llvm::Function& function) {
   if (llvm::any_of(instructions_of<llvm::CallInst>(function), [](const llvm::CallInst* call) {
-        return call->isIndirectCall() || (call->getCalledFunction() != nullptr && call->getCalledFunction()->getName().contains(".device"));
+        return call->isIndirectCall() || (call->getCalledFunction() != nullptr &&
+                                          call->getCalledFunction()->getName().contains(".device"));
       }))
     guard_stack(function);
   read_views(function);

@@ -90,7 +90,8 @@ std::string Assembler::bind(const llvm::CallInst& call) {
     const std::string name = spellings.emplace_back("%" + std::to_string(spellings.size()));
     if (constraint.Type == llvm::InlineAsm::isOutput) {
       Type* all = call.getType();
-      outputs_.push_back(declare(name, all->isStructTy() ? all->getStructElementType(static_cast<unsigned>(outputs_.size())) : all));
+      outputs_.push_back(declare(
+          name, all->isStructTy() ? all->getStructElementType(static_cast<unsigned>(outputs_.size())) : all));
       continue;
     }
     const auto* constant = llvm::dyn_cast<llvm::ConstantInt>(call.getArgOperand(next_input));
@@ -99,7 +100,8 @@ std::string Assembler::bind(const llvm::CallInst& call) {
     if (unsigned tied = 0; !kind.getAsInteger(10, tied)) {
       emit_.CreateStore(emit_.as(outputs_[tied]->getAllocatedType(), input), outputs_[tied]);
     } else if (constant != nullptr && (kind == "n" || kind == "i")) {
-      spellings.back() = std::to_string(constant->getBitWidth() > 1 ? constant->getSExtValue() : constant->getZExtValue());
+      spellings.back() =
+          std::to_string(constant->getBitWidth() > 1 ? constant->getSExtValue() : constant->getZExtValue());
     } else {
       emit_.CreateStore(input, declare(name, input->getType()));
     }
@@ -117,7 +119,8 @@ std::string Assembler::bind(const llvm::CallInst& call) {
       text += "$";
     } else if (rest.consume_front("$")) {
       const bool has_braces = rest.consume_front("{");
-      if (rest.consumeInteger(10, number) || number >= spellings.size()) throw Refusal("the inline PTX `" + code.getAsmString() + "`");
+      if (rest.consumeInteger(10, number) || number >= spellings.size())
+        throw Refusal("the inline PTX `" + code.getAsmString() + "`");
       text += spellings[number];
       if (has_braces) rest = rest.split('}').second;
     } else {
@@ -148,7 +151,9 @@ void Assembler::open_scope(StringRef rest) {
   int depth = 0;
   for (size_t at = 0; at < rest.size() && depth >= 0; ++at) {
     depth += (rest[at] == '{' ? 1 : 0) - (rest[at] == '}' ? 1 : 0);
-    if (depth != 0 || rest[at] != ':' || rest.substr(at).starts_with("::") || rest.take_front(at).ends_with(":")) continue;
+    if (depth != 0 || rest[at] != ':' || rest.substr(at).starts_with("::") ||
+        rest.take_front(at).ends_with(":"))
+      continue;
     const StringRef before = rest.take_front(at).rtrim();
     scope.labels[before.substr(before.find_last_of(" \t\n;{}") + 1)] = new_block();
   }
@@ -201,7 +206,8 @@ Value* Assembler::read(StringRef operand, const Operation& operation) {
 }
 
 void Assembler::instruction(StringRef text) {
-  const StringRef opcode = text.take_while([](char letter) { return (is_name_letter(letter) && letter != '%') || letter == ':'; });
+  const StringRef opcode =
+      text.take_while([](char letter) { return (is_name_letter(letter) && letter != '%') || letter == ':'; });
   const llvm::SmallVector<StringRef> operands = split_operands(text.drop_front(opcode.size()));
   Operation operation(function_->getContext(), opcode);
   if (operation.name == "bra" && operands.size() == 1) {
@@ -209,7 +215,8 @@ void Assembler::instruction(StringRef text) {
     emit_.SetInsertPoint(new_block());
     return;
   }
-  const auto results = has_result(operation, operands) ? parts_of(operands.front()) : llvm::SmallVector<StringRef>();
+  const auto results =
+      has_result(operation, operands) ? parts_of(operands.front()) : llvm::SmallVector<StringRef>();
   for (const StringRef operand : ArrayRef(operands).drop_front(results.empty() ? 0 : 1)) {
     for (const StringRef part : parts_of(operand)) operation.inputs.push_back(read(part, operation));
   }
@@ -220,10 +227,12 @@ void Assembler::instruction(StringRef text) {
   for (const auto [name, value] : llvm::zip(results, values)) {
     if (name == "_") continue;
     llvm::AllocaInst* place = find(name);
-    if (place == nullptr) throw Refusal("the PTX register " + name + ", which its statement does not declare");
+    if (place == nullptr)
+      throw Refusal("the PTX register " + name + ", which its statement does not declare");
     Type* type = place->getAllocatedType();
     const bool extends_sign = type->isIntegerTy() && value->getType()->isIntegerTy() &&
-                              (operation.name == "ld" || operation.name == "cvt") && operation.type().is_signed;
+                              (operation.name == "ld" || operation.name == "cvt") &&
+                              operation.type().is_signed;
     emit_.CreateStore(extends_sign ? emit_.CreateSExtOrTrunc(value, type) : emit_.as(type, value), place);
   }
 }
@@ -238,7 +247,8 @@ void Assembler::statement(StringRef text) {
     const auto [guard, rest] = llvm::getToken(text);
     llvm::BasicBlock* taken = new_block();
     llvm::BasicBlock* after = new_block();
-    emit_.CreateCondBr(emit_.as(emit_.getInt1Ty(), read(guard, Operation(function_->getContext(), "@"))), taken, after);
+    emit_.CreateCondBr(emit_.as(emit_.getInt1Ty(), read(guard, Operation(function_->getContext(), "@"))),
+                       taken, after);
     emit_.SetInsertPoint(taken);
     instruction(rest.ltrim());
     emit_.CreateBr(after);
@@ -256,9 +266,11 @@ void Assembler::assemble(StringRef text) {
     if (text.consume_front("{")) {
       open_scope(text);
     } else if (text.consume_front("}")) {
-      if (scopes_.size() <= 2) throw Refusal("a block of PTX that spans several statements of inline assembly");
+      if (scopes_.size() <= 2)
+        throw Refusal("a block of PTX that spans several statements of inline assembly");
       scopes_.pop_back();
-    } else if (scopes_.back().labels.contains(word) && text.drop_front(word.size()).ltrim().starts_with(":")) {
+    } else if (scopes_.back().labels.contains(word) &&
+               text.drop_front(word.size()).ltrim().starts_with(":")) {
       emit_.CreateBr(label(word));
       emit_.SetInsertPoint(label(word));
       carry_ = nullptr;
@@ -273,10 +285,12 @@ void Assembler::assemble(StringRef text) {
 
 void Assembler::finish() {
   Values values;
-  for (llvm::AllocaInst* place : outputs_) values.push_back(emit_.CreateLoad(place->getAllocatedType(), place));
+  for (llvm::AllocaInst* place : outputs_)
+    values.push_back(emit_.CreateLoad(place->getAllocatedType(), place));
   if (values.size() > 1) {
     Value* all = llvm::PoisonValue::get(function_->getReturnType());
-    for (unsigned index = 0; index < values.size(); ++index) all = emit_.CreateInsertValue(all, values[index], index);
+    for (unsigned index = 0; index < values.size(); ++index)
+      all = emit_.CreateInsertValue(all, values[index], index);
     values = {all};
   }
   values.empty() ? emit_.CreateRetVoid() : emit_.CreateRet(values.front());
@@ -288,8 +302,8 @@ void Assembler::finish() {
 }  // namespace
 
 void lower_inline_ptx(llvm::CallInst& call) {
-  llvm::Function* function =
-      llvm::Function::Create(call.getFunctionType(), llvm::Function::InternalLinkage, "inline_ptx", call.getModule());
+  llvm::Function* function = llvm::Function::Create(call.getFunctionType(), llvm::Function::InternalLinkage,
+                                                    "inline_ptx", call.getModule());
   try {
     Assembler assembler(*function);
     assembler.assemble(assembler.bind(call));

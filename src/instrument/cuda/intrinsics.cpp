@@ -55,7 +55,8 @@ Values results_of(Emitter& emit, llvm::CallInst& call, StringRef name) {
     for (size_t index = 0; spelling.order != nullptr && index < call.arg_size(); ++index)
       operation.inputs[index] = call.getArgOperand(spelling.order[index] - '0');
     // The size of a copy is part of the name.
-    if (unsigned size = 0; name.starts_with("cp.async.c") && !name.split("global.").second.split('.').first.getAsInteger(10, size))
+    if (unsigned size = 0; name.starts_with("cp.async.c") &&
+                           !name.split("global.").second.split('.').first.getAsInteger(10, size))
       operation.inputs.insert(operation.inputs.begin() + 2, emit.number(size));
     operation.result_count = call.getType()->isStructTy() ? call.getType()->getStructNumElements() : 1;
     return lower(emit, operation);
@@ -73,7 +74,8 @@ void lower_intrinsic(llvm::CallInst& call) {
   if (type->isStructTy()) {
     result = llvm::PoisonValue::get(type);
     for (unsigned index = 0; index < type->getStructNumElements(); ++index)
-      result = emit.CreateInsertValue(result, emit.as(type->getStructElementType(index), results[index]), index);
+      result =
+          emit.CreateInsertValue(result, emit.as(type->getStructElementType(index), results[index]), index);
   } else if (!type->isVoidTy()) {
     result = emit.as(type, results.front());
   }

@@ -118,15 +118,17 @@ Value* through_simulator(Emitter& emit, llvm::CallInst& call) {
     wanted.operands.push_back(note(argument->getType()));
     arguments.push_back(emit.wide(argument));
   }
-  const bool has_pointer = llvm::any_of(call.args(), [](const Value* one) { return one->getType()->isPointerTy(); });
+  const bool has_pointer =
+      llvm::any_of(call.args(), [](const Value* one) { return one->getType()->isPointerTy(); });
   if (has_pointer || !simulator::libdevice_detail(name, wanted))
     throw Refusal("the function " + name.drop_front(simulator::libdevice_prefix.size()));
   const std::string label = ("kautopsy.call." + name).str();
   arguments.front() = emit.module().getNamedGlobal(label);
   if (arguments.front() == nullptr) {
-    llvm::Constant* facts =
-        llvm::ConstantStruct::getAnon({emit.CreateGlobalString(name), emit.CreateGlobalString(types), emit.getInt64(0)});
-    arguments.front() = new llvm::GlobalVariable(emit.module(), facts->getType(), false, llvm::GlobalValue::PrivateLinkage, facts, label);
+    llvm::Constant* facts = llvm::ConstantStruct::getAnon(
+        {emit.CreateGlobalString(name), emit.CreateGlobalString(types), emit.getInt64(0)});
+    arguments.front() = new llvm::GlobalVariable(emit.module(), facts->getType(), false,
+                                                 llvm::GlobalValue::PrivateLinkage, facts, label);
   }
   arguments.resize(5, emit.getInt64(0));
   return emit.as(call.getType(), emit.pure_call(simulator_prefix + "library", emit.getInt64Ty(), arguments));
@@ -164,7 +166,8 @@ void lower_library_call(llvm::CallInst& call) {
   if (const intrinsic::ID id = intrinsic_named(name); id != intrinsic::not_intrinsic) {
     replace(call, emit.CreateIntrinsic(id, {call.getType()}, x));
   } else if (name == "rsqrt") {
-    replace(call, emit.CreateFDiv(llvm::ConstantFP::get(call.getType(), 1), emit.CreateUnaryIntrinsic(intrinsic::sqrt, x[0])));
+    replace(call, emit.CreateFDiv(llvm::ConstantFP::get(call.getType(), 1),
+                                  emit.CreateUnaryIntrinsic(intrinsic::sqrt, x[0])));
   } else if (name == "isnan" || name == "isnand") {
     replace(call, emit.word(emit.CreateFCmpUNO(x[0], x[0])));
   } else {

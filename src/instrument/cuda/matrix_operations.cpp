@@ -42,24 +42,31 @@ size_t given_registers(const MatrixShape& shape, size_t elements, Element elemen
 }
 
 Values multiplied(Emitter& emit, const Operation& op, const MatrixShape& shape) {
-  llvm::AllocaInst* buffer = emit.variable(llvm::ArrayType::get(emit.getInt64Ty(), 3 * threads::fragment_stride / 8));
+  llvm::AllocaInst* buffer =
+      emit.variable(llvm::ArrayType::get(emit.getInt64Ty(), 3 * threads::fragment_stride / 8));
   buffer->setMetadata(own_memory_tag, llvm::MDNode::get(emit.getContext(), {}));
-  const std::array<size_t, 3> sizes{size_t{shape.m} * shape.k, size_t{shape.k} * shape.n, size_t{shape.m} * shape.n};
+  const std::array<size_t, 3> sizes{size_t{shape.m} * shape.k, size_t{shape.k} * shape.n,
+                                    size_t{shape.m} * shape.n};
   const std::array elements{shape.a, shape.b, shape.c};
   const auto place = [&](size_t role, size_t index, Element element) {
-    return emit.CreatePtrAdd(buffer, emit.getInt64((role * threads::fragment_stride) + (index * register_size(element))));
+    return emit.CreatePtrAdd(
+        buffer, emit.getInt64((role * threads::fragment_stride) + (index * register_size(element))));
   };
-  const auto register_type = [&](Element element) { return emit.getIntNTy(static_cast<unsigned>(8 * register_size(element))); };
+  const auto register_type = [&](Element element) {
+    return emit.getIntNTy(static_cast<unsigned>(8 * register_size(element)));
+  };
   size_t next = 0;
   for (size_t role = 0; role < sizes.size(); ++role) {
     const Element element = elements.at(role);
     const size_t count = registers_for(sizes.at(role), element);
-    if (count == 0 || sizes.at(role) > 512 || count * register_size(element) > threads::fragment_stride) op.refuse();
+    if (count == 0 || sizes.at(role) > 512 || count * register_size(element) > threads::fragment_stride)
+      op.refuse();
     for (size_t index = 0; index < count; ++index)
       emit.CreateStore(emit.as(register_type(element), op.input(next + index)), place(role, index, element));
     next += role < 2 ? given_registers(shape, sizes.at(role), element) : count;
   }
-  emit.ask("product", emit.getVoidTy(), {emit.no_site(), emit.getInt64(std::bit_cast<uint64_t>(shape)), buffer});
+  emit.ask("product", emit.getVoidTy(),
+           {emit.no_site(), emit.getInt64(std::bit_cast<uint64_t>(shape)), buffer});
   Values results;
   for (size_t index = 0; index < registers_for(sizes[2], shape.d); ++index)
     results.push_back(emit.CreateLoad(register_type(shape.d), place(2, index, shape.d)));
@@ -96,7 +103,8 @@ Values wmma_access(Emitter& emit, const Operation& op) {
     Value* major = emit.wide(emit.CreateUDiv(place, emit.number(columns)));
     Value* minor = emit.wide(emit.CreateURem(place, emit.number(columns)));
     if (op.has("col")) std::swap(major, minor);
-    return emit.CreateGEP(part, op.input(0), emit.CreateAdd(emit.CreateMul(major, emit.wide(op.inputs.back())), minor));
+    return emit.CreateGEP(part, op.input(0),
+                          emit.CreateAdd(emit.CreateMul(major, emit.wide(op.inputs.back())), minor));
   };
   // A matrix is read and written by the warp as one.
   const auto meet = [&] { emit.warp(threads::WarpOp::sync, emit.number(UINT32_MAX), nullptr); };
@@ -133,7 +141,8 @@ Values loaded_rows(Emitter& emit, const Operation& op) {
     if (op.has("trans")) {
       Value* row = emit.CreateShl(member, 1);
       Value* low = load(emit.getInt16Ty(), matrix, row, group);
-      results.push_back(emit.join({low, load(emit.getInt16Ty(), matrix, emit.CreateOr(row, 1), group)}, emit.getInt16Ty()));
+      results.push_back(
+          emit.join({low, load(emit.getInt16Ty(), matrix, emit.CreateOr(row, 1), group)}, emit.getInt16Ty()));
     } else {
       results.push_back(load(emit.getInt32Ty(), matrix, group, member));
     }

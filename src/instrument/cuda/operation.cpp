@@ -42,7 +42,8 @@ const PtxType& Operation::type(size_t index) const {
 }
 
 Values lower(Emitter& emit, const Operation& operation) {
-  if (operation.has("cluster") || operation.has("shared::cluster") || operation.has("bulk")) operation.refuse();
+  if (operation.has("cluster") || operation.has("shared::cluster") || operation.has("bulk"))
+    operation.refuse();
   for (const auto attempt :
        {lower_on_memory, lower_between_threads, lower_on_matrices, lower_on_reals, lower_on_integers}) {
     if (auto results = attempt(emit, operation)) return std::move(*results);

@@ -36,7 +36,7 @@ struct Operation {
   StringRef name;
   llvm::SmallVector<StringRef> modifiers;
   llvm::SmallVector<PtxType, 2> types;
-  Values inputs;           // with vectors taken apart
+  Values inputs;            // with vectors taken apart
   size_t result_count = 1;  // that the program takes
   Value** carry = nullptr;
 };

@@ -14,7 +14,8 @@ using threads::ThreadView;
 uint64_t flags_of(llvm::AtomicOrdering ordering, llvm::SyncScope::ID scope, bool is_volatile) {
   if (ordering == llvm::AtomicOrdering::NotAtomic) return is_volatile ? Site::is_volatile : 0;
   return Site::is_atomic | (llvm::isAcquireOrStronger(ordering) ? Site::acquires : 0) |
-         (llvm::isReleaseOrStronger(ordering) ? Site::releases : 0) | (scope != llvm::SyncScope::System ? Site::has_block_scope : 0);
+         (llvm::isReleaseOrStronger(ordering) ? Site::releases : 0) |
+         (scope != llvm::SyncScope::System ? Site::has_block_scope : 0);
 }
 
 bool is_variable(const Value* origin) { return llvm::isa<llvm::AllocaInst, llvm::GlobalVariable>(origin); }
@@ -24,7 +25,8 @@ void clear_tag(llvm::Use& pointer) {
   Value* origin = llvm::getUnderlyingObject(pointer, 0);
   if (is_variable(origin)) return;
   Emitter emit(llvm::cast<llvm::Instruction>(pointer.getUser()));
-  pointer.set(emit.CreatePtrAdd(pointer, emit.CreateNeg(emit.CreateAnd(emit.wide(origin), threads::device_tag))));
+  pointer.set(
+      emit.CreatePtrAdd(pointer, emit.CreateNeg(emit.CreateAnd(emit.wide(origin), threads::device_tag))));
 }
 
 bool is_undefined(const Value* value) {
@@ -53,17 +55,21 @@ Value* open_loop(Emitter& emit, Value* count) {
 std::optional<MemoryAccess> access_of(llvm::Instruction& instruction) {
   std::optional<MemoryAccess> access;
   const auto describe = [&](auto* one, llvm::AtomicOrdering ordering, Value* written, uint64_t flags) {
-    access = {&one->getOperandUse(one->getPointerOperandIndex()), written, written != nullptr ? written->getType() : one->getType(),
-              one->getAlign(), flags | flags_of(ordering, one->getSyncScopeID(), one->isVolatile())};
-    if ((access->flags & (Site::is_atomic | Site::is_volatile)) != 0 && !one->use_empty()) access->flags |= Site::observes;
+    access = {&one->getOperandUse(one->getPointerOperandIndex()), written,
+              written != nullptr ? written->getType() : one->getType(), one->getAlign(),
+              flags | flags_of(ordering, one->getSyncScopeID(), one->isVolatile())};
+    if ((access->flags & (Site::is_atomic | Site::is_volatile)) != 0 && !one->use_empty())
+      access->flags |= Site::observes;
   };
-  if (auto* load = llvm::dyn_cast<llvm::LoadInst>(&instruction)) describe(load, load->getOrdering(), nullptr, Site::reads);
+  if (auto* load = llvm::dyn_cast<llvm::LoadInst>(&instruction))
+    describe(load, load->getOrdering(), nullptr, Site::reads);
   if (auto* store = llvm::dyn_cast<llvm::StoreInst>(&instruction))
     describe(store, store->getOrdering(), store->getValueOperand(), Site::writes);
   if (auto* update = llvm::dyn_cast<llvm::AtomicRMWInst>(&instruction))
     describe(update, update->getOrdering(), update->getValOperand(), Site::reads | Site::writes);
   if (auto* exchange = llvm::dyn_cast<llvm::AtomicCmpXchgInst>(&instruction))
-    describe(exchange, exchange->getSuccessOrdering(), exchange->getNewValOperand(), Site::reads | Site::writes);
+    describe(exchange, exchange->getSuccessOrdering(), exchange->getNewValOperand(),
+             Site::reads | Site::writes);
   return access;
 }
 
@@ -75,19 +81,22 @@ Value* only_origin(Value* pointer) {
 
 bool is_open_call(const llvm::CallInst& call) {
   const StringRef name = callee_name(call);
-  return !name.starts_with("llvm.") && !name.starts_with("kautopsy") && !name.starts_with(simulator::libdevice_prefix);
+  return !name.starts_with("llvm.") && !name.starts_with("kautopsy") &&
+         !name.starts_with(simulator::libdevice_prefix);
 }
 
 void prepare_for_threads(llvm::Function& function, SourceFacts& facts) {
   for (llvm::Instruction* instruction : instructions_of<llvm::Instruction>(function)) {
-    if (simulator_entry(*instruction) == "assert") instruction->setOperand(0, facts.site(*instruction, {"assert"}));
+    if (simulator_entry(*instruction) == "assert")
+      instruction->setOperand(0, facts.site(*instruction, {"assert"}));
     const auto access = access_of(*instruction);
     if (!access || llvm::isa<llvm::AllocaInst>(llvm::getUnderlyingObject(*access->pointer, 0))) continue;
     Emitter emit(instruction);
     if ((access->flags & Site::is_volatile) != 0) emit.ask("step", emit.getVoidTy());
     if ((access->flags & Site::observes) == 0 || !access->type->isSingleValueType()) continue;
     emit.SetInsertPoint(instruction->getNextNode());
-    Value* seen = instruction->getType()->isStructTy() ? emit.CreateExtractValue(instruction, 0) : instruction;
+    Value* seen =
+        instruction->getType()->isStructTy() ? emit.CreateExtractValue(instruction, 0) : instruction;
     emit.ask("polled", emit.getVoidTy(), {emit.wide(*access->pointer), emit.wide(seen)});
   }
 }
@@ -101,7 +110,8 @@ void make_plain(llvm::Function& function) {
       clear_tag(*access->pointer);
     } else if (auto* call = llvm::dyn_cast<llvm::CallInst>(instruction)) {
       for (llvm::Use& argument : call->args()) {
-        if (argument->getType()->isPointerTy() && (llvm::isa<llvm::MemIntrinsic>(call) || call->isByValArgument(argument.getOperandNo())))
+        if (argument->getType()->isPointerTy() &&
+            (llvm::isa<llvm::MemIntrinsic>(call) || call->isByValArgument(argument.getOperandNo())))
           clear_tag(argument);
       }
     }
@@ -112,15 +122,18 @@ void make_plain(llvm::Function& function) {
 }
 
 llvm::Function* loop_over_threads(llvm::Function& entry) {
-  llvm::Function* block = llvm::Function::Create(entry.getFunctionType(), llvm::Function::InternalLinkage, entry.getName() + ".block", entry.getParent());
+  llvm::Function* block = llvm::Function::Create(entry.getFunctionType(), llvm::Function::InternalLinkage,
+                                                 entry.getName() + ".block", entry.getParent());
   block->addParamAttr(0, llvm::Attribute::NoAlias);
   Emitter emit(llvm::BasicBlock::Create(entry.getContext(), "", block));
   emit.SetInsertPoint(emit.CreateRetVoid());
   std::array<Value*, 3> sizes{};
   std::array<Value*, 3> ids{};
-  for (size_t axis = 0; axis < sizes.size(); ++axis) sizes.at(axis) = emit.view(offsetof(ThreadView, block_size) + (axis * sizeof(uint32_t)));
+  for (size_t axis = 0; axis < sizes.size(); ++axis)
+    sizes.at(axis) = emit.view(offsetof(ThreadView, block_size) + (axis * sizeof(uint32_t)));
   for (size_t axis = sizes.size(); axis-- > 0;) ids.at(axis) = open_loop(emit, sizes.at(axis));
-  Value* index = emit.CreateAdd(emit.CreateMul(emit.CreateAdd(emit.CreateMul(ids[2], sizes[1]), ids[1]), sizes[0]), ids[0]);
+  Value* index = emit.CreateAdd(
+      emit.CreateMul(emit.CreateAdd(emit.CreateMul(ids[2], sizes[1]), ids[1]), sizes[0]), ids[0]);
   llvm::InlineFunctionInfo inlined;
   llvm::InlineFunction(*emit.CreateCall(&entry, {block->getArg(0)}), inlined);
   for (llvm::CallInst* call : instructions_of<llvm::CallInst>(*block)) {

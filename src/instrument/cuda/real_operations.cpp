@@ -7,7 +7,9 @@ namespace {
 namespace intrinsic = llvm::Intrinsic;
 using Predicate = llvm::CmpInst::Predicate;
 
-Value* real_constant(const Value* like, double value) { return llvm::ConstantFP::get(like->getType(), value); }
+Value* real_constant(const Value* like, double value) {
+  return llvm::ConstantFP::get(like->getType(), value);
+}
 
 Value* clamped(Emitter& emit, const Operation& op, Value* value) {
   Value* zero = real_constant(value, 0);
@@ -21,7 +23,8 @@ Value* library(Emitter& emit, const llvm::Twine& name, StringRef ending, ArrayRe
   Type* wide = type->isDoubleTy() ? type : emit.getFloatTy();
   Values widened;
   for (Value* operand : operands) widened.push_back(emit.CreateFPCast(operand, wide));
-  return emit.CreateFPCast(emit.pure_call("__nv_" + name + (type->isDoubleTy() ? "" : "f") + ending, wide, widened), type);
+  return emit.CreateFPCast(
+      emit.pure_call("__nv_" + name + (type->isDoubleTy() ? "" : "f") + ending, wide, widened), type);
 }
 
 Value* computed(Emitter& emit, const Operation& op, ArrayRef<Value*> x) {
@@ -49,11 +52,13 @@ Value* computed(Emitter& emit, const Operation& op, ArrayRef<Value*> x) {
 
 // For each of the numbers in a register, with that number of each of the first inputs.
 template <class Apply>
-Values for_each_part(Emitter& emit, const Operation& op, const PtxType& type, size_t inputs, const Apply& apply) {
+Values for_each_part(Emitter& emit, const Operation& op, const PtxType& type, size_t inputs,
+                     const Apply& apply) {
   Values results;
   for (size_t part = 0; part < type.count; ++part) {
     Values operands;
-    for (size_t index = 0; index < inputs; ++index) operands.push_back(emit.split(op.input(index), type.part, type.count)[part]);
+    for (size_t index = 0; index < inputs; ++index)
+      operands.push_back(emit.split(op.input(index), type.part, type.count)[part]);
     results.push_back(apply(operands));
   }
   return results;
@@ -61,13 +66,14 @@ Values for_each_part(Emitter& emit, const Operation& op, const PtxType& type, si
 
 Predicate predicate_of(const Operation& op, const PtxType& type) {
   using C = llvm::CmpInst;
-  constexpr std::array reals{C::FCMP_OEQ, C::FCMP_ONE, C::FCMP_OLT, C::FCMP_OLE, C::FCMP_OGT, C::FCMP_OGE, C::FCMP_UEQ,
-                             C::FCMP_UNE, C::FCMP_ULT, C::FCMP_ULE, C::FCMP_UGT, C::FCMP_UGE, C::FCMP_ORD, C::FCMP_UNO};
+  constexpr std::array reals{C::FCMP_OEQ, C::FCMP_ONE, C::FCMP_OLT, C::FCMP_OLE, C::FCMP_OGT,
+                             C::FCMP_OGE, C::FCMP_UEQ, C::FCMP_UNE, C::FCMP_ULT, C::FCMP_ULE,
+                             C::FCMP_UGT, C::FCMP_UGE, C::FCMP_ORD, C::FCMP_UNO};
   constexpr std::array integers{C::ICMP_EQ,  C::ICMP_NE,  C::ICMP_ULT, C::ICMP_ULE, C::ICMP_UGT,
                                 C::ICMP_UGE, C::ICMP_ULT, C::ICMP_ULE, C::ICMP_UGT, C::ICMP_UGE};
-  const auto found = type.is_real()
-                         ? op.which({"eq", "ne", "lt", "le", "gt", "ge", "equ", "neu", "ltu", "leu", "gtu", "geu", "num", "nan"})
-                         : op.which({"eq", "ne", "lt", "le", "gt", "ge", "lo", "ls", "hi", "hs"});
+  const auto found = type.is_real() ? op.which({"eq", "ne", "lt", "le", "gt", "ge", "equ", "neu", "ltu",
+                                                "leu", "gtu", "geu", "num", "nan"})
+                                    : op.which({"eq", "ne", "lt", "le", "gt", "ge", "lo", "ls", "hi", "hs"});
   if (!found) op.refuse();
   if (type.is_real()) return reals.at(*found);
   return type.is_signed ? llvm::ICmpInst::getSignedPredicate(integers.at(*found)) : integers.at(*found);
@@ -75,16 +81,21 @@ Predicate predicate_of(const Operation& op, const PtxType& type) {
 
 Values compared(Emitter& emit, const Operation& op) {
   const PtxType& type = op.type(op.name == "set" ? 1 : 0);
-  Values truths = for_each_part(emit, op, type, 2, [&](ArrayRef<Value*> x) { return emit.CreateCmp(predicate_of(op, type), x[0], x[1]); });
+  Values truths = for_each_part(emit, op, type, 2, [&](ArrayRef<Value*> x) {
+    return emit.CreateCmp(predicate_of(op, type), x[0], x[1]);
+  });
   if (op.name == "setp" && type.count == 1) truths.push_back(emit.CreateNot(truths.front()));
   if (const auto how = op.which({"and", "or", "xor"})) {
     constexpr std::array combinations{llvm::Instruction::And, llvm::Instruction::Or, llvm::Instruction::Xor};
-    for (Value*& truth : truths) truth = emit.CreateBinOp(combinations.at(*how), truth, emit.as(emit.getInt1Ty(), op.input(2)));
+    for (Value*& truth : truths)
+      truth = emit.CreateBinOp(combinations.at(*how), truth, emit.as(emit.getInt1Ty(), op.input(2)));
   }
   if (op.name == "setp") return truths;
   const PtxType& result = op.type();
-  Type* part = result.is_real() ? result.part : emit.getIntNTy(static_cast<unsigned>(result.width() / type.count));
-  for (Value*& truth : truths) truth = result.is_real() ? emit.CreateUIToFP(truth, part) : emit.CreateSExt(truth, part);
+  Type* part =
+      result.is_real() ? result.part : emit.getIntNTy(static_cast<unsigned>(result.width() / type.count));
+  for (Value*& truth : truths)
+    truth = result.is_real() ? emit.CreateUIToFP(truth, part) : emit.CreateSExt(truth, part);
   return {emit.join(truths, part)};
 }
 
@@ -94,8 +105,10 @@ Value* narrowed(Emitter& emit, const Operation& op, Value* exact, Type* type) {
   if (!op.which({"rz", "rm", "rp"})) return nearest;
   Value* size = emit.CreateUnaryIntrinsic(intrinsic::fabs, exact);
   Value* back = emit.CreateUnaryIntrinsic(intrinsic::fabs, emit.CreateFPCast(nearest, exact->getType()));
-  Value* goes_out = op.has("rz") ? emit.getFalse()
-                                 : emit.CreateFCmp(op.has("rm") ? llvm::CmpInst::FCMP_OLT : llvm::CmpInst::FCMP_OGT, exact, real_constant(exact, 0));
+  Value* goes_out = op.has("rz")
+                        ? emit.getFalse()
+                        : emit.CreateFCmp(op.has("rm") ? llvm::CmpInst::FCMP_OLT : llvm::CmpInst::FCMP_OGT,
+                                          exact, real_constant(exact, 0));
   Type* bits = emit.getIntNTy(type->getScalarSizeInBits());
   Value* step = emit.CreateSelect(goes_out, emit.CreateZExt(emit.CreateFCmpOLT(back, size), bits),
                                   emit.CreateSExt(emit.CreateFCmpOGT(back, size), bits));
@@ -104,7 +117,8 @@ Value* narrowed(Emitter& emit, const Operation& op, Value* exact, Type* type) {
 
 Value* saturated(Emitter& emit, Value* value, const PtxType& from, const PtxType& to) {
   Value* wide = emit.CreateIntCast(value, emit.getInt128Ty(), from.is_signed);
-  const llvm::APInt least = to.is_signed ? llvm::APInt::getSignedMinValue(to.width()).sext(128) : llvm::APInt(128, 0);
+  const llvm::APInt least =
+      to.is_signed ? llvm::APInt::getSignedMinValue(to.width()).sext(128) : llvm::APInt(128, 0);
   const llvm::APInt most = llvm::APInt::getLowBitsSet(128, to.width() - (to.is_signed ? 1 : 0));
   wide = emit.CreateBinaryIntrinsic(intrinsic::smax, wide, emit.getInt(least));
   return emit.as(to.part, emit.CreateBinaryIntrinsic(intrinsic::smin, wide, emit.getInt(most)));
@@ -115,7 +129,8 @@ Value* converted(Emitter& emit, const Operation& op, Value* input) {
   const PtxType& from = op.type(1);
   Value* value = emit.as(from.part, input);
   if (!from.is_real() && !to.is_real())
-    return op.has("sat") ? saturated(emit, value, from, to) : emit.CreateIntCast(value, to.part, from.is_signed);
+    return op.has("sat") ? saturated(emit, value, from, to)
+                         : emit.CreateIntCast(value, to.part, from.is_signed);
   if (!from.is_real()) {
     Type* type = op.has("rn") && to.width() >= 32 ? to.part : emit.getDoubleTy();
     value = from.is_signed ? emit.CreateSIToFP(value, type) : emit.CreateUIToFP(value, type);
@@ -126,9 +141,11 @@ Value* converted(Emitter& emit, const Operation& op, Value* input) {
     constexpr std::array roundings{intrinsic::roundeven, intrinsic::trunc, intrinsic::floor, intrinsic::ceil};
     value = emit.CreateUnaryIntrinsic(roundings.at(*mode), value);
   }
-  if (!to.is_real()) return to.is_signed ? emit.CreateFPToSI(value, to.part) : emit.CreateFPToUI(value, to.part);
+  if (!to.is_real())
+    return to.is_signed ? emit.CreateFPToSI(value, to.part) : emit.CreateFPToUI(value, to.part);
   if (op.has("tf32")) {
-    Value* rounded = emit.CreateAnd(emit.CreateAdd(emit.word(value), emit.number(op.has("rz") ? 0 : 0x1000)), 0xffffe000);
+    Value* rounded =
+        emit.CreateAnd(emit.CreateAdd(emit.word(value), emit.number(op.has("rz") ? 0 : 0x1000)), 0xffffe000);
     return emit.CreateSelect(emit.CreateFCmpUNO(value, value), emit.word(value), rounded);
   }
   if (op.has("satfinite")) op.refuse();
@@ -153,7 +170,8 @@ std::optional<Values> lower_on_reals(Emitter& emit, const Operation& op) {
   if (op.name == "selp" || op.name == "slct") {
     Value* test = emit.as(op.name == "selp" ? emit.getInt1Ty() : op.type(1).part, op.input(2));
     if (op.name == "slct")
-      test = op.type(1).is_real() ? emit.CreateFCmpOGE(test, real_constant(test, 0)) : emit.CreateIsNotNeg(test);
+      test =
+          op.type(1).is_real() ? emit.CreateFCmpOGE(test, real_constant(test, 0)) : emit.CreateIsNotNeg(test);
     return Values{emit.CreateSelect(test, emit.as(type.part, op.input(0)), emit.as(type.part, op.input(1)))};
   }
   if (op.name == "cvt") {
@@ -163,9 +181,10 @@ std::optional<Values> lower_on_reals(Emitter& emit, const Operation& op) {
     return Values{emit.join(parts, type.part)};
   }
   if (!type.is_real() || op.has("xorsign")) return std::nullopt;
-  return Values{emit.join(for_each_part(emit, op, type, op.inputs.size(),
-                                        [&](ArrayRef<Value*> x) { return clamped(emit, op, computed(emit, op, x)); }),
-                          type.part)};
+  return Values{
+      emit.join(for_each_part(emit, op, type, op.inputs.size(),
+                              [&](ArrayRef<Value*> x) { return clamped(emit, op, computed(emit, op, x)); }),
+                type.part)};
 }
 
 }  // namespace kautopsy::instrument::cuda

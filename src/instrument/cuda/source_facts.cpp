@@ -22,7 +22,9 @@ const llvm::DIType* unqualified(const llvm::DIType* type) {
   return type;
 }
 
-bool is_array(const llvm::DIType* type) { return type != nullptr && type->getTag() == dwarf::DW_TAG_array_type; }
+bool is_array(const llvm::DIType* type) {
+  return type != nullptr && type->getTag() == dwarf::DW_TAG_array_type;
+}
 
 DType dtype_of(const llvm::DIType* type) {
   type = unqualified(type);
@@ -33,7 +35,8 @@ DType dtype_of(const llvm::DIType* type) {
     const unsigned power = llvm::Log2_64(std::max<uint64_t>(basic->getSizeInBits() / 8, 1));
     if (power > 3) return DType::unknown;
     if (basic->getEncoding() == dwarf::DW_ATE_boolean) return DType::boolean;
-    if (basic->getEncoding() == dwarf::DW_ATE_float) return std::array{DType::unknown, DType::unknown, DType::float32, DType::float64}.at(power);
+    if (basic->getEncoding() == dwarf::DW_ATE_float)
+      return std::array{DType::unknown, DType::unknown, DType::float32, DType::float64}.at(power);
     const bool is_signed = basic->getSignedness() == llvm::DIBasicType::Signedness::Signed;
     return static_cast<DType>(static_cast<unsigned>(is_signed ? DType::int8 : DType::uint8) + (2 * power));
   }
@@ -85,27 +88,30 @@ const SourceFacts::File& SourceFacts::file(const llvm::DIFile* named) {
   const auto [entry, is_new] = files_.try_emplace(named);
   File& known = entry->second;
   if (!is_new || named == nullptr) return known;
-  known.path = (std::filesystem::path(named->getDirectory().str()) / named->getFilename().str()).lexically_normal();
+  known.path =
+      (std::filesystem::path(named->getDirectory().str()) / named->getFilename().str()).lexically_normal();
   const StringRef path = known.path;
   if (llvm::any_of(system_folders_, [&](const std::string& folder) { return path.starts_with(folder); }))
     known.owner = Owner::toolkit;
   // A project may bring its own copy of these.
-  for (const StringRef part : {"/cub/agent/", "/cub/block/", "/cub/detail/", "/cub/device/", "/cub/thread/", "/cub/warp/",
-                               "/libcudacxx/include/", "/thrust/system/", "/thrust/detail/"}) {
+  for (const StringRef part : {"/cub/agent/", "/cub/block/", "/cub/detail/", "/cub/device/", "/cub/thread/",
+                               "/cub/warp/", "/libcudacxx/include/", "/thrust/system/", "/thrust/detail/"}) {
     if (path.contains(part)) known.owner = Owner::library;
   }
   if (known.owner == Owner::toolkit && (path.contains("/cccl/") || path.contains("/cooperative_groups")))
     known.owner = Owner::library;
   if (known.owner != Owner::user) return known;
   std::ifstream stream(known.path);
-  for (std::string text; std::getline(stream, text);) known.lines.push_back(StringRef(text).trim().take_front(longest_line).str());
+  for (std::string text; std::getline(stream, text);)
+    known.lines.push_back(StringRef(text).trim().take_front(longest_line).str());
   return known;
 }
 
 SourceFacts::Owner SourceFacts::owner_of(const llvm::DIFile* named) { return file(named).owner; }
 
 const llvm::DILocation* SourceFacts::users_frame(const llvm::DILocation* location) {
-  while (location != nullptr && owner_of(location->getFile()) != Owner::user) location = location->getInlinedAt();
+  while (location != nullptr && owner_of(location->getFile()) != Owner::user)
+    location = location->getInlinedAt();
   return location;
 }
 
@@ -120,14 +126,17 @@ const llvm::DIVariable* SourceFacts::variable_of(Value* value) {
   if (const auto* global = llvm::dyn_cast<llvm::GlobalVariable>(value)) {
     llvm::SmallVector<llvm::DIGlobalVariableExpression*> all;
     global->getDebugInfo(all);
-    return all.empty() || all.front()->getVariable()->getName().empty() ? nullptr : all.front()->getVariable();
+    return all.empty() || all.front()->getVariable()->getName().empty() ? nullptr
+                                                                        : all.front()->getVariable();
   }
   llvm::SmallVector<llvm::DbgVariableRecord*> records;
   if (llvm::isa<llvm::AllocaInst>(value)) {
     llvm::append_range(records, llvm::findDVRDeclares(value));
   } else if (!llvm::isa<Constant>(value)) {
     llvm::findDbgValues(value, records);
-    llvm::erase_if(records, [](const llvm::DbgVariableRecord* one) { return !is_pointer(one->getVariable()->getType()); });
+    llvm::erase_if(records, [](const llvm::DbgVariableRecord* one) {
+      return !is_pointer(one->getVariable()->getType());
+    });
   }
   // The name that the kernel itself gives it is the one that all of its functions have in common.
   const auto rank = [](const llvm::DbgVariableRecord* one) {
@@ -135,7 +144,9 @@ const llvm::DIVariable* SourceFacts::variable_of(Value* value) {
     for (const llvm::DILocation* at = one->getDebugLoc(); at != nullptr; at = at->getInlinedAt()) ++depth;
     return std::pair(depth, one->getVariable()->getLine());
   };
-  llvm::erase_if(records, [](const llvm::DbgVariableRecord* one) { return one->getExpression()->getNumElements() != 0; });
+  llvm::erase_if(records, [](const llvm::DbgVariableRecord* one) {
+    return one->getExpression()->getNumElements() != 0;
+  });
   return records.empty() ? nullptr : (*std::ranges::min_element(records, {}, rank))->getVariable();
 }
 
@@ -143,17 +154,20 @@ Constant* SourceFacts::text(StringRef content) {
   Constant*& known = texts_[content];
   if (known != nullptr) return known;
   Constant* letters = llvm::ConstantDataArray::getString(module_->getContext(), content);
-  return known = new llvm::GlobalVariable(*module_, letters->getType(), true, llvm::GlobalValue::PrivateLinkage, letters);
+  return known = new llvm::GlobalVariable(*module_, letters->getType(), true,
+                                          llvm::GlobalValue::PrivateLinkage, letters);
 }
 
 llvm::GlobalVariable* SourceFacts::record(ArrayRef<Constant*> words, bool is_constant) const {
   Constant* value = llvm::ConstantStruct::getAnon(module_->getContext(), words);
-  auto* global = new llvm::GlobalVariable(*module_, value->getType(), is_constant, llvm::GlobalValue::PrivateLinkage, value);
+  auto* global = new llvm::GlobalVariable(*module_, value->getType(), is_constant,
+                                          llvm::GlobalValue::PrivateLinkage, value);
   global->setAlignment(llvm::Align(sizeof(uint64_t)));
   return global;
 }
 
-Constant* SourceFacts::line(const llvm::DIFile* named, StringRef function, unsigned number, unsigned column, Constant* caller) {
+Constant* SourceFacts::line(const llvm::DIFile* named, StringRef function, unsigned number, unsigned column,
+                            Constant* caller) {
   const File& known = file(named);
   const StringRef content = number - 1 < known.lines.size() ? StringRef(known.lines[number - 1]) : "";
   return record({text(known.path), text(function), text(content), caller, word(number), word(column)});
@@ -162,8 +176,8 @@ Constant* SourceFacts::line(const llvm::DIFile* named, StringRef function, unsig
 Constant* SourceFacts::line(const llvm::DILocation* location) {
   if (location == nullptr) return word(0);
   if (Constant* known = described_.lookup(location)) return known;
-  Constant* made = line(location->getFile(), function_of(*location), location->getLine(), location->getColumn(),
-                        line(location->getInlinedAt()));
+  Constant* made = line(location->getFile(), function_of(*location), location->getLine(),
+                        location->getColumn(), line(location->getInlinedAt()));
   return described_[location] = made;
 }
 
@@ -172,15 +186,18 @@ Constant* SourceFacts::object(const llvm::DIVariable* variable) {
   if (Constant* known = described_.lookup(variable)) return known;
   const llvm::DIType* type = unqualified(variable->getType());
   const ElementFacts element = element_of(type);
-  Constant* made = record({text(variable->getName()), text(element.name), word(is_pointer(type) || is_array(type) ? element.size : 0),
+  Constant* made = record({text(variable->getName()), text(element.name),
+                           word(is_pointer(type) || is_array(type) ? element.size : 0),
                            line(variable->getFile(), "", variable->getLine(), 0, word(0))});
   return described_[variable] = made;
 }
 
-llvm::GlobalVariable* SourceFacts::variable(Value* memory, threads::Space space, uint64_t size, uint64_t alignment, Constant* address) {
+llvm::GlobalVariable* SourceFacts::variable(Value* memory, threads::Space space, uint64_t size,
+                                            uint64_t alignment, Constant* address) {
   Constant* named = object(variable_of(memory));
   // A declaration of dynamic shared memory has no debug information.
-  if (space == threads::Space::dynamic_shared) named = record({text("the dynamic shared memory"), text(""), word(0), word(0)});
+  if (space == threads::Space::dynamic_shared)
+    named = record({text("the dynamic shared memory"), text(""), word(0), word(0)});
   return record({named, word(static_cast<uint64_t>(space)), word(size), word(alignment), address}, false);
 }
 
@@ -193,8 +210,8 @@ Constant* SourceFacts::site(const llvm::Instruction& instruction, const SiteFact
     if (own != nullptr) operation = function_of(*frame);
     if (owner_of(frame->getFile()) == Owner::library) flags |= threads::Site::in_library;
   }
-  return record({line(own != nullptr ? own : location), text(operation), object(facts.subject), word(facts.size),
-                 word(facts.alignment), word(flags), word(0), word(0), word(0)},
+  return record({line(own != nullptr ? own : location), text(operation), object(facts.subject),
+                 word(facts.size), word(facts.alignment), word(flags), word(0), word(0), word(0)},
                 false);
 }
 

@@ -39,15 +39,20 @@ class SourceFacts {
   // The variable that is this memory, or holds this pointer. It may be null.
   const llvm::DIVariable* variable_of(Value* value);
 
-  Constant* word(uint64_t value) const { return llvm::ConstantInt::get(Type::getInt64Ty(module_->getContext()), value); }
+  Constant* word(uint64_t value) const {
+    return llvm::ConstantInt::get(Type::getInt64Ty(module_->getContext()), value);
+  }
   Constant* text(StringRef content);
   llvm::GlobalVariable* record(ArrayRef<Constant*> words, bool is_constant = true) const;
   // The two words of a List.
-  std::array<Constant*, 2> list(ArrayRef<Constant*> words, size_t count) const { return {record(words), word(count)}; }
+  std::array<Constant*, 2> list(ArrayRef<Constant*> words, size_t count) const {
+    return {record(words), word(count)};
+  }
 
   // As in twin/threads.h.
   Constant* object(const llvm::DIVariable* variable);
-  llvm::GlobalVariable* variable(Value* memory, threads::Space space, uint64_t size, uint64_t alignment, Constant* address);
+  llvm::GlobalVariable* variable(Value* memory, threads::Space space, uint64_t size, uint64_t alignment,
+                                 Constant* address);
   struct SiteFacts {
     StringRef operation;  // unless it lies in a function of the toolkit
     const llvm::DIVariable* subject = nullptr;
@@ -67,7 +72,8 @@ class SourceFacts {
   const File& file(const llvm::DIFile* named);
   // Null if all are the toolkit's.
   const llvm::DILocation* users_frame(const llvm::DILocation* location);
-  Constant* line(const llvm::DIFile* named, StringRef function, unsigned number, unsigned column, Constant* caller);
+  Constant* line(const llvm::DIFile* named, StringRef function, unsigned number, unsigned column,
+                 Constant* caller);
   Constant* line(const llvm::DILocation* location);
 
   llvm::Module* module_;

@@ -21,24 +21,28 @@ Values at_barrier(Emitter& emit, const Operation& op) {
     return {emit.barrier(chosen(op, BarrierKind::count, {"popc", "and", "or"}), op.input(0),
                          op.inputs.size() > 2 ? op.input(1) : nullptr, op.inputs.back())};
   }
-  return {emit.barrier(chosen(op, BarrierKind::anywhere, {"sync", "arrive"}), op.input(0), op.input_if_any(1), nullptr)};
+  return {emit.barrier(chosen(op, BarrierKind::anywhere, {"sync", "arrive"}), op.input(0), op.input_if_any(1),
+                       nullptr)};
 }
 
 Value* in_warp(Emitter& emit, const Operation& op) {
   if (op.name == "activemask") return emit.warp(WarpOp::converge, nullptr, nullptr);
   if (!op.has("sync")) op.refuse();
   if (op.name == "shfl") {
-    return emit.warp(chosen(op, WarpOp::shuffle_index, {"idx", "up", "down", "bfly"}), op.input(3), emit.word(op.input(0)),
-                     op.input(1), op.input(2));
+    return emit.warp(chosen(op, WarpOp::shuffle_index, {"idx", "up", "down", "bfly"}), op.input(3),
+                     emit.word(op.input(0)), op.input(1), op.input(2));
   }
   if (op.name == "vote")
-    return emit.warp(chosen(op, WarpOp::ballot, {"ballot", "all", "any", "uni"}), op.input(1), emit.as(emit.getInt1Ty(), op.input(0)));
+    return emit.warp(chosen(op, WarpOp::ballot, {"ballot", "all", "any", "uni"}), op.input(1),
+                     emit.as(emit.getInt1Ty(), op.input(0)));
   Value* value = emit.as(op.type().part, op.input(0));
   if (op.name == "match") return emit.warp(chosen(op, WarpOp::match_any, {"any", "all"}), op.input(1), value);
   if (op.type().is_real()) op.refuse();
-  if (op.which({"and", "or", "xor"})) return emit.warp(chosen(op, WarpOp::bit_and, {"and", "or", "xor"}), op.input(1), value);
+  if (op.which({"and", "or", "xor"}))
+    return emit.warp(chosen(op, WarpOp::bit_and, {"and", "or", "xor"}), op.input(1), value);
   if (op.has("add")) return emit.warp(WarpOp::add, op.input(1), value);
-  return emit.warp(chosen(op, op.type().is_signed ? WarpOp::min : WarpOp::unsigned_min, {"min", "max"}), op.input(1), value);
+  return emit.warp(chosen(op, op.type().is_signed ? WarpOp::min : WarpOp::unsigned_min, {"min", "max"}),
+                   op.input(1), value);
 }
 
 }  // namespace

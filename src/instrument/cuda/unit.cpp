@@ -84,10 +84,13 @@ void build(std::span<const std::string> arguments) {
   for (const auto& kernel : registered.kernels) launched.insert(kernel.getKey());
   device->setTargetTriple(host->getTargetTriple());
   device->setDataLayout(host->getDataLayout());
-  compile_for_host(*device, launched, arguments[3] == "relocatable", {arguments.begin() + 4, arguments.end()});
-  if (llvm::Linker::linkModules(*host, std::move(device))) throw std::runtime_error("its two halves do not link");
+  compile_for_host(*device, launched, arguments[3] == "relocatable",
+                   {arguments.begin() + 4, arguments.end()});
+  if (llvm::Linker::linkModules(*host, std::move(device)))
+    throw std::runtime_error("its two halves do not link");
   join_halves(*host, registered);
-  if (llvm::verifyModule(*host, &llvm::errs())) throw std::runtime_error("kautopsy has made invalid code of it");
+  if (llvm::verifyModule(*host, &llvm::errs()))
+    throw std::runtime_error("kautopsy has made invalid code of it");
   std::error_code error;
   llvm::raw_fd_ostream output(arguments[2], error);
   if (error) throw std::system_error(error, arguments[2]);

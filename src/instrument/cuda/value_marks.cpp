@@ -13,7 +13,9 @@ using llvm::Instruction;
 using threads::computed_mark;
 using threads::marked_bytes;
 
-unsigned bytes_of(const Type* type) { return type->isPointerTy() ? 8 : (type->getScalarSizeInBits() + 7) / 8; }
+unsigned bytes_of(const Type* type) {
+  return type->isPointerTy() ? 8 : (type->getScalarSizeInBits() + 7) / 8;
+}
 uint32_t all_bytes_of(const Type* type) { return (1U << bytes_of(type)) - 1; }
 
 Value* stronger(Emitter& emit, Value* one, Value* other) {
@@ -59,12 +61,16 @@ bool can_be_marked(const Type* type) {
   return (type->isIntOrPtrTy() || type->isFloatingPointTy()) && bytes_of(type) <= sizeof(uint64_t);
 }
 
-bool is_clean(const Value* mark) { return llvm::isa<Constant>(mark) && llvm::cast<Constant>(mark)->isNullValue(); }
+bool is_clean(const Value* mark) {
+  return llvm::isa<Constant>(mark) && llvm::cast<Constant>(mark)->isNullValue();
+}
 
-llvm::CallInst* ask_if(Emitter& emit, Value* condition, StringRef entry, Type* result, ArrayRef<Value*> arguments) {
+llvm::CallInst* ask_if(Emitter& emit, Value* condition, StringRef entry, Type* result,
+                       ArrayRef<Value*> arguments) {
   Instruction* place = &*emit.GetInsertPoint();
-  emit.SetInsertPoint(llvm::SplitBlockAndInsertIfThen(condition, place->getIterator(), false,
-                                                      llvm::MDBuilder(emit.getContext()).createUnlikelyBranchWeights()));
+  emit.SetInsertPoint(
+      llvm::SplitBlockAndInsertIfThen(condition, place->getIterator(), false,
+                                      llvm::MDBuilder(emit.getContext()).createUnlikelyBranchWeights()));
   llvm::CallInst* call = emit.ask(entry, result, arguments);
   emit.SetInsertPoint(place);
   return call;
@@ -84,7 +90,9 @@ Value* ValueMarks::of_all(Emitter& emit, ArrayRef<Value*> values) const {
 // Only what is undefined passes through arithmetic on integers.
 Value* ValueMarks::computed(Emitter& emit, ArrayRef<Value*> operands) const {
   Value* mark = of_all(emit, operands);
-  return is_clean(mark) ? mark : unless(emit, emit.CreateIsNotNeg(mark), emit.CreateOr(mark, computed_mark | marked_bytes));
+  return is_clean(mark)
+             ? mark
+             : unless(emit, emit.CreateIsNotNeg(mark), emit.CreateOr(mark, computed_mark | marked_bytes));
 }
 
 // Bytes that a constant partly sets or clears count as defined, since bit-fields are written so.
@@ -94,10 +102,12 @@ Value* ValueMarks::masked(Emitter& emit, llvm::BinaryOperator& operation) const 
   Value* other = operation.getOperand(1);
   if (llvm::isa<llvm::ConstantInt>(one)) std::swap(one, other);
   Type* type = one->getType();
-  if (const auto* constant = llvm::dyn_cast<llvm::ConstantInt>(other); constant != nullptr && !type->isIntegerTy(1)) {
+  if (const auto* constant = llvm::dyn_cast<llvm::ConstantInt>(other);
+      constant != nullptr && !type->isIntegerTy(1)) {
     const uint64_t passing = is_and ? constant->getSExtValue() : ~constant->getZExtValue();
     uint32_t kept = 0;
-    for (unsigned byte = 0; byte < bytes_of(type); ++byte) kept |= ((passing >> (8 * byte)) & 0xff) == 0xff ? 1U << byte : 0;
+    for (unsigned byte = 0; byte < bytes_of(type); ++byte)
+      kept |= ((passing >> (8 * byte)) & 0xff) == 0xff ? 1U << byte : 0;
     return with_bytes(emit, of(one), 0, kept);
   }
   const auto decides = [&](Value* operand) {
@@ -105,14 +115,16 @@ Value* ValueMarks::masked(Emitter& emit, llvm::BinaryOperator& operation) const 
     return emit.CreateAnd(emit.CreateICmpEQ(operand, deciding), emit.CreateIsNull(of(operand)));
   };
   if (is_clean(of(one)) && is_clean(of(other))) return of(one);
-  Value* both = emit.CreateOr(stronger(emit, of(one), of(other)), emit.CreateAnd(emit.CreateOr(of(one), of(other)), marked_bytes));
+  Value* both = emit.CreateOr(stronger(emit, of(one), of(other)),
+                              emit.CreateAnd(emit.CreateOr(of(one), of(other)), marked_bytes));
   return unless(emit, emit.CreateOr(decides(one), decides(other)), both);
 }
 
 // Null unless it only moves bytes.
 Value* ValueMarks::moved(Emitter& emit, Instruction& instruction) const {
   Value* first = instruction.getNumOperands() > 0 ? instruction.getOperand(0) : nullptr;
-  const auto* constant = instruction.isBinaryOp() ? llvm::dyn_cast<llvm::ConstantInt>(instruction.getOperand(1)) : nullptr;
+  const auto* constant =
+      instruction.isBinaryOp() ? llvm::dyn_cast<llvm::ConstantInt>(instruction.getOperand(1)) : nullptr;
   const uint32_t all = all_bytes_of(instruction.getType());
   switch (instruction.getOpcode()) {
     case Instruction::BitCast:
@@ -132,11 +144,13 @@ Value* ValueMarks::moved(Emitter& emit, Instruction& instruction) const {
     case Instruction::AShr: {
       if (constant == nullptr) return nullptr;
       const int bytes = static_cast<int>(constant->getLimitedValue(64) / 8);
-      return with_bytes(emit, with_bytes(emit, of(first), 0, all), instruction.getOpcode() == Instruction::Shl ? bytes : -bytes, all);
+      return with_bytes(emit, with_bytes(emit, of(first), 0, all),
+                        instruction.getOpcode() == Instruction::Shl ? bytes : -bytes, all);
     }
     // That is how a byte is repeated.
     case Instruction::Mul:
-      return constant != nullptr && constant->getBitWidth() % 8 == 0 && constant->getValue() == llvm::APInt::getSplat(constant->getBitWidth(), llvm::APInt(8, 1))
+      return constant != nullptr && constant->getBitWidth() % 8 == 0 &&
+                     constant->getValue() == llvm::APInt::getSplat(constant->getBitWidth(), llvm::APInt(8, 1))
                  ? spread(emit, of(first))
                  : nullptr;
     case Instruction::Select: {
@@ -153,15 +167,18 @@ Value* ValueMarks::made(Emitter& emit, Instruction& instruction, ArrayRef<Value*
   Value* strongest = of_all(emit, operands);
   Value* is_not_finite = emit.createIsFPClass(&instruction, llvm::fcInf | llvm::fcNan);
   llvm::BasicBlock* before = emit.GetInsertBlock();
-  Values arguments{facts_->site(instruction, {.operation = operation_name(instruction), .size = bytes_of(instruction.getType())}),
+  Values arguments{facts_->site(instruction, {.operation = operation_name(instruction),
+                                              .size = bytes_of(instruction.getType())}),
                    strongest, emit.number(std::min<size_t>(operands.size(), 3))};
   arguments.resize(7, llvm::ConstantFP::get(emit.getDoubleTy(), 0));
   llvm::CallInst* call = ask_if(emit, is_not_finite, "nonfinite", emit.getInt32Ty(), arguments);
   Emitter rare(call);
   call->setArgOperand(3, rare.CreateFPCast(&instruction, rare.getDoubleTy()));
   for (const auto [index, operand] : llvm::enumerate(operands.take_front(3))) {
-    if (operand->getType()->isFloatingPointTy()) call->setArgOperand(static_cast<unsigned>(4 + index), rare.CreateFPCast(operand, rare.getDoubleTy()));
-    if (operand->getType()->isIntegerTy()) call->setArgOperand(static_cast<unsigned>(4 + index), rare.CreateSIToFP(operand, rare.getDoubleTy()));
+    if (operand->getType()->isFloatingPointTy())
+      call->setArgOperand(static_cast<unsigned>(4 + index), rare.CreateFPCast(operand, rare.getDoubleTy()));
+    if (operand->getType()->isIntegerTy())
+      call->setArgOperand(static_cast<unsigned>(4 + index), rare.CreateSIToFP(operand, rare.getDoubleTy()));
   }
   llvm::PHINode* mark = emit.CreatePHI(emit.getInt32Ty(), 2);
   mark->addIncoming(usual, before);
@@ -181,7 +198,8 @@ void ValueMarks::follow(Instruction& instruction) {
   auto* call = llvm::dyn_cast<llvm::CallInst>(&instruction);
   const Values operands(call != nullptr ? call->args() : instruction.operands());
   Value* mark = moved(emit, instruction);
-  const bool is_exact = llvm::isa<llvm::SIToFPInst, llvm::UIToFPInst>(instruction) && !instruction.getType()->isHalfTy();
+  const bool is_exact =
+      llvm::isa<llvm::SIToFPInst, llvm::UIToFPInst>(instruction) && !instruction.getType()->isHalfTy();
   if (mark == nullptr && instruction.getType()->isFloatingPointTy() && !is_exact &&
       (instruction.isBinaryOp() || instruction.isCast() || call != nullptr))
     mark = made(emit, instruction, operands);

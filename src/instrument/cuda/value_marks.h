@@ -10,7 +10,8 @@ bool can_be_marked(const Type* type);
 bool is_clean(const Value* mark);
 
 // Emits a call that is made only if `condition` holds, before `place`. The emitter is left there.
-llvm::CallInst* ask_if(Emitter& emit, Value* condition, StringRef entry, Type* result, ArrayRef<Value*> arguments);
+llvm::CallInst* ask_if(Emitter& emit, Value* condition, StringRef entry, Type* result,
+                       ArrayRef<Value*> arguments);
 
 class ValueMarks {
  public:

@@ -37,7 +37,29 @@ std::vector<FlightRef> take_late() {
   return std::exchange(open.late, {});
 }
 
+std::optional<Usage> usage_of(const Flight& flight, bool is_fresh) {
+  const LiveTask& launch = *flight.task;
+  std::string problem;
+  const auto signature = launch.on_stream->runtime->signature_of(
+      launch.needed<Defined<Kernel>>(launch.kernel), *launch.on_stream->on_device, problem);
+  if (!signature || !launch.indirect_allocations.empty()) return std::nullopt;
+  Usage usage{.is_fresh = is_fresh};
+  for (size_t index = 0; index < launch.arguments.size(); ++index) {
+    const auto memory = flight.memory(launch.arguments[index].allocation);
+    if (!memory) continue;
+    const ParameterUse& use = signature->parameters.at(index);
+    if (use.reads) usage.read.insert(memory->root().allocation()->id);
+    if (use.writes) usage.written.insert(memory->root().allocation()->id);
+  }
+  return usage;
+}
+
 }  // namespace
+
+void capture_for_offence(const Flight& flight, Evidence& evidence) {
+  capture(flight.task, flight.snapshot.get(), CaptureReason::violation, false, evidence,
+          usage_of(flight, true).value_or(Usage{}));
+}
 
 OpenCheck::OpenCheck(const Flight& flight, std::shared_ptr<KnownTwin> known, LaunchBounds bounds,
                      std::unique_ptr<Report> report, std::vector<Trail> trails, uint64_t bytes_held)
@@ -129,18 +151,7 @@ void OpenCheck::tell(const Flight& flight, bool has_ended) {
 }
 
 void OpenCheck::make_capture(const Flight& flight, bool has_ended, Evidence& evidence) const {
-  const LiveTask& launch = *flight.task;
-  std::string problem;
-  const auto signature = launch.on_stream->runtime->signature_of(
-      launch.needed<Defined<Kernel>>(launch.kernel), *launch.on_stream->on_device, problem);
-  Usage usage{.is_fresh = has_ended};
-  for (size_t index = 0; signature && index < launch.arguments.size(); ++index) {
-    const auto memory = flight.memory(launch.arguments[index].allocation);
-    if (!memory) continue;
-    const ParameterUse& use = signature->parameters.at(index);
-    if (use.reads) usage.read.insert(memory->root().allocation()->id);
-    if (use.writes) usage.written.insert(memory->root().allocation()->id);
-  }
+  std::optional<Usage> usage = usage_of(flight, has_ended);
   const auto later_writes = [&] {
     std::set<Id> written;
     for (size_t index = 0; index < writers_.size(); ++index) {
@@ -151,9 +162,9 @@ void OpenCheck::make_capture(const Flight& flight, bool has_ended, Evidence& evi
     return written;
   };
   const std::set<Id> written_before = later_writes();
-  usage.written.insert(written_before.begin(), written_before.end());
-  if (!signature || !launch.indirect_allocations.empty()) usage = {};
-  capture(flight.task, flight.snapshot.get(), CaptureReason::violation, false, evidence, usage);
+  if (usage) usage->written.insert(written_before.begin(), written_before.end());
+  capture(flight.task, flight.snapshot.get(), CaptureReason::violation, false, evidence,
+          usage.value_or(Usage{}));
   // Another thread of the program's may have gone on meanwhile.
   if (!flight.snapshot && later_writes() != written_before) evidence.capture_has_original_inputs = false;
   if (!bounds_.of_arguments.empty() && evidence.capture_problem.empty())

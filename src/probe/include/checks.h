@@ -43,6 +43,9 @@ using CaptureMaker = std::function<void(Evidence&)>;
 // `make_capture` is called for the first error that has one and is not suppressed.
 void report_offence(const Offence& offence, const CaptureMaker& make_capture = {});
 
+// For a runtime that checks its launches itself, while nothing else writes to their memory.
+void capture_for_offence(const Flight& flight, Evidence& evidence);
+
 // For an incident that is no offence, such as a hang. Call it before the incident is kept.
 void keep_violation(Id incident, Violation facts);
 

@@ -103,7 +103,8 @@ Json other_json(const analysis::ViolationView& view) {
 void add_circumstances(Json& json, Cause cause, const analysis::ViolationView& view) {
   constexpr auto names = std::to_array<std::string_view>(
       {"", "branch", "address", "result", "same-group", "other-group", "other-command", "pending-copy",
-       "unawaited-copy", "unequal-arguments", "pending-upload", "readback", "other-lane", "same-warp", "narrow-scope"});
+       "unawaited-copy", "unequal-arguments", "pending-upload", "readback", "other-lane", "same-warp",
+       "narrow-scope"});
   const Violation& facts = view.facts;
   if (const auto number = static_cast<size_t>(facts.circumstance); number < names.size())
     json["circumstance"] = or_null(std::string(names.at(number)));

@@ -17,11 +17,13 @@ std::string absence_text(const Violation& facts, const BadAccess& access) {
                        counted(attendance.expected, "thread"));
   }
   if (!access.lane.empty()) {
-    return fmt::format(" calls {} in lane {} with the mask {:#010x}, which does not name that lane", meeting_text(access),
-                       access.lane.front(), *attendance.mask);
+    return fmt::format(" calls {} in lane {} with the mask {:#010x}, which does not name that lane",
+                       meeting_text(access), access.lane.front(), *attendance.mask);
   }
-  return fmt::format(" calls {} with the mask {:#010x}, but only {} of the {} that it names and that have not exited do the same",
-                     meeting_text(access), *attendance.mask, attendance.arrived, counted(attendance.expected, "lane"));
+  return fmt::format(
+      " calls {} with the mask {:#010x}, but only {} of the {} that it names and that have not exited do the "
+      "same",
+      meeting_text(access), *attendance.mask, attendance.arrived, counted(attendance.expected, "lane"));
 }
 
 std::string race_remedy(Cause cause, Circumstance between) {
@@ -29,13 +31,17 @@ std::string race_remedy(Cause cause, Circumstance between) {
   if (cause == Cause::handover && between != Circumstance::same_warp)
     return "call __threadfence() after the atomic that lets this thread go on";
   switch (between) {
-    case Circumstance::same_warp: return "put __syncwarp() between them; shuffles and votes do not order memory";
+    case Circumstance::same_warp:
+      return "put __syncwarp() between them; shuffles and votes do not order memory";
     case Circumstance::same_group: return "put __syncthreads() between them, or use atomics for both";
     case Circumstance::narrow_scope:
-      return "use the scope of the device: atomics without _block, __threadfence(), or cuda::thread_scope_device";
-    case Circumstance::other_task: return "let one stream wait for the other with an event, or put both in one stream";
+      return "use the scope of the device: atomics without _block, __threadfence(), or "
+             "cuda::thread_scope_device";
+    case Circumstance::other_task:
+      return "let one stream wait for the other with an event, or put both in one stream";
     default:
-      return "__syncthreads() does not order two blocks: use atomics for both, two launches, or an atomic flag with "
+      return "__syncthreads() does not order two blocks: use atomics for both, two launches, or an atomic "
+             "flag with "
              "__threadfence() on each side";
   }
 }
@@ -52,7 +58,8 @@ std::string_view rival_thread_text(Circumstance between) {
 }
 
 std::string_view missing_order_text(Cause cause, Circumstance between) {
-  if (between == Circumstance::narrow_scope) return "an atomic or a fence between them has only the scope of a block";
+  if (between == Circumstance::narrow_scope)
+    return "an atomic or a fence between them has only the scope of a block";
   if (cause != Cause::handover) return "nothing orders the two";
   return between == Circumstance::same_warp ? "only lanes that move in step would order the two"
                                             : "only the writer's side has a fence";
@@ -62,10 +69,13 @@ std::string thread_message(Cause cause, const Violation& facts) {
   const BadAccess access = facts.access.value_or(BadAccess{});
   switch (cause) {
     case Cause::barrier_divergence: return absence_text(facts, access);
-    case Cause::skipped_barrier: return absence_text(facts, access) + "; others have passed it before, and then exited";
-    case Cause::failed_assertion: return fmt::format(" fails an assertion in {}{}", thread_text(access), labelled(": ", facts.message));
+    case Cause::skipped_barrier:
+      return absence_text(facts, access) + "; others have passed it before, and then exited";
+    case Cause::failed_assertion:
+      return fmt::format(" fails an assertion in {}{}", thread_text(access), labelled(": ", facts.message));
     case Cause::invalid_free:
-      return fmt::format(" frees {:#x}, which is no live allocation of a kernel's", facts.freed_address.value_or(0));
+      return fmt::format(" frees {:#x}, which is no live allocation of a kernel's",
+                         facts.freed_address.value_or(0));
     default: return "";
   }
 }
@@ -75,12 +85,16 @@ std::string thread_remedy(Cause cause, const Violation& facts) {
     case Cause::race:
     case Cause::equal_writes:
     case Cause::handover: return race_remedy(cause, facts.circumstance);
-    case Cause::skipped_barrier: return "let every thread make all rounds of the loop, and guard only the work";
+    case Cause::skipped_barrier:
+      return "let every thread make all rounds of the loop, and guard only the work";
     case Cause::barrier_divergence:
-      return facts.attendance && facts.attendance->mask ? "make the mask with __ballot_sync() before the branch"
-                                                        : "move the barrier out of the branch";
+      return facts.attendance && facts.attendance->mask
+                 ? "make the mask with __ballot_sync() before the branch"
+                 : "move the barrier out of the branch";
     case Cause::use_after_free:
-      return facts.circumstance == Circumstance::other_task ? "free it on the stream that uses it last, or wait for that with an event" : "";
+      return facts.circumstance == Circumstance::other_task
+                 ? "free it on the stream that uses it last, or wait for that with an event"
+                 : "";
     default: return "";
   }
 }

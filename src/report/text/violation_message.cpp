@@ -156,7 +156,8 @@ std::string race_message(Cause cause, const ViolationView& view, const BadAccess
   if (view.facts.circumstance == Circumstance::other_task)
     rival = view.other_task ? task_title(*view.other_task) : "a command whose record is lost";
   if (access.is_of_thread) {
-    return fmt::format("{}{}; {} {}, and {}", what, view.facts.object.space.ends_with("shared") ? " in shared memory" : "", rival, verb,
+    return fmt::format("{}{}; {} {}, and {}", what,
+                       view.facts.object.space.ends_with("shared") ? " in shared memory" : "", rival, verb,
                        missing_order_text(cause, view.facts.circumstance));
   }
   return fmt::format("{}; {} {}, and {}", what, rival, verb,
@@ -349,7 +350,8 @@ std::string violation_message(const Finding& finding, const std::string& subject
   const Incident& incident = finding.incident;
   const std::string& name = view.facts.object.name;
   if (is_about_blocks(view.facts) || is_about_threads(view.facts)) {
-    const std::string own = is_about_blocks(view.facts) ? block_message(incident.cause, view) : thread_message(incident.cause, view.facts);
+    const std::string own = is_about_blocks(view.facts) ? block_message(incident.cause, view)
+                                                        : thread_message(incident.cause, view.facts);
     if (!own.empty()) return subject + own;
   }
   if (view.facts.access) return subject + " " + access_message(incident.cause, view, *view.facts.access);

@@ -1,8 +1,8 @@
 // What a checked kernel calls around its accesses and its arithmetic.
+#include "simulator/threads/accesses.h"
+
 #include <cmath>
 #include <cstring>
-
-#include "simulator/threads/accesses.h"
 
 namespace kautopsy::threads {
 
@@ -24,13 +24,15 @@ void use_address(const Thread& thread, const Site& site, Mark mark) {
   Checker& checker = checker_of(thread);
   use_address(thread, *site, pointer_mark);
   Target target;
-  if (!checker.locate(thread, *site, pointer, origin, site->size, target)) return {checker.nowhere(site->size), 0};
+  if (!checker.locate(thread, *site, pointer, origin, site->size, target))
+    return {checker.nowhere(site->size), 0};
   checker.visit(thread, target);
   checker.open_window(thread, target);
   return {at_address(target.address), checker.read_mark(thread, target)};
 }
 
-[[gnu::noinline]] char* store(Site* site, uint64_t pointer, uint64_t origin, Mark pointer_mark, Mark mark, uint64_t bits) {
+[[gnu::noinline]] char* store(Site* site, uint64_t pointer, uint64_t origin, Mark pointer_mark, Mark mark,
+                              uint64_t bits) {
   Thread& thread = *kautopsy_sim_thread;
   Checker& checker = checker_of(thread);
   use_address(thread, *site, pointer_mark);
@@ -63,7 +65,8 @@ void fill_checked(Thread& thread, const Pointer& target, int byte, uint64_t size
   Target to;
   if (size == 0 || !checker.locate(thread, *target.site, target.address, target.origin, size, to)) return;
   const char* old = at_address(to.address);
-  const bool keeps_value = std::all_of(old, old + size, [&](char one) { return one == static_cast<char>(byte); });
+  const bool keeps_value =
+      std::all_of(old, old + size, [&](char one) { return one == static_cast<char>(byte); });
   checker.visit(thread, to, keeps_value ? old : nullptr);
   checker.write_mark(thread, to, mark != 0 ? mark | marked_bytes : 0);
   std::memset(at_address(to.address), byte, size);
@@ -74,14 +77,17 @@ extern "C" {
 // Each returns where the kernel is to make the access.
 [[gnu::flatten]] Loaded kautopsy_sim_load(Site* site, uint64_t pointer, uint64_t origin, Mark pointer_mark) {
   Thread& thread = *kautopsy_sim_thread;
-  if (pointer_mark == 0 && thread.checker->passes_through_window(thread, *site, untagged(pointer), untagged(origin), false))
+  if (pointer_mark == 0 &&
+      thread.checker->passes_through_window(thread, *site, untagged(pointer), untagged(origin), false))
     return {at_address(pointer), 0};
   return load(site, pointer, origin, pointer_mark);
 }
 
-[[gnu::flatten]] char* kautopsy_sim_store(Site* site, uint64_t pointer, uint64_t origin, Mark pointer_mark, Mark mark, uint64_t bits) {
+[[gnu::flatten]] char* kautopsy_sim_store(Site* site, uint64_t pointer, uint64_t origin, Mark pointer_mark,
+                                          Mark mark, uint64_t bits) {
   Thread& thread = *kautopsy_sim_thread;
-  if ((pointer_mark | mark) == 0 && thread.checker->passes_through_window(thread, *site, untagged(pointer), untagged(origin), true))
+  if ((pointer_mark | mark) == 0 &&
+      thread.checker->passes_through_window(thread, *site, untagged(pointer), untagged(origin), true))
     return at_address(pointer);
   return store(site, pointer, origin, pointer_mark, mark, bits);
 }
@@ -93,24 +99,27 @@ Loaded kautopsy_sim_update(Site* site, uint64_t pointer, uint64_t origin, Mark p
   Checker& checker = checker_of(thread);
   use_address(thread, *site, pointer_mark);
   Target target;
-  if (!checker.locate(thread, *site, pointer, origin, site->size, target)) return {checker.nowhere(site->size), 0};
+  if (!checker.locate(thread, *site, pointer, origin, site->size, target))
+    return {checker.nowhere(site->size), 0};
   checker.visit(thread, target);
   const Mark old = checker.read_mark(thread, target);
-  if (const Mark both = std::max(old, mark); combines != 0 && both != 0) mark = both | computed_mark | marked_bytes;
+  if (const Mark both = std::max(old, mark); combines != 0 && both != 0)
+    mark = both | computed_mark | marked_bytes;
   checker.write_mark(thread, target, mark);
   return {at_address(target.address), old};
 }
 
-void kautopsy_sim_copy(Site* target_site, uint64_t target, uint64_t target_origin, Mark target_mark, Site* source_site,
-                       uint64_t source, uint64_t source_origin, Mark source_mark, uint64_t size) {
+void kautopsy_sim_copy(Site* target_site, uint64_t target, uint64_t target_origin, Mark target_mark,
+                       Site* source_site, uint64_t source, uint64_t source_origin, Mark source_mark,
+                       uint64_t size) {
   Thread& thread = *kautopsy_sim_thread;
   use_address(thread, *target_site, target_mark);
   use_address(thread, *source_site, source_mark);
   copy_checked(thread, {target_site, target, target_origin}, {source_site, source, source_origin}, size);
 }
 
-void kautopsy_sim_fill(Site* site, uint64_t pointer, uint64_t origin, Mark pointer_mark, uint32_t byte, Mark mark,
-                       uint64_t size) {
+void kautopsy_sim_fill(Site* site, uint64_t pointer, uint64_t origin, Mark pointer_mark, uint32_t byte,
+                       Mark mark, uint64_t size) {
   use_address(*kautopsy_sim_thread, *site, pointer_mark);
   fill_checked(*kautopsy_sim_thread, {site, pointer, origin}, static_cast<int>(byte), size, mark);
 }
@@ -140,14 +149,17 @@ Mark kautopsy_sim_nonfinite(Site* site, Mark mark, uint32_t count, double result
   if (mark != 0) return mark | computed_mark | marked_bytes;
   const std::array all{first, second, third};
   const auto operands = std::span(all).first(count);
-  const auto explains = [&](double one) { return std::isnan(result) ? std::isnan(one) : !std::isfinite(one); };
+  const auto explains = [&](double one) {
+    return std::isnan(result) ? std::isnan(one) : !std::isfinite(one);
+  };
   if (std::ranges::any_of(operands, explains)) return 0;
   return checker_of(*kautopsy_sim_thread).made_nonfinite(*kautopsy_sim_thread, *site, operands, result);
 }
 
 void kautopsy_sim_lose_mark() {
   kautopsy_sim_thread->owner->launch().findings.add_unchecked(
-      "a value that is undefined or not finite was not followed into a matrix product, or a call that is not inlined");
+      "a value that is undefined or not finite was not followed into a matrix product, or a call that is not "
+      "inlined");
 }
 
 void kautopsy_sim_fence(uint32_t scope) {

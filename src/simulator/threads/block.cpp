@@ -52,8 +52,10 @@ void Block::prepare_for_launch() {
     static_cast<ThreadView&>(thread) = {.thread = place_in(index, all.block),
                                         .block_size = all.block,
                                         .grid_size = all.grid,
-.grid_workspace = worker_->grid_workspace, .shared = shared_.data() + shared_margin,
- .dynamic_shared_size = all.dynamic_shared_size, .index = index};
+                                        .grid_workspace = worker_->grid_workspace,
+                                        .shared = shared_.data() + shared_margin,
+                                        .dynamic_shared_size = all.dynamic_shared_size,
+                                        .index = index};
     thread.owner = this;
     thread.checker = worker_->checker;
     thread.warp = &warps_[index / warp_size];
@@ -178,7 +180,8 @@ void Block::fail(Failure failure) {
   std::abort();
 }
 
-[[gnu::noinline]] uint32_t Block::wait_at_barrier(Thread& thread, BarrierKind kind, uint32_t id, uint32_t count, bool holds) {
+[[gnu::noinline]] uint32_t Block::wait_at_barrier(Thread& thread, BarrierKind kind, uint32_t id,
+                                                  uint32_t count, bool holds) {
   id %= static_cast<uint32_t>(barriers_.size());
   Barrier& barrier = barriers_[id];
   if (barrier.arrived++ == 0) {
@@ -191,7 +194,8 @@ void Block::fail(Failure failure) {
   if (Checker* checker = worker_->checker) {
     if (kind == BarrierKind::together && barrier.first->waits_at != thread.waits_at)
       checker->report_divergence(*barrier.first, thread, barrier.arrived - 1, live_);
-    if (count != 0) checker->ordering.release(thread, reinterpret_cast<uint64_t>(&barrier), Scope::block, true);
+    if (count != 0)
+      checker->ordering.release(thread, reinterpret_cast<uint64_t>(&barrier), Scope::block, true);
   }
   if (kind != BarrierKind::arrive) {
     barrier.waiting[thread.index / warp_size] |= lane_bit(thread.lane());
@@ -207,8 +211,8 @@ void Block::synchronise(Thread& thread) {
   Warp& warp = *thread.warp;
   const Lanes own = lane_bit(thread.lane());
   Thread* next = &thread + 1;
-  if ((warp.ready & (own << 1)) == 0 || next->saved == nullptr || barrier.arrived == 0 || barrier.expected != 0 ||
-      barrier.first->waits_at != thread.waits_at) {
+  if ((warp.ready & (own << 1)) == 0 || next->saved == nullptr || barrier.arrived == 0 ||
+      barrier.expected != 0 || barrier.first->waits_at != thread.waits_at) {
     wait_at_barrier(thread, BarrierKind::together, 0, 0, false);
     return;
   }
@@ -226,8 +230,7 @@ void Block::synchronise(Thread& thread) {
 }
 
 void Block::open_if_full(Barrier& barrier) {
-  if (barrier.arrived >= (barrier.expected != 0 ? barrier.expected : live_))
-    open(barrier);
+  if (barrier.arrived >= (barrier.expected != 0 ? barrier.expected : live_)) open(barrier);
 }
 
 void Block::open(Barrier& barrier) {
@@ -274,7 +277,8 @@ void Block::complete_if_met(Warp& warp, const Request& request) {
   bool agree = true;
   for_each_lane(named, [&](uint32_t lane) {
     const Request& other = *warp.requests[lane];
-    agree = agree && (other.mask & warp.live) == named && other.op == request.op && other.complete == request.complete;
+    agree = agree && (other.mask & warp.live) == named && other.op == request.op &&
+            other.complete == request.complete;
   });
   if (agree) complete(warp, named);
 }
@@ -308,8 +312,8 @@ void Block::break_deadlock() {
     });
     const Lanes named = request.mask & warp.live;
     if (checker != nullptr && named != lanes)
-      checker->report_divergence(first, *lowest(warp, named & ~lanes), std::popcount(lanes), std::popcount(named),
-                                 request.mask);
+      checker->report_divergence(first, *lowest(warp, named & ~lanes), std::popcount(lanes),
+                                 std::popcount(named), request.mask);
     complete(warp, lanes);
     return;
   }
@@ -317,7 +321,8 @@ void Block::break_deadlock() {
   const auto is_absent = [&](const Thread& thread) {
     return (thread.warp->live & ~barrier.waiting[thread.index / warp_size] & lane_bit(thread.lane())) != 0;
   };
-  if (const auto absent = std::ranges::find_if(threads_, is_absent); checker != nullptr && absent != threads_.end())
+  if (const auto absent = std::ranges::find_if(threads_, is_absent);
+      checker != nullptr && absent != threads_.end())
     checker->report_divergence(*barrier.first, *absent, barrier.arrived,
                                barrier.expected != 0 ? barrier.expected : live_);
   open(barrier);

@@ -114,7 +114,9 @@ struct Worker {
   Stacks stacks;
   void* saved = nullptr;
 
-  bool is_straight() const { return checker == nullptr && (launch->kernel->flags & KernelCode::is_straight) != 0; }
+  bool is_straight() const {
+    return checker == nullptr && (launch->kernel->flags & KernelCode::is_straight) != 0;
+  }
 };
 
 class Block {

@@ -50,17 +50,19 @@ Region* Checker::region_around(Site& site, uint64_t pointer) {
 
 bool Checker::find_extent(Thread& thread, Site& site, uint64_t pointer, Target& target) {
   if (const auto shared = reinterpret_cast<uint64_t>(thread.shared); pointer - shared < layout_->size) {
-    const Extent* extent = find_with_hint(layout_->extents, site,
-                                          [&](const Extent& one) { return pointer - shared - one.begin <= one.size; });
+    const Extent* extent = find_with_hint(
+        layout_->extents, site, [&](const Extent& one) { return pointer - shared - one.begin <= one.size; });
     if (extent == nullptr) return false;
     target.extent = *extent;
     target.extent.begin += shared;
     target.marks = thread.owner->shared_marks.data() + (target.address - shared);
     return true;
   }
-  if (const auto top = reinterpret_cast<uint64_t>(thread.stack); top - pointer < thread.owner->worker().stacks.size()) {
-    const Local* local = find_with_hint(thread.extras->locals, site,
-                                        [&](const Local& one) { return pointer - one.begin < one.variable->size; });
+  if (const auto top = reinterpret_cast<uint64_t>(thread.stack);
+      top - pointer < thread.owner->worker().stacks.size()) {
+    const Local* local = find_with_hint(thread.extras->locals, site, [&](const Local& one) {
+      return pointer - one.begin < one.variable->size;
+    });
     // The arguments of a call that was not inlined lie in no variable.
     target.extent = {.begin = top - thread.owner->worker().stacks.size(),
                      .size = thread.owner->worker().stacks.size(),
@@ -98,31 +100,37 @@ void Checker::report_access(const Thread& thread, Cause cause, const Target& tar
 
 bool Checker::locate_stray(Thread& thread, Target& target, bool has_origin) {
   Site& site = *target.site;
-    // A pointer from memory may have been moved off its object, or lie where one variable ends and the next begins.
-    const bool is_doubtful = !has_origin || (target.origin == target.extent.begin && target.address < target.origin &&
-                                             !site.has(Site::has_variable) && target.extent.variable != nullptr);
-    Target other = target;
-    site.launch = 0;
-    if (is_doubtful && find_extent(thread, site, target.address, other) &&
-        (!has_origin || other.extent.begin + other.extent.size == target.origin))
-      target = other;
-    if (target.extent.begin == 0 || !holds(target.extent, target.address, target.size)) {
-      const bool is_freed = target.extent.region != nullptr && target.extent.region->is_freed;
-      report_access(thread, is_freed ? Cause::use_after_free : Cause::out_of_bounds, target);
-      return false;
-    }
-    return true;
+  // A pointer from memory may have been moved off its object, or lie where one variable ends and the next
+  // begins.
+  const bool is_doubtful =
+      !has_origin || (target.origin == target.extent.begin && target.address < target.origin &&
+                      !site.has(Site::has_variable) && target.extent.variable != nullptr);
+  Target other = target;
+  site.launch = 0;
+  if (is_doubtful && find_extent(thread, site, target.address, other) &&
+      (!has_origin || other.extent.begin + other.extent.size == target.origin))
+    target = other;
+  if (target.extent.begin == 0 || !holds(target.extent, target.address, target.size)) {
+    const bool is_freed = target.extent.region != nullptr && target.extent.region->is_freed;
+    report_access(thread, is_freed ? Cause::use_after_free : Cause::out_of_bounds, target);
+    return false;
+  }
+  return true;
 }
 
-bool Checker::locate(Thread& thread, Site& site, uint64_t pointer, uint64_t origin, uint64_t size, Target& target) {
+bool Checker::locate(Thread& thread, Site& site, uint64_t pointer, uint64_t origin, uint64_t size,
+                     Target& target) {
   target.site = &site;
   target.address = untagged(pointer);
   target.origin = untagged(origin);
   target.size = size;
   const bool has_origin = find_extent(thread, site, target.origin, target);
-  if ((!has_origin || !holds(target.extent, target.address, size)) && !locate_stray(thread, target, has_origin)) return false;
+  if ((!has_origin || !holds(target.extent, target.address, size)) &&
+      !locate_stray(thread, target, has_origin))
+    return false;
   // Local variables live in registers, where libraries rightly take arrays for vectors.
-  if ((target.address & (site.alignment - 1)) != 0 && target.extent.space != Space::local) report_access(thread, Cause::misaligned, target);
+  if ((target.address & (site.alignment - 1)) != 0 && target.extent.space != Space::local)
+    report_access(thread, Cause::misaligned, target);
   if (const Region* region = target.extent.region) {
     const bool is_forbidden = region->space == Space::constant && site.has(Site::writes);
     if (region->is_freed || is_forbidden) {

@@ -8,7 +8,11 @@ uint64_t checked_launches;
 }  // namespace
 
 Checker::Checker(Launch& launch, const SharedLayout& layout)
-    : ordering(history().now), launch_(&launch), layout_(&layout), history_(&history()), serial_(++checked_launches) {
+    : ordering(history().now),
+      launch_(&launch),
+      layout_(&layout),
+      history_(&history()),
+      serial_(++checked_launches) {
   history_->begin_launch(launch.turn);
   first_tick_ = history_->now;
   settled_ = std::min(history_->settled_for(*launch.turn), first_tick_ - 1);

@@ -33,7 +33,8 @@ class Checker {
 
   // In windows.cpp. Most accesses are plain ones to a whole word, in the same object as their site's last.
   // This makes all checks of such an access if it finds nothing, and otherwise none.
-  bool passes_through_window(const Thread& thread, const Site& site, uint64_t address, uint64_t origin, bool writes);
+  bool passes_through_window(const Thread& thread, const Site& site, uint64_t address, uint64_t origin,
+                             bool writes);
   void open_window(const Thread& thread, const Target& target);
 
   // In bounds.cpp. False if the access must not be made.
@@ -62,12 +63,16 @@ class Checker {
   bool has(ToolSet tool) const { return (launch_->tools & tool) != 0; }
 
   template <class Describe>
-  void report(ToolSet tool, Cause cause, const void* place, const void* other_place, const Describe& describe, int gravity = 0) {
+  void report(ToolSet tool, Cause cause, const void* place, const void* other_place, const Describe& describe,
+              int gravity = 0) {
     if (!has(tool)) return;
-    launch_->findings.add(cause, place, other_place, [&](Found& found) {
-      found.turn = launch_->turn;
-      describe(found);
-    }, gravity);
+    launch_->findings.add(
+        cause, place, other_place,
+        [&](Found& found) {
+          found.turn = launch_->turn;
+          describe(found);
+        },
+        gravity);
   }
 
   Ordering ordering;
@@ -95,7 +100,8 @@ class Checker {
 
   Horizon horizon_of(const Thread& thread, bool is_shared) const {
     const BlockOrder& order = thread.owner->order;
-    return is_shared ? Horizon{std::max(order.began, order.barrier), order.began} : Horizon{settled_, order.resumed};
+    return is_shared ? Horizon{std::max(order.began, order.barrier), order.began}
+                     : Horizon{settled_, order.resumed};
   }
   Cell* cell_at(const Thread& thread, const Extent& extent, uint64_t address);
 
@@ -110,7 +116,8 @@ class Checker {
   Mark undefined_read(const Thread& thread, const Target& target);
   void judge_stored(const Thread& thread, const Target& target, Mark mark);
 
-  void visit_word(Thread& thread, const Target& target, Cell& cell, Visit own, Horizon horizon, const void* written);
+  void visit_word(Thread& thread, const Target& target, Cell& cell, Visit own, Horizon horizon,
+                  const void* written);
   bool judge_meeting(const Thread& thread, const Target& target, Visit own, Visit old, const void* written);
   void report_race(const Thread& thread, const Target& target, Cause cause, Circumstance between, Visit old);
   void judge_transfers(const Thread& thread, const Target& target);

@@ -3,8 +3,8 @@
 
 namespace kautopsy::threads {
 
-void Checker::report_divergence(const Thread& present, const Thread& absent, uint32_t arrived, uint32_t expected,
-                                std::optional<Lanes> mask) {
+void Checker::report_divergence(const Thread& present, const Thread& absent, uint32_t arrived,
+                                uint32_t expected, std::optional<Lanes> mask) {
   report(synccheck_tool, Cause::barrier_divergence, present.waits_at, nullptr, [&](Found& found) {
     found.facts.access = access_by(*present.waits_at, present);
     found.facts.other = access_by(*absent.waits_at, absent);

@@ -40,8 +40,9 @@ void* new_fiber(char* stack_top, void (*start)()) {
   return static_cast<void*>(frame);
 }
 
-Pages::Pages(size_t size) : size_(size) {
-  void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+Pages::Pages(size_t size, void* preferred_address) : size_(size) {
+  void* start = mmap(preferred_address, size, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (start == MAP_FAILED) throw std::bad_alloc();
   data_ = static_cast<char*>(start);
 }

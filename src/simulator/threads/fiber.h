@@ -16,7 +16,7 @@ void* new_fiber(char* stack_top, void (*start)());
 class Pages {
  public:
   Pages() = default;
-  explicit Pages(size_t size);
+  explicit Pages(size_t size, void* preferred_address = nullptr);
   Pages(Pages&& other) noexcept;
   Pages& operator=(Pages&& other) noexcept;
   ~Pages();

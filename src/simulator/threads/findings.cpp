@@ -6,7 +6,8 @@ namespace kautopsy::threads {
 namespace {
 
 SourceLine source_line(const Line& line) {
-  return {line.file, static_cast<uint32_t>(line.line), static_cast<uint32_t>(line.column), line.function, line.text};
+  return {line.file, static_cast<uint32_t>(line.line), static_cast<uint32_t>(line.column), line.function,
+          line.text};
 }
 
 std::string_view name_of(Space space) {
@@ -60,8 +61,8 @@ BadAccess access_by(const Site& site, const ThreadView& thread) {
   return access;
 }
 
-void describe_object(Found& found, BadAccess& access, const Object* named, const Extent& extent, uint64_t origin,
-                     uint64_t address) {
+void describe_object(Found& found, BadAccess& access, const Object* named, const Extent& extent,
+                     uint64_t origin, uint64_t address) {
   const Object* declared = extent.variable != nullptr ? extent.variable->object : nullptr;
   const bool is_declared = declared != nullptr && declared->declaration != nullptr;
   // Dynamic shared memory has as many names as it has declarations.

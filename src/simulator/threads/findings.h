@@ -27,7 +27,8 @@ class Findings {
  public:
   // `describe` is called for the first of each cause and pair of places, and for any that is graver.
   template <class Describe>
-  void add(Cause cause, const void* place, const void* other_place, const Describe& describe, int gravity = 0) {
+  void add(Cause cause, const void* place, const void* other_place, const Describe& describe,
+           int gravity = 0) {
     const std::lock_guard lock(mutex_);
     Entry& entry = entries_[{cause, std::min(place, other_place), std::max(place, other_place)}];
     if (entry.hits++ == 0) untold_.push_back(&entry);
@@ -68,7 +69,7 @@ struct Extent {
 };
 
 // Places the access in the object. `origin` is the pointer that the site's object names.
-void describe_object(Found& found, BadAccess& access, const Object* named, const Extent& extent, uint64_t origin,
-                     uint64_t address);
+void describe_object(Found& found, BadAccess& access, const Object* named, const Extent& extent,
+                     uint64_t origin, uint64_t address);
 
 }  // namespace kautopsy::threads

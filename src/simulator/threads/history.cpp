@@ -10,7 +10,8 @@ constexpr size_t most_sites = size_t{1} << 18;
 
 Tick History::settled_for(const Turn& turn) {
   while (!launches_.empty() && launches_.front().turn->is_in(turn.host)) launches_.pop_front();
-  const auto rival = std::ranges::find_if(launches_, [&](const PastLaunch& one) { return !one.turn->is_in(turn.past); });
+  const auto rival =
+      std::ranges::find_if(launches_, [&](const PastLaunch& one) { return !one.turn->is_in(turn.past); });
   return rival != launches_.end() ? rival->first - 1 : now;
 }
 

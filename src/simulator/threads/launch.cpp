@@ -29,7 +29,8 @@ SharedLayout lay_out_shared_memory(const Launch& launch) {
   for (Variable* variable : shared_variables_of(*launch.kernel)) {
     const bool is_dynamic = variable->space == Space::dynamic_shared;
     if (is_dynamic && !dynamic) dynamic = place(*variable, launch.dynamic_shared_size, 1024);
-    variable->address = is_dynamic ? dynamic.value_or(0) : place(*variable, variable->size, variable->alignment);
+    variable->address =
+        is_dynamic ? dynamic.value_or(0) : place(*variable, variable->size, variable->alignment);
   }
   return layout;
 }
@@ -83,7 +84,8 @@ class BlockRunner {
     // Those that have started get a turn before each new one, since they may have been waiting for the last.
     std::vector<Block*> spinning;
     while (launch.failure == Failure::none) {
-      std::erase_if(spinning, [&](Block* block) { return launch.failure != Failure::none || advance(*block); });
+      std::erase_if(spinning,
+                    [&](Block* block) { return launch.failure != Failure::none || advance(*block); });
       Block* fresh = spinning.size() < most && launch.failure == Failure::none ? start_block(grid) : nullptr;
       if (fresh == nullptr && spinning.empty()) return;
       if (fresh == nullptr) sched_yield();

@@ -38,6 +38,7 @@ void run(Launch& launch);
 void add_unit(const UnitCode& unit);
 // Null if there is none.
 const KernelCode* kernel_with_stub(const void* stub);
+std::vector<const KernelCode*> kernels_named(std::string_view symbol);
 const void* checked_form_of(const void* function);
 // Those that a launch of it may use.
 std::vector<Variable*> shared_variables_of(const KernelCode& kernel);

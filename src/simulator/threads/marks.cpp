@@ -32,7 +32,8 @@ Mark Checker::add_source(const Source& source) {
 Mark Checker::undefined_at(Site& site) {
   if (site.launch != serial_) {
     site.launch = serial_;
-    site.hint = has(initcheck_tool) && !site.has(Site::in_library) ? add_source({.site = &site}) | undefined_mark : 0;
+    site.hint =
+        has(initcheck_tool) && !site.has(Site::in_library) ? add_source({.site = &site}) | undefined_mark : 0;
   }
   return static_cast<Mark>(site.hint);
 }
@@ -46,7 +47,8 @@ Mark Checker::undefined_read(const Thread& thread, const Target& target) {
   return mark;
 }
 
-Mark Checker::made_nonfinite(const Thread& thread, Site& site, std::span<const double> operands, double result) {
+Mark Checker::made_nonfinite(const Thread& thread, Site& site, std::span<const double> operands,
+                             double result) {
   if (!has(fpcheck_tool)) return 0;
   Mark& last = source_marks_[{&site, nullptr}];
   if (last != 0 && sources_.size() >= most_distinct_sources) return last;
@@ -65,7 +67,8 @@ Mark Checker::read_mark(const Thread& thread, const Target& target) {
       bytes |= (marks[byte] != 0 ? 1U : 0U) << byte;
     }
   } else if (const ByteState* states = states_of(target)) {
-    for (uint64_t byte = 0; byte < size; ++byte) bytes |= (states[byte] != ByteState::defined ? 1U : 0U) << byte;
+    for (uint64_t byte = 0; byte < size; ++byte)
+      bytes |= (states[byte] != ByteState::defined ? 1U : 0U) << byte;
     strongest = unwritten_mark;
   }
   if (bytes == 0) return 0;

@@ -39,7 +39,8 @@ Number element_of(Element element, const char* bytes, uint32_t index) {
   switch (element) {
     case Element::f16: return static_cast<Number>(simulator::Float16::decode(read<uint16_t>(bytes, index)));
     case Element::bf16: return static_cast<Number>(simulator::BFloat16::decode(read<uint16_t>(bytes, index)));
-    case Element::tf32: return static_cast<Number>(std::bit_cast<float>(read<uint32_t>(bytes, index) & tf32_bits));
+    case Element::tf32:
+      return static_cast<Number>(std::bit_cast<float>(read<uint32_t>(bytes, index) & tf32_bits));
     case Element::s8: return static_cast<Number>(read<int8_t>(bytes, index));
     case Element::u8: return static_cast<Number>(read<uint8_t>(bytes, index));
     default: return read<Number>(bytes, index);
@@ -74,7 +75,8 @@ void multiply(Warp& warp, Lanes lanes, const MatrixShape& shape) {
       const Number sum = c[place_of(shape, Role::c, lane, index, counts[2])];
       const uint16_t half = simulator::Float16::encode(static_cast<float>(sum));
       const size_t size = size_of(shape.d);
-      std::memcpy(bytes + (index * size), shape.d == Element::f16 ? static_cast<const void*>(&half) : &sum, size);
+      std::memcpy(bytes + (index * size), shape.d == Element::f16 ? static_cast<const void*>(&half) : &sum,
+                  size);
     }
   });
 }

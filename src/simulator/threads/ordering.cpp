@@ -11,7 +11,8 @@ constexpr size_t most_imports = 256;
 constexpr size_t most_releases = size_t{1} << 22;
 
 bool covers(const Snapshot& snapshot, const PastAccess& access) {
-  return access.tick <= snapshot.barrier || (access.thread == snapshot.thread && access.tick <= snapshot.own) ||
+  return access.tick <= snapshot.barrier ||
+         (access.thread == snapshot.thread && access.tick <= snapshot.own) ||
          (access.thread / warp_size == snapshot.thread / warp_size &&
           access.tick <= snapshot.lanes[access.thread % warp_size]);
 }
@@ -28,16 +29,19 @@ class Search {
   Search(const PastAccess& access, Leniency leniency) : access_(access), leniency_(leniency) {}
 
   bool through(const std::vector<Import>& imports) {
-    return std::ranges::any_of(imports | std::views::reverse, [this](const Import& one) { return tells(one); });
+    return std::ranges::any_of(imports | std::views::reverse,
+                               [this](const Import& one) { return tells(one); });
   }
 
   bool through_relays() {
     while (!pending_.empty()) {
       const Import import = pending_.back();
       pending_.pop_back();
-      Tick& searched = searched_[{import.channel, scope_of(import) == Scope::device ? UINT64_MAX : import.block}];
+      Tick& searched =
+          searched_[{import.channel, scope_of(import) == Scope::device ? UINT64_MAX : import.block}];
       if (searched >= import.until) continue;
-      for (const Release& release : between(import.channel->relaying, std::max(access_.tick, searched), import.until)) {
+      for (const Release& release :
+           between(import.channel->relaying, std::max(access_.tick, searched), import.until)) {
         if (reaches(release, import) && through(release.what->imports)) return true;
       }
       searched = import.until;
@@ -46,7 +50,9 @@ class Search {
   }
 
  private:
-  Scope scope_of(const Import& import) const { return leniency_ == Leniency::none ? import.acquired : import.read; }
+  Scope scope_of(const Import& import) const {
+    return leniency_ == Leniency::none ? import.acquired : import.read;
+  }
 
   bool reaches(const Release& release, const Import& import) const {
     return leniency_ == Leniency::narrow_scopes || release.what->block == import.block ||
@@ -108,7 +114,8 @@ void Ordering::add(std::vector<Import>& imports, const Import& import) {
 SnapshotRef Ordering::snapshot(const Thread& thread) {
   const BlockOrder& block = thread.owner->order;
   const WarpOrder& warp = thread.warp->order;
-  auto known = std::make_shared<Snapshot>(Snapshot{thread.owner->number(), thread.index, (*now_)++, block.barrier});
+  auto known =
+      std::make_shared<Snapshot>(Snapshot{thread.owner->number(), thread.index, (*now_)++, block.barrier});
   if (!warp.lanes.empty()) known->lanes = warp.lanes[thread.lane()];
   for (Tick& tick : known->lanes) tick = std::max(tick, warp.synced);
   known->imports = block.knowledge.imports;
@@ -195,8 +202,8 @@ void Ordering::release(Thread& thread, uint64_t address, Scope scope, bool is_or
     publish(snapshot(thread), scope);
     return;
   }
-  for (const Fences* fences :
-       {&thread.owner->order.knowledge.fences, &thread.warp->order.fences, &thread.extras->knowledge.fences}) {
+  for (const Fences* fences : {&thread.owner->order.knowledge.fences, &thread.warp->order.fences,
+                               &thread.extras->knowledge.fences}) {
     if (fences->wide) publish(fences->wide, scope);
     if (fences->any != fences->wide) publish(fences->any, Scope::block);
   }
@@ -212,8 +219,8 @@ void Ordering::observe(Thread& thread, uint64_t address, Scope scope, bool is_or
 
 bool Ordering::knows(const Thread& thread, const PastAccess& access, Leniency leniency) const {
   Search search(access, leniency);
-  return search.through(thread.extras->knowledge.imports) || search.through(thread.owner->order.knowledge.imports) ||
-         search.through_relays();
+  return search.through(thread.extras->knowledge.imports) ||
+         search.through(thread.owner->order.knowledge.imports) || search.through_relays();
 }
 
 }  // namespace kautopsy::threads

@@ -10,7 +10,8 @@ bool is_strong(Visit visit) { return (visit.touch & Visit::strong) != 0; }
 
 // Whatever would race with the old one, and is not ordered after the new one, races with that too.
 bool stands_for(Visit own, Visit old) {
-  return (old.bytes & ~own.bytes) == 0 && (writes(own) || !writes(old)) && (!is_strong(own) || is_strong(old));
+  return (old.bytes & ~own.bytes) == 0 && (writes(own) || !writes(old)) &&
+         (!is_strong(own) || is_strong(old));
 }
 
 // Of the threads that race at two places, the furthest apart decide what would order them.
@@ -25,7 +26,8 @@ bool is_ordered_by_barriers(const Thread& thread, Visit old) {
   if (old.thread == thread.index || old.tick <= thread.owner->order.barrier) return true;
   if (old.thread / warp_size != thread.index / warp_size) return false;
   const WarpOrder& warp = thread.warp->order;
-  return old.tick <= warp.synced || (!warp.lanes.empty() && old.tick <= warp.lanes[thread.lane()][old.thread % warp_size]);
+  return old.tick <= warp.synced ||
+         (!warp.lanes.empty() && old.tick <= warp.lanes[thread.lane()][old.thread % warp_size]);
 }
 
 // Of several readers, the ones to keep are those that the fewest barriers would order together.
@@ -41,40 +43,48 @@ Visit& least_telling(Cell& cell, Visit own, Tick block_began) {
     if (nearest == nullptr || (old.thread ^ own.thread) < (nearest->thread ^ own.thread)) nearest = &old;
   }
   if (oldest != nullptr) return in_block >= 2 ? *nearest : *oldest;
-  return *std::ranges::min_element(cell.visits, {}, [](Visit old) { return std::pair(writes(old), Tick(old.tick)); });
+  return *std::ranges::min_element(cell.visits, {},
+                                   [](Visit old) { return std::pair(writes(old), Tick(old.tick)); });
 }
 
 }  // namespace
 
-void Checker::report_race(const Thread& thread, const Target& target, Cause cause, Circumstance between, Visit old) {
+void Checker::report_race(const Thread& thread, const Target& target, Cause cause, Circumstance between,
+                          Visit old) {
   const Site& other_site = history_->site(old);
   if (cause == Cause::race) racing_sites_[{target.site->number, Tick(old.site)}] = distance_of(between);
-  report(racecheck_tool, cause, target.site, &other_site, [&](Found& found) {
-    BadAccess access = access_by(*target.site, thread);
-    access.size = target.size;
-    describe_object(found, access, target.site->object, target.extent, target.origin, target.address);
-    found.facts.access = std::move(access);
-    found.facts.circumstance = between;
-    if (between == Circumstance::other_task) {
-      found.other = history_->rival_at(old.tick, *launch_->turn);
-      found.facts.other = access_at(other_site);
-      return;
-    }
-    ThreadView rival = thread.owner->threads()[old.thread];
-    const uint64_t block = ordering.block_at(old.tick);
-    const auto& grid = launch_->grid;
-    rival.block = {static_cast<uint32_t>(block % grid[0]), static_cast<uint32_t>(block / grid[0] % grid[1]),
-                   static_cast<uint32_t>(block / grid[0] / grid[1])};
-    found.facts.other = access_by(other_site, rival);
-  }, distance_of(between));
+  report(
+      racecheck_tool, cause, target.site, &other_site,
+      [&](Found& found) {
+        BadAccess access = access_by(*target.site, thread);
+        access.size = target.size;
+        describe_object(found, access, target.site->object, target.extent, target.origin, target.address);
+        found.facts.access = std::move(access);
+        found.facts.circumstance = between;
+        if (between == Circumstance::other_task) {
+          found.other = history_->rival_at(old.tick, *launch_->turn);
+          found.facts.other = access_at(other_site);
+          return;
+        }
+        ThreadView rival = thread.owner->threads()[old.thread];
+        const uint64_t block = ordering.block_at(old.tick);
+        const auto& grid = launch_->grid;
+        rival.block = {static_cast<uint32_t>(block % grid[0]),
+                       static_cast<uint32_t>(block / grid[0] % grid[1]),
+                       static_cast<uint32_t>(block / grid[0] / grid[1])};
+        found.facts.other = access_by(other_site, rival);
+      },
+      distance_of(between));
 }
 
 // Says whether the old visit is ordered before the new one.
-bool Checker::judge_meeting(const Thread& thread, const Target& target, Visit own, Visit old, const void* written) {
+bool Checker::judge_meeting(const Thread& thread, const Target& target, Visit own, Visit old,
+                            const void* written) {
   const Site& site = *target.site;
   const Site& other_site = history_->site(old);
   const bool are_strong = is_strong(own) && is_strong(old);
-  const bool keeps_value = written != nullptr && std::memcmp(written, at_address(target.address), target.size) == 0;
+  const bool keeps_value =
+      written != nullptr && std::memcmp(written, at_address(target.address), target.size) == 0;
   const Cause plain_cause = keeps_value && old.touch == Visit::writing ? Cause::equal_writes : Cause::race;
   if (old.tick <= ordering.forgotten()) return true;
   const auto is_known = [&](Circumstance between) {
@@ -83,10 +93,12 @@ bool Checker::judge_meeting(const Thread& thread, const Target& target, Visit ow
   };
   if (old.tick < first_tick_) {
     if (!history_->rival_at(old.tick, *launch_->turn)) return true;
-    if (!are_strong && !is_known(Circumstance::other_task)) report_race(thread, target, plain_cause, Circumstance::other_task, old);
+    if (!are_strong && !is_known(Circumstance::other_task))
+      report_race(thread, target, plain_cause, Circumstance::other_task, old);
     return false;
   }
-  const uint64_t block = old.tick >= thread.owner->order.resumed ? thread.owner->number() : ordering.block_at(old.tick);
+  const uint64_t block =
+      old.tick >= thread.owner->order.resumed ? thread.owner->number() : ordering.block_at(old.tick);
   const bool is_same_block = block == thread.owner->number();
   if (is_same_block && is_ordered_by_barriers(thread, old)) return true;
   const bool is_same_warp = is_same_block && old.thread / warp_size == thread.index / warp_size;
@@ -116,7 +128,8 @@ bool Checker::judge_meeting(const Thread& thread, const Target& target, Visit ow
   return false;
 }
 
-void Checker::visit_word(Thread& thread, const Target& target, Cell& cell, Visit own, Horizon horizon, const void* written) {
+void Checker::visit_word(Thread& thread, const Target& target, Cell& cell, Visit own, Horizon horizon,
+                         const void* written) {
   const auto [settled, block_began] = horizon;
   const bool is_shared = target.marks != nullptr;
   const bool observes = target.site->has(Site::observes);
@@ -160,8 +173,10 @@ void Checker::judge_transfers(const Thread& thread, const Target& target) {
 }
 
 Cell* Checker::cell_at(const Thread& thread, const Extent& extent, uint64_t address) {
-  if (Region* region = extent.region) return region->cells.of_size((region->size / word_size) + 2) + cell_index(*region, address);
-  return thread.owner->shared_cells.of_size(layout_->size / word_size) + ((address - reinterpret_cast<uint64_t>(thread.shared)) / word_size);
+  if (Region* region = extent.region)
+    return region->cells.of_size((region->size / word_size) + 2) + cell_index(*region, address);
+  return thread.owner->shared_cells.of_size(layout_->size / word_size) +
+         ((address - reinterpret_cast<uint64_t>(thread.shared)) / word_size);
 }
 
 void Checker::visit(Thread& thread, const Target& target, const void* written) {
@@ -181,12 +196,14 @@ void Checker::visit(Thread& thread, const Target& target, const void* written) {
   for (uint64_t word = target.address / word_size * word_size; word < end; word += word_size, ++cell) {
     const uint64_t bytes = bytes_in_word(word, target.address, end);
     const Visit own = visit_of(history_->now, touch, thread.index, bytes, number);
-    if (is_strong_site || bytes != whole_word || !visit_plainly(*cell, own, horizon)) visit_word(thread, target, *cell, own, horizon, written);
+    if (is_strong_site || bytes != whole_word || !visit_plainly(*cell, own, horizon))
+      visit_word(thread, target, *cell, own, horizon, written);
   }
   if (!is_strong_site) return;
   if (site.has(Site::reads) && site.has(Site::observes | Site::acquires))
     ordering.observe(thread, target.address, site.scope(), site.has(Site::acquires));
-  if (site.has(Site::writes)) ordering.release(thread, target.address, site.scope(), site.has(Site::releases));
+  if (site.has(Site::writes))
+    ordering.release(thread, target.address, site.scope(), site.has(Site::releases));
 }
 
 }  // namespace kautopsy::threads

@@ -10,6 +10,8 @@ namespace {
 constexpr uint64_t page = 4096;
 constexpr uint64_t huge_page = uint64_t{2} << 20;
 constexpr uint64_t arena_size = 16 * Regions::capacity;
+// Far from all that Linux places by itself, so that every run of a program has the same addresses.
+constexpr uint64_t arena_address = uint64_t{0x3000} << 32;
 constexpr size_t remembered_releases = 4096;
 
 // A pointer that is moved off its allocation should not land in another.
@@ -43,15 +45,20 @@ uint64_t Regions::find_room(uint64_t size, uint64_t gap) {
   return 0;
 }
 
-RegionRef Regions::allocate(uint64_t size, Space space) {
+RegionRef Regions::allocate(uint64_t size, Space space, uint64_t address) {
   const std::lock_guard lock(mutex_);
   if (size > capacity - in_use_) return nullptr;
   if (arena_.data() == nullptr) {
-    arena_ = Pages(arena_size);
+    arena_ = Pages(arena_size, at_address(arena_address));
     madvise(arena_.data(), arena_size, MADV_NOHUGEPAGE);
     madvise(arena_.data(), arena_size, MADV_DONTDUMP);
   }
-  const uint64_t begin = find_room(size, gap_around(size, space));
+  const uint64_t offset = address - reinterpret_cast<uint64_t>(arena_.data());
+  // What has no place of its own then goes where the program's allocations have probably not been.
+  if (address != 0) next_ = std::max(next_, arena_size / 2);
+  const uint64_t begin = offset < arena_size - size && !by_begin_.contains(address)
+                             ? address
+                             : find_room(size, gap_around(size, space));
   if (begin == 0) return nullptr;
   if (size >= huge_page) madvise(at_address(begin), size / huge_page * huge_page, MADV_HUGEPAGE);
   in_use_ += size;

@@ -18,7 +18,8 @@ inline uint64_t untagged(const void* pointer) { return untagged(reinterpret_cast
 
 template <class T = char>
 T* at_address(uint64_t address) {
-  return reinterpret_cast<T*>(untagged(address));  // NOLINT(performance-no-int-to-ptr): addresses are our data
+  return reinterpret_cast<T*>(
+      untagged(address));  // NOLINT(performance-no-int-to-ptr): addresses are our data
 }
 
 constexpr uint64_t round_up(uint64_t size, uint64_t step) { return (size + step - 1) / step * step; }
@@ -74,7 +75,9 @@ struct Region : std::enable_shared_from_this<Region> {
   std::vector<Use> uses;
   std::vector<Transfer> transfers;  // that the host has not waited for
 
-  bool holds(uint64_t address, uint64_t bytes) const { return bytes <= size && address - begin <= size - bytes; }
+  bool holds(uint64_t address, uint64_t bytes) const {
+    return bytes <= size && address - begin <= size - bytes;
+  }
   // Pointers may point just past the end.
   bool is_origin_of(uint64_t pointer) const { return pointer - begin <= size; }
 };
@@ -85,8 +88,8 @@ class Regions {
  public:
   static constexpr uint64_t capacity = uint64_t{16} << 30;
 
-  // Null if there is no room.
-  RegionRef allocate(uint64_t size, Space space);
+  // Null if there is no room. An address is for a replay, whose memory may hold pointers.
+  RegionRef allocate(uint64_t size, Space space, uint64_t address = 0);
   // For memory that is not ours. Null if it overlaps a region.
   RegionRef adopt(uint64_t begin, uint64_t size, Space space, const Variable* variable = nullptr);
   // Its place is remembered, and not used again for a long time.

@@ -59,7 +59,8 @@ std::string converted(std::string form, Arguments& arguments) {
     case 'u':
     case 'x':
     case 'X':
-      return is_wide ? fmt::sprintf(form, arguments.take<int64_t>()) : fmt::sprintf(form, arguments.take<int32_t>());
+      return is_wide ? fmt::sprintf(form, arguments.take<int64_t>())
+                     : fmt::sprintf(form, arguments.take<int32_t>());
     default: return fmt::sprintf(form, arguments.take<double>());
   }
 }
@@ -103,14 +104,18 @@ int kautopsy_sim_printf(uint64_t format, uint64_t values) {
   return arguments.count;
 }
 
-[[noreturn]] void kautopsy_sim_fail(uint32_t failure) { kautopsy_sim_thread->owner->fail(static_cast<Failure>(failure)); }
+[[noreturn]] void kautopsy_sim_fail(uint32_t failure) {
+  kautopsy_sim_thread->owner->fail(static_cast<Failure>(failure));
+}
 
-[[noreturn]] void kautopsy_sim_assert(const Site* site, uint64_t message, uint64_t file, uint32_t line, uint64_t function) {
+[[noreturn]] void kautopsy_sim_assert(const Site* site, uint64_t message, uint64_t file, uint32_t line,
+                                      uint64_t function) {
   const Thread& thread = *kautopsy_sim_thread;
   Launch& launch = thread.owner->launch();
   launch.findings.add(Cause::failed_assertion, site, nullptr, [&](Found& found) {
-    fmt::print(stderr, "{}:{}: {}: block: [{}], thread: [{}] Assertion `{}` failed.\n", at_address(file), line,
-               at_address(function), fmt::join(thread.block, ","), fmt::join(thread.thread, ","), at_address(message));
+    fmt::print(stderr, "{}:{}: {}: block: [{}], thread: [{}] Assertion `{}` failed.\n", at_address(file),
+               line, at_address(function), fmt::join(thread.block, ","), fmt::join(thread.thread, ","),
+               at_address(message));
     found.facts.access = access_by(*site, thread);
     found.facts.message = at_address(message);
     found.turn = launch.turn;
@@ -159,14 +164,17 @@ uint32_t kautopsy_sim_nth_set_bit(uint32_t mask, uint32_t base, int32_t offset) 
 
 // LLVM calls these two to round to bfloat16, and only newer releases of libgcc have them.
 float kautopsy_round_float(float number) asm("__truncsfbf2");
-float kautopsy_round_float(float number) { return std::bit_cast<float>(uint32_t{simulator::BFloat16::encode(number)}); }
+float kautopsy_round_float(float number) {
+  return std::bit_cast<float>(uint32_t{simulator::BFloat16::encode(number)});
+}
 
 float kautopsy_round_double(double number) asm("__truncdfbf2");
 float kautopsy_round_double(double number) {
   // An odd last bit keeps what the first rounding has lost from deciding a tie.
   const auto near = static_cast<float>(number);
   auto bits = std::bit_cast<uint32_t>(near);
-  if (std::isfinite(near) && near != number && bits % 2 == 0) bits += std::abs(near) < std::abs(number) ? 1 : -1;
+  if (std::isfinite(near) && near != number && bits % 2 == 0)
+    bits += std::abs(near) < std::abs(number) ? 1 : -1;
   return kautopsy_round_float(std::bit_cast<float>(bits));
 }
 
@@ -185,7 +193,8 @@ uint32_t kautopsy_sim_space(uint64_t pointer) {
   return static_cast<uint32_t>(space);
 }
 
-uint64_t kautopsy_sim_library(LibraryCall* call, uint64_t first, uint64_t second, uint64_t third, uint64_t fourth) {
+uint64_t kautopsy_sim_library(LibraryCall* call, uint64_t first, uint64_t second, uint64_t third,
+                              uint64_t fourth) {
   const std::atomic_ref known(call->detail);
   // No function has all bits set.
   uint64_t detail = ~known.load(std::memory_order_relaxed);

@@ -24,8 +24,8 @@ void TransferCheck::touch(Region& region, uint64_t begin, uint64_t size, bool wr
   std::vector<Transfer>& transfers = region.transfers;
   if (transfers.empty() || transfers.back().turn != turn_) {
     std::erase_if(transfers, [&](const Transfer& old) {
-      return old.turn->is_in(turn_->host) ||
-             (old.turn->is_in(turn_->past) && begin <= old.begin && old.end <= end && (writes || !old.writes));
+      return old.turn->is_in(turn_->host) || (old.turn->is_in(turn_->past) && begin <= old.begin &&
+                                              old.end <= end && (writes || !old.writes));
     });
   }
   if (transfers.size() < most_transfers) {
@@ -47,8 +47,9 @@ void TransferCheck::touch(Region& region, uint64_t begin, uint64_t size, bool wr
       const Site& site = history().site(old);
       findings_->add(Cause::race, &site, nullptr, [&](Found& found) {
         BadAccess access = access_at(site);
-        describe_object(found, access, nullptr, {region.begin, region.size, region.space, region.variable, &region},
-                        region.begin, word);
+        describe_object(found, access, nullptr,
+                        {region.begin, region.size, region.space, region.variable, &region}, region.begin,
+                        word);
         found.facts.access = std::move(access);
         found.facts.other = {.reads = !writes, .writes = writes};
         found.facts.circumstance = Circumstance::other_task;
@@ -61,8 +62,8 @@ void TransferCheck::touch(Region& region, uint64_t begin, uint64_t size, bool wr
 
 void TransferCheck::judge_readback(Region& region, const ByteState* states, uint64_t source, uint64_t size) {
   const ByteState* end = states + size;
-  const ByteState* run =
-      std::search_n(states, end, std::min(shortest_unwritten_run, static_cast<int64_t>(size)), ByteState::unwritten);
+  const ByteState* run = std::search_n(
+      states, end, std::min(shortest_unwritten_run, static_cast<int64_t>(size)), ByteState::unwritten);
   if (run == end) return;
   findings_->add(Cause::undefined_readback, &region, nullptr, [&](Found& found) {
     found.facts.access = {.reads = true,
@@ -83,10 +84,13 @@ void TransferCheck::copy(Region* to, uint64_t target, Region* from, uint64_t sou
   if (written != nullptr && read != nullptr) std::memmove(written, read, size);
   if (written != nullptr && read == nullptr) std::fill_n(written, size, ByteState::defined);
   const bool reaches_host = to == nullptr || to->space == Space::pinned;
-  if (read != nullptr && reaches_host && (tools_ & initcheck_tool) != 0) judge_readback(*from, read, source, size);
+  if (read != nullptr && reaches_host && (tools_ & initcheck_tool) != 0)
+    judge_readback(*from, read, source, size);
 }
 
-void TransferCheck::fill(Region& region, uint64_t target, uint64_t size) { copy(&region, target, nullptr, 0, size); }
+void TransferCheck::fill(Region& region, uint64_t target, uint64_t size) {
+  copy(&region, target, nullptr, 0, size);
+}
 
 void TransferCheck::release(Region& region) {
   if ((tools_ & memcheck_tool) == 0) return;

@@ -37,6 +37,15 @@ const KernelCode* kernel_with_stub(const void* stub) {
   return found != units().kernels.end() ? found->second : nullptr;
 }
 
+std::vector<const KernelCode*> kernels_named(std::string_view symbol) {
+  const std::lock_guard lock(units().mutex);
+  std::vector<const KernelCode*> found;
+  for (const auto& [stub, kernel] : units().kernels) {
+    if (kernel->symbol == symbol) found.push_back(kernel);
+  }
+  return found;
+}
+
 const void* checked_form_of(const void* function) {
   const std::lock_guard lock(units().mutex);
   const auto found = units().checked_forms.find(function);

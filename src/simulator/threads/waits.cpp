@@ -23,8 +23,8 @@ void finish(Thread& thread, const PendingCopy& copy) {
     return;
   }
   fill_checked(thread, {copy.target_site, copy.target, copy.target}, 0, copy.size, 0);
-  copy_checked(thread, {copy.target_site, copy.target, copy.target}, {copy.source_site, copy.source, copy.source_origin},
-               copy.source_size);
+  copy_checked(thread, {copy.target_site, copy.target, copy.target},
+               {copy.source_site, copy.source, copy.source_origin}, copy.source_size);
 }
 
 // Returns what the instruction gives.
@@ -40,7 +40,8 @@ uint64_t apply(MemoryBarrierOp op, MemoryBarrier& barrier, uint64_t operand) {
     case MemoryBarrierOp::arrive: break;
   }
   barrier.pending -= count;
-  if (barrier.pending == 0) barrier = {barrier.expected, barrier.expected, static_cast<uint16_t>(barrier.phase + 1)};
+  if (barrier.pending == 0)
+    barrier = {barrier.expected, barrier.expected, static_cast<uint16_t>(barrier.phase + 1)};
   return state;
 }
 
@@ -90,8 +91,8 @@ void kautopsy_sim_copy_group(uint32_t op, uint32_t groups_left) {
   ThreadExtras& own = *thread.extras;
   if (static_cast<CopyOp>(op) != CopyOp::wait) ++own.copy_group;
   if (static_cast<CopyOp>(op) == CopyOp::commit) return;
-  const auto waiting =
-      std::ranges::find_if(own.copies, [&](const PendingCopy& copy) { return own.copy_group - copy.group <= groups_left; });
+  const auto waiting = std::ranges::find_if(
+      own.copies, [&](const PendingCopy& copy) { return own.copy_group - copy.group <= groups_left; });
   std::for_each(own.copies.begin(), waiting, [&](const PendingCopy& copy) { finish(thread, copy); });
   own.copies.erase(own.copies.begin(), waiting);
 }

@@ -69,7 +69,8 @@ void reduce(Block& /*block*/, Warp& warp, Lanes lanes) {
 
 Lanes lanes_with(const Warp& warp, Lanes lanes, uint64_t value) {
   Lanes found = 0;
-  for_each_lane(lanes, [&](uint32_t lane) { found |= warp.requests[lane]->value == value ? lane_bit(lane) : 0; });
+  for_each_lane(lanes,
+                [&](uint32_t lane) { found |= warp.requests[lane]->value == value ? lane_bit(lane) : 0; });
   return found;
 }
 
@@ -84,9 +85,11 @@ void vote(Block& /*block*/, Warp& warp, Lanes lanes) {
       case WarpOp::any: request.result = ayes != 0 ? 1 : 0; break;
       case WarpOp::uniform: request.result = ayes == 0 || ayes == lanes ? 1 : 0; break;
       case WarpOp::match_any: request.result = lanes_with(warp, lanes, request.value); break;
-      default: request.result = lanes_with(warp, lanes, request.value) == lanes ? request.mask | predicate_bit : 0;
+      default:
+        request.result = lanes_with(warp, lanes, request.value) == lanes ? request.mask | predicate_bit : 0;
     }
-    request.result_mark = (request.mark & undefined_mark) != 0 ? request.mark | computed_mark | marked_bytes : 0;
+    request.result_mark =
+        (request.mark & undefined_mark) != 0 ? request.mark | computed_mark | marked_bytes : 0;
   });
 }
 
@@ -105,8 +108,8 @@ struct WarpResult {
   uint64_t mark;
 };
 
-WarpResult kautopsy_sim_warp(Site* site, uint32_t number, Lanes mask, uint64_t value, uint32_t lane, uint32_t clamp,
-                             Mark mark) {
+WarpResult kautopsy_sim_warp(Site* site, uint32_t number, Lanes mask, uint64_t value, uint32_t lane,
+                             uint32_t clamp, Mark mark) {
   Thread& thread = *kautopsy_sim_thread;
   const auto op = static_cast<WarpOp>(number);
   Request request{collective_for(op), op, mask, value, lane, clamp, mark};

@@ -18,13 +18,13 @@ extern "C" __attribute__((device, nothrow)) void free(void*);
 #define __managed__ __attribute__((device, annotate("kautopsy.managed")))
 
 // nvcc gives these to the host too.
-#define KAUTOPSY_ORDER(Result, A, B)                                                             \
+#define KAUTOPSY_ORDER(Result, A, B)                                                                       \
   inline __host__ Result min(A a, B b) { return (Result)b < (Result)a || a != a ? (Result)b : (Result)a; } \
   inline __host__ Result max(A a, B b) { return (Result)a < (Result)b || a != a ? (Result)b : (Result)a; }
-#define KAUTOPSY_ORDERS(Lesser, Greater)    \
-  KAUTOPSY_ORDER(Lesser, Lesser, Lesser)    \
-  KAUTOPSY_ORDER(Greater, Lesser, Greater)  \
-  KAUTOPSY_ORDER(Greater, Greater, Lesser)  \
+#define KAUTOPSY_ORDERS(Lesser, Greater)   \
+  KAUTOPSY_ORDER(Lesser, Lesser, Lesser)   \
+  KAUTOPSY_ORDER(Greater, Lesser, Greater) \
+  KAUTOPSY_ORDER(Greater, Greater, Lesser) \
   KAUTOPSY_ORDER(Greater, Greater, Greater)
 KAUTOPSY_ORDERS(int, unsigned)
 KAUTOPSY_ORDERS(long, unsigned long)

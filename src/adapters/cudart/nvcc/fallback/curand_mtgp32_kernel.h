@@ -1,1 +1,2 @@
-// Clang includes cuRAND's header of this name in every CUDA file. This one serves where cuRAND is not installed.
+// Clang includes cuRAND's header of this name in every CUDA file. This one serves where cuRAND is not
+// installed.
