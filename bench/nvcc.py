@@ -1,6 +1,6 @@
-"""Measures CUDA C++ on the simulator beside OpenCL C on PoCL and on Oclgrind. See docs/reference/benchmarks.md.
+"""Measures CUDA C++ on the simulator beside OpenCL C on PoCL and on Oclgrind.
 
-Each side has a process of its own, and they take turns.
+See docs/reference/benchmarks.md. Each side has a process of its own, and they take turns.
 """
 
 import argparse
@@ -15,6 +15,7 @@ from pathlib import Path
 from check import OCLGRIND_DRIVER, PEERS
 from measure import KAUTOPSY
 from pytorch import TOOLS
+
 from simulator import seconds
 
 HERE = Path(__file__).parent
@@ -38,9 +39,8 @@ def compare(
             _, *warm = [[seconds(side, workload) for side in sides] for _ in range(rounds + 1)]
             own, peer = (1000 * statistics.median(times) for times in zip(*warm, strict=True))
             ratio = statistics.median(one / other for one, other in warm)
-            print(
-                f"  {workload:18} {own:8.2f} ms against {peer:8.2f} ms: {ratio:.2f}x, or {1 / ratio:.0f} times as fast"
-            )
+            times = f"{own:8.2f} ms against {peer:8.2f} ms"
+            print(f"  {workload:18} {times}: {ratio:.2f}x, {1 / ratio:.0f} times as fast")
 
 
 def main() -> None:

@@ -16,8 +16,13 @@ shellcheck -x scripts/*.sh .ci/run
 # Most of clang-tidy's time goes into the standard headers, so it reads each target as one unit.
 # Release 22 only parses them, which makes it several times faster than 19.
 configure lint
-run-clang-tidy-22 -quiet -p build-lint -j "$(nproc)" -config-file .clang-tidy >build-lint/log 2>&1 ||
-  { grep -v 'warnings generated' build-lint/log; exit 1; }
+tidy_targets() {
+  run-clang-tidy-22 -quiet -p build-lint -j "$(nproc)" -config-file .clang-tidy "$@" >build-lint/log 2>&1 ||
+    { grep -v 'warnings generated' build-lint/log; exit 1; }
+}
+tidy_targets '^(?!.*kautopsy_cudart)'
+# NVIDIA's header declares these functions, with parameters that are not named in our style.
+tidy_targets -checks=-readability-inconsistent-declaration-parameter-name kautopsy_cudart
 
 # The bridge is compiled on the user's machine, against PyTorch's headers.
 torch=$tools/torch/2.14.1/include

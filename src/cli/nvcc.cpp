@@ -59,6 +59,15 @@ bool is_closed_library(const std::string& name) {
                                 "nccl", "npp", "nvrtc", "nvJitLink", "nvjpeg"});
 }
 
+void note_closed_libraries(const Words& inputs) {
+  for (const std::string& input : inputs) {
+    if (!is_closed_library(library_name(input))) continue;
+    fmt::print(stderr,
+               "kautopsy: {} was left out, since the simulator cannot run NVIDIA's compiled libraries\n",
+               library_name(input));
+  }
+}
+
 class Build {
  public:
   explicit Build(NvccCall call)
@@ -79,7 +88,6 @@ class Build {
   Words dependency_flags(const std::string& object) const;
   void compile_cuda(const std::string& source, const std::string& object) const;
   void link(const Words& inputs, const std::string& output) const;
-  void note_closed_libraries(const Words& inputs) const;
   std::string in_scratch(const std::string& name) const { return scratch_.path() / name; }
 
   NvccCall call_;
@@ -159,8 +167,8 @@ Words Build::clang_for_cuda(const std::string& source) const {
 
 // Clang warns of other things than the compiler that these flags were chosen for.
 Words Build::host_half(const std::string& source) const {
-  return clang_for_cuda(source) + Words{"--cuda-host-only"} +
-         without(call_.host, {"-Werror", "-pedantic", "-flto"});
+  return clang_for_cuda(source) + Words{"--cuda-host-only", "-fwrapv"} +
+         without(call_.host, {"-Werror", "-pedantic", "-flto", "-fopenmp"});
 }
 
 Words Build::host_command(const std::string& source, const std::string& language) const {
@@ -204,15 +212,6 @@ void Build::compile_cuda(const std::string& source, const std::string& object) c
   step({clang, "-O2", "-fno-slp-vectorize", "-fPIC", "-w", "-c", joined, "-o", object});
 }
 
-void Build::note_closed_libraries(const Words& inputs) const {
-  for (const std::string& input : inputs) {
-    if (!is_closed_library(library_name(input))) continue;
-    fmt::print(stderr,
-               "kautopsy: {} was left out, since the simulator cannot run NVIDIA's compiled libraries\n",
-               library_name(input));
-  }
-}
-
 void Build::link(const Words& inputs, const std::string& output) const {
   Words kept = inputs;
   std::erase_if(kept, [](const std::string& input) {
@@ -247,7 +246,7 @@ int Build::run() {
       continue;
     }
     std::string object = fs::path(input).filename().replace_extension(".o");
-    if (!keeps_objects) object = in_scratch(std::to_string(&input - linked.data()) + object);
+    if (!keeps_objects) object = in_scratch(fmt::format("{}-{}", &input - linked.data(), object));
     if (keeps_objects && !call_.output.empty()) object = call_.output;
     language == "cu"
         ? compile_cuda(input, object)

@@ -1,6 +1,7 @@
 #include "cli/nvcc_flags.h"
 
 #include <fmt/core.h>
+#include <wordexp.h>
 
 #include <CLI/StringTools.hpp>
 #include <algorithm>
@@ -134,9 +135,20 @@ const Names& refused_switches() {
   return names;
 }
 
+// As a shell would split it, but without running anything.
+Words words_of(std::string text) {
+  std::ranges::replace(text, '\n', ' ');
+  wordexp_t split{};
+  if (wordexp(text.c_str(), &split, WRDE_NOCMD) != 0)
+    throw InputError(
+        fmt::format("these flags have a quote that is not closed, or a character that needs one: {}", text));
+  Words words(split.we_wordv, split.we_wordv + split.we_wordc);
+  wordfree(&split);
+  return words;
+}
+
 // Lists have commas between their items, and nvcc hands the items to a shell.
 Words items_of(const std::string& list) {
-  Words items;
   std::string text = list;
   for (size_t at = 0; at < text.size(); ++at) {
     if (text.compare(at, 2, "\\,") == 0) {
@@ -145,8 +157,7 @@ Words items_of(const std::string& list) {
       text[at] = ' ';
     }
   }
-  for (std::string& item : CLI::detail::split_up(text)) items.push_back(CLI::detail::remove_quotes(item));
-  return items;
+  return words_of(text);
 }
 
 class Reader {
@@ -238,8 +249,13 @@ class Reader {
     constexpr size_t most_files = 100;
     if (++files_read_ > most_files)
       throw InputError(fmt::format("{} is one of more than {} files of options", path, most_files));
-    Words more = CLI::detail::split_up(read_text_file(path));
-    for (std::string& word : more) std::erase(word, '"');
+    std::string text;
+    try {
+      text = read_text_file(path);
+    } catch (const InputError& error) {
+      throw InputError(fmt::format("{}: {}", path, error.what()));
+    }
+    const Words more = words_of(text);
     words_.insert(words_.begin(), more.begin(), more.end());
   }
 

@@ -54,7 +54,7 @@ enum class Cause : uint8_t {
   masked_lane,         // an undefined value that is zero on NVIDIA's GPUs
   failed_assertion,
   endless_loop,
-  skipped_barrier,  // by threads that have left its loop and exited
+  skipped_barrier,  // by threads that have exited meanwhile
   inaccurate = 64,  // from here to spike, each comes with AuditFacts
   precision_loss,
   recompute_mismatch,

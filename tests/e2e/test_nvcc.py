@@ -52,8 +52,11 @@ def test_correct_programs_are_right_and_silent(tool, built, name):
     assert re.findall(r"(\w+): cudaSuccess", alone.stdout) == sorted(scenes), alone.stdout
     checked = tool.check(built(name))
     assert checked.out == alone.stdout
-    assert (verdicts(checked), checked.report["unchecked"]) == ([], []), checked.err
-    assert checked.report["launches_checked"] == checked.report["launch_count"] > 0
+    assert verdicts(checked) == [], checked.err
+    # One scene asks for a block that is too large.
+    unchecked = [(entry["op"], "never ran" in entry["reason"]) for entry in checked.report["unchecked"]]
+    assert unchecked == ([("add", True)] if name == "runtime" else [])
+    assert checked.report["checks"]["launches_checked"] == checked.report["launch_count"] > 0
 
 
 @pytest.mark.on_device
@@ -86,6 +89,7 @@ BUGS = [
     ("dynamic_shared_overrun", "out-of-bounds", "the dynamic shared memory holds 16 bytes"),
     ("local_overrun", "out-of-bounds", "own[4]; own holds 4 ints"),
     ("misaligned", "misaligned", "not aligned to 16 bytes"),
+    ("misaligned_shared", "misaligned", "tile[5], which is not aligned to 16 bytes"),
     ("wild_pointer", "out-of-bounds", "0x87654320; the pointer comes from no known object"),
     ("heap_after_free", "use-after-free", "which a kernel has freed"),
     ("race_in_warp", "race", "in shared memory; another lane of its warp writes it"),
@@ -112,7 +116,7 @@ BUGS = [
     ("unwritten_global", "uninitialized", "branches on an undefined value; it comes from fresh"),
     ("unset_variable", "uninitialized", "makes an address from an undefined value; it comes from index"),
     ("unawaited_copy", "uninitialized", "it comes from tile"),
-    ("shuffle_from_exited_lane", "uninitialized", "stores a result"),
+    ("shuffle_from_exited_lane", "uninitialized", "__shfl_down_sync, which read a lane that took no part"),
     ("zero_by_zero", "nonfinite", "makes NaN from 0 / 0"),
     ("half_overflow", "nonfinite", "makes +Inf from __hmul(300, 300)"),
     ("assertion", "fault", "in threadIdx 2 in blockIdx 0: threadIdx.x != 2"),
@@ -121,7 +125,8 @@ DOUBTS = [
     ("no_acquire:hand_over", "race", "only the writer's side has a fence"),
     ("equal_writes", "race", "writes the same value"),
     ("lockstep", "race", "only lanes that move in step"),
-    ("loop_left_early", "barrier-divergence", "36 of 64 threads; others have passed it before"),
+    ("loop_left_early", "barrier-divergence", "36 of 64 threads; others have gone round it or left its loop"),
+    ("barrier_gone_round", "barrier-divergence", "only 40 of 64 threads"),
 ]
 
 
@@ -148,7 +153,13 @@ def test_a_finding_speaks_cuda_and_is_the_same_on_every_run(tool, built):
 
 @pytest.mark.parametrize(
     ("scene", "kind"),
-    [("double_free", "invalid-free"), ("leak", "leak"), ("unwritten_readback", "uninitialized")],
+    [
+        ("double_free", "invalid-free"),
+        ("leak", "leak"),
+        ("unwritten_readback", "uninitialized"),
+        ("copied_garbage", "uninitialized"),
+        ("transfer_overrun", "out-of-bounds"),
+    ],
 )
 def test_the_hosts_misuse_is_found(tool, built, scene, kind):
     assert [finding["kind"] for finding in verdicts(tool.check(built("bugs"), scene))] == [kind]
@@ -157,12 +168,14 @@ def test_the_hosts_misuse_is_found(tool, built, scene, kind):
 def test_a_tool_or_a_launch_that_is_not_selected_accuses_nobody(tool, built):
     assert verdicts(tool.check(built("bugs"), "race_in_warp", flags="--tool memcheck")) == []
     run = tool.check(built("bugs"), "pipeline", flags="--launches 1-")
-    assert (verdicts(run), run.report["launches_checked"]) == ([], 2)
+    assert (verdicts(run), run.report["checks"]["launches_checked"]) == ([], 2)
 
 
-@pytest.mark.parametrize("scene", ["wild_pointer", "endless_recursion"])
-def test_a_fault_fails_the_launch_and_is_blamed(tool, built, scene):
-    assert tool.execute(built("bugs"), scene).stdout.startswith("cudaErrorIllegalAddress\n")
+@pytest.mark.parametrize(
+    ("scene", "error"), [("wild_pointer", "IllegalAddress"), ("endless_recursion", "HardwareStackError")]
+)
+def test_a_fault_fails_the_launch_and_is_blamed(tool, built, scene, error):
+    assert tool.execute(built("bugs"), scene).stdout.startswith(f"cudaError{error}\n")
     fault = tool.run(built("bugs"), scene).error
     assert (fault["kind"], fault["op"]) == ("fault", scene)
 
@@ -201,7 +214,7 @@ def test_a_finding_and_a_requested_launch_replay_alone(tool, built):
     # Its pointers lie in memory.
     asked = tool.run(built("language"), "pointers_in_memory", flags="--capture 0")
     replayed = tool.replay(asked.capture, "--check")
-    assert (replayed.errors, replayed.report["launches_checked"]) == ([], 1)
+    assert (replayed.errors, replayed.report["checks"]["launches_checked"]) == ([], 1)
 
 
 def test_a_replay_runs_no_other_program(tool, built):
@@ -282,5 +295,6 @@ def test_a_flag_that_cannot_be_honoured_is_named(tool, flags):
 def test_flags_in_their_usual_spellings(tool):
     (tool.cwd / "flags.rsp").write_bytes('\ufeff"-DNAME=\\"a b\\""\r\n--define-macro=TWO=2\r\n'.encode())
     source = '#include <cstdio>\nint main() { printf("%s %d %d", NAME, TWO, THREE); }'
-    flags = "--options-file flags.rsp -D THREE=3 -O3 -G -Xptxas=-v --generate-code=arch=compute_90,code=[sm_90] -m64 -run"
+    flags = "--options-file flags.rsp -D THREE=3 -O3 -G -Xptxas=-v -m64 -run"
+    flags += " --generate-code=arch=compute_90,code=[sm_90]"
     assert compile_text(tool, source, *flags.split()).stdout == "a b 2 3"

@@ -15,7 +15,7 @@ target_link_libraries(kautopsy_cudart PRIVATE kautopsy_threads kautopsy_probe ka
 kautopsy_injected(kautopsy_cudart)
 set_target_properties(kautopsy_cudart PROPERTIES OUTPUT_NAME kautopsy-cudart)
 
-foreach(name prelude.h toolchain.cmake fallback/curand_mtgp32_kernel.h)
+foreach(name prelude.h toolchain.cmake fallback/curand_mtgp32_kernel.h fallback/omp.h)
   configure_file(nvcc/${name} ${PROJECT_BINARY_DIR}/${KAUTOPSY_PRIVATE_DIR}/nvcc/${name} COPYONLY)
 endforeach()
 install(DIRECTORY nvcc DESTINATION ${KAUTOPSY_PRIVATE_DIR})

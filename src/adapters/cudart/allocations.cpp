@@ -64,7 +64,7 @@ void* allocate(size_t size, Space space, uint64_t address) {
   return std::bit_cast<void*>(region->begin | (space == Space::global ? threads::device_tag : 0));
 }
 
-RegionRef region_for(uint64_t address, uint64_t size) {
+RegionRef region_for(uint64_t address, uint64_t size, bool writes) {
   const bool is_on_device = address != untagged(address);
   RegionRef region = regions().around(untagged(address));
   if (region && !is_on_device && !region->holds(address, 1)) region = nullptr;
@@ -76,6 +76,8 @@ RegionRef region_for(uint64_t address, uint64_t size) {
     report_misuse(Cause::use_after_free, "a transfer", region.get(), address);
     throw Error{cudaErrorInvalidValue};
   }
+  if (region && !region->holds(untagged(address), size))
+    report_overrun(*region, untagged(address), size, writes);
   require(region ? region->holds(untagged(address), size) : !is_on_device && address != 0);
   return region;
 }

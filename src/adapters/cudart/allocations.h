@@ -23,7 +23,7 @@ inline Allocated* allocated_as(const threads::Region& region) {
 void* allocate(size_t size, threads::Space space, uint64_t address = 0);
 // Null for memory that the device does not know. Throws an Error for device memory that is gone, or too
 // small.
-RegionRef region_for(uint64_t address, uint64_t size);
+RegionRef region_for(uint64_t address, uint64_t size, bool writes);
 RegionRef variable_at(const void* symbol);
 
 // For the device's thread.

@@ -85,9 +85,9 @@ void describe_launch(const LaunchCommand& launch, probe::Flight& flight) {
           {.kind = ArgumentKind::value, .bytes = launch.arguments.substr(parameter.offset, parameter.size)});
     }
   }
-  if ((launch.kernel->flags & KernelCode::follows_pointers) == 0 ||
-      !(probe::is_watching() || probe::process_config().snapshot || !probe::process_config().capture.empty()))
-    return;
+  const Config& config = probe::process_config();
+  const bool needs_all_memory = probe::is_watching() || config.snapshot || !config.capture.empty();
+  if (!needs_all_memory || (launch.kernel->flags & KernelCode::follows_pointers) == 0) return;
   for (const RegionRef& region : threads::regions().all()) {
     const Allocated* allocated = allocated_as(*region);
     if (allocated != nullptr && allocated->memory && !flight.memory(allocated->allocation->id))

@@ -21,6 +21,7 @@ cudaError_t error_for(threads::Failure failure) {
   using threads::Failure;
   if (failure == Failure::none) return cudaSuccess;
   if (failure == Failure::assertion) return cudaErrorAssert;
+  if (failure == Failure::stack_overflow) return cudaErrorHardwareStackError;
   return failure == Failure::trap ? cudaErrorLaunchFailure : cudaErrorIllegalAddress;
 }
 

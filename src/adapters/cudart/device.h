@@ -74,7 +74,7 @@ class Device {
 
   void start();
   void work();
-  cudaError_t perform(const Job& job);
+  static cudaError_t perform(const Job& job);
   void await(uint64_t ticket);
   void finish_at_exit();
 

@@ -33,6 +33,7 @@ constexpr auto descriptions = std::to_array<Text>({
     {cudaErrorNotSupported, "operation not supported"},
     {cudaErrorIllegalAddress, "an illegal memory access was encountered"},
     {cudaErrorAssert, "device-side assert triggered"},
+    {cudaErrorHardwareStackError, "a kernel overflowed its stack"},
     {cudaErrorLaunchFailure, "unspecified launch failure"},
 });
 

@@ -18,8 +18,15 @@ struct Configuration {
 };
 
 // The arguments of one launch may make another.
-thread_local std::array<Configuration, 16> configurations;
-thread_local size_t configuration_count;
+struct Configurations {
+  std::array<Configuration, 16> pending;
+  size_t count = 0;
+};
+
+Configurations& configurations() {
+  thread_local Configurations own;
+  return own;
+}
 
 std::map<const KernelCode*, size_t>& raised_shared_limits() {
   static auto* const limits = new std::map<const KernelCode*, size_t>;
@@ -50,12 +57,12 @@ uint64_t most_threads(const KernelCode& kernel) {
   return kernel.max_threads != 0 ? kernel.max_threads : properties().maxThreadsPerBlock;
 }
 
-uint64_t resident_blocks(const KernelCode& kernel, uint64_t threads, size_t dynamic_shared) {
+uint64_t resident_blocks(const KernelCode& kernel, uint64_t block_size, size_t dynamic_shared) {
   const cudaDeviceProp& all = properties();
-  if (threads == 0 || threads > most_threads(kernel)) return 0;
+  if (block_size == 0 || block_size > most_threads(kernel)) return 0;
   return std::min<uint64_t>(
       {threads::blocks_per_multiprocessor,
-       threads::threads_per_multiprocessor / threads::round_up(threads, threads::warp_size),
+       threads::threads_per_multiprocessor / threads::round_up(block_size, threads::warp_size),
        all.sharedMemPerMultiprocessor /
            (static_shared_size(kernel) + dynamic_shared + all.reservedSharedMemPerBlock)});
 }
@@ -121,12 +128,14 @@ void kautopsy_sim_register(const threads::UnitCode* unit) {
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming): Clang
 // calls these
 unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared_size, cudaStream_t stream) {
-  configurations.at(configuration_count++ % configurations.size()) = {grid, block, shared_size, stream};
+  auto& [pending, count] = configurations();
+  pending.at(count++ % pending.size()) = {grid, block, shared_size, stream};
   return 0;
 }
 
 cudaError_t __cudaPopCallConfiguration(dim3* grid, dim3* block, size_t* shared_size, cudaStream_t* stream) {
-  const Configuration& last = configurations.at(--configuration_count % configurations.size());
+  auto& [pending, count] = configurations();
+  const Configuration& last = pending.at(--count % pending.size());
   std::tie(*grid, *block, *shared_size, *stream) =
       std::tie(last.grid, last.block, last.shared_size, last.stream);
   return cudaSuccess;

@@ -54,7 +54,8 @@ class SimulatedRuntime : public probe::Runtime {
   void tick(std::chrono::nanoseconds elapsed) const override {
     Running& now = running();
     const std::lock_guard lock(now.mutex);
-    if (now.launch != nullptr && (now.age += elapsed) > std::chrono::milliseconds(500))
+    now.age += elapsed;
+    if (now.launch != nullptr && now.age > std::chrono::milliseconds(500))
       report(now.launch->findings, now.record);
   }
 };
@@ -76,6 +77,10 @@ class SimulatedMemory : public probe::Memory {
     return copy;
   }
   bool is_leaked() const override { return !life.is_released && frees_its_memory(); }
+};
+
+struct LastTask {
+  probe::TaskRef task;
 };
 
 struct RecordedFlight : probe::Flight {
@@ -154,7 +159,13 @@ std::shared_ptr<probe::Memory> record_memory(const threads::Region& region) {
 }
 
 void note_failed_call(const char* name, const Error& error) noexcept {
-  guarded([&] { probe::note(runtime(), {.call = name, .code = error.code, .op = error.kernel}); });
+  guarded([&] {
+    probe::note(runtime(), {.call = name, .code = error.code, .op = error.kernel});
+    if (!error.kernel.empty() && probe::is_watching())
+      probe::unchecked(
+          error.kernel,
+          "a launch never ran, since its grid, block or shared memory is beyond what the device allows");
+  });
 }
 
 void note_unchecked(const std::string& reason) {
@@ -189,7 +200,7 @@ probe::Status Record::status() {
 Recording::Recording(const Command& command, const probe::StreamRef& stream, const NodePlace* node) noexcept {
   if (!stream) return;
   guarded([&] {
-    static auto* const last = new probe::TaskRef;
+    probe::TaskRef& last = probe::PerProcess<LastTask>::get().task;
     record_ = std::make_shared<Record>();
     record_->tools = tools_that_are_on();
     const auto flight = std::make_shared<RecordedFlight>();
@@ -202,16 +213,17 @@ Recording::Recording(const Command& command, const probe::StreamRef& stream, con
       task.stack = task.refer_to(node->stack);
     }
     // That is what the device does, and so how values flow.
-    if (*last && (*last)->on_stream != stream && !has_ended((*last)->progress)) flight->wait_for(*last);
+    if (last && last->on_stream != stream && !has_ended(last->progress)) flight->wait_forlast;
     flight->record = record_;
     flight->work = record_.get();
     record_->flight = flight;
     submission_.emplace(flight);
-    *last = record_->task = flight->task;
+    last = record_->task = flight->task;
     if (!task.is_launch()) return;
     task.checked_by = record_->tools = submission_->tools();
     task.has_lines = task.checked_by != 0;
-    if ((record_->inspection = flight->inspection)) record_->inspection->is_taken_in_place = true;
+    record_->inspection = flight->inspection;
+    if (record_->inspection) record_->inspection->is_taken_in_place = true;
     for (const auto& [memory, destination, work] : submission_->copies())
       *work = record_->copies.emplace_back(memory, destination, std::make_shared<Record>()).work;
     probe::record_launch(flight->task);
@@ -273,6 +285,22 @@ void report(threads::Findings& findings, const Record* record) noexcept {
     }
     for (const std::string& reason : findings.take_unchecked())
       probe::unchecked(task ? task->op() : "", reason);
+  });
+}
+
+void report_overrun(const threads::Region& region, uint64_t address, uint64_t size, bool writes) noexcept {
+  guarded([&] {
+    if (!probe::checks_memory()) return;
+    probe::Offence offence{.cause = Cause::out_of_bounds, .api = api_name, .call = "a transfer"};
+    offence.facts.access = {.reads = !writes,
+                            .writes = writes,
+                            .size = size,
+                            .offset = static_cast<int64_t>(address - region.begin)};
+    offence.facts.object.end = static_cast<int64_t>(region.size);
+    if (region.variable != nullptr && region.variable->object != nullptr)
+      offence.facts.object.name = region.variable->object->name;
+    describe_region(&region, offence);
+    probe::report_offence(offence);
   });
 }
 

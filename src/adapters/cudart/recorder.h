@@ -94,7 +94,8 @@ class RecordedWait {
 };
 
 void report(threads::Findings& findings, const Record* record) noexcept;
-// For a call that the program is making.
+// These two are for a call that the program is making.
+void report_overrun(const threads::Region& region, uint64_t address, uint64_t size, bool writes) noexcept;
 void report_misuse(Cause cause, const char* call, const threads::Region* region, uint64_t address) noexcept;
 
 }  // namespace kautopsy::cudart

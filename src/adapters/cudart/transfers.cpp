@@ -11,7 +11,7 @@ enum class Mode : uint8_t { blocking, asynchronous };
 void place(const TransferCommand& command, Rows& rows) {
   require(command.extent.height * command.extent.depth == 1 || rows.pitch >= command.extent.width,
           cudaErrorInvalidPitchValue);
-  rows.region = region_for(rows.address, command.span_of(rows));
+  rows.region = region_for(rows.address, command.span_of(rows), &rows == &command.to);
 }
 
 bool is_on_device(const Rows& rows) {
@@ -40,23 +40,23 @@ cudaError_t copy(const char* name, const Rows& to, const Rows& from, cudaExtent 
   return call(name, [&] { submit_copy(copy_command(to, from, extent), stream, mode); });
 }
 
-Rows in_symbol(const void* symbol, size_t offset, size_t size) {
+Rows in_symbol(const void* symbol, size_t offset) {
   const RegionRef region = variable_at(symbol);
-  require(region->holds(region->begin + offset, size));
+  require(offset < region->size);
   return {region->begin + offset};
 }
 
 cudaError_t copy_to_symbol(const char* name, const void* symbol, const void* source, size_t size,
                            size_t offset, cudaStream_t stream, Mode mode) {
   return call(name, [&] {
-    submit_copy(copy_command(in_symbol(symbol, offset, size), rows_at(source), {size, 1, 1}), stream, mode);
+    submit_copy(copy_command(in_symbol(symbol, offset), rows_at(source), {size, 1, 1}), stream, mode);
   });
 }
 
 cudaError_t copy_from_symbol(const char* name, void* target, const void* symbol, size_t size, size_t offset,
                              cudaStream_t stream, Mode mode) {
   return call(name, [&] {
-    submit_copy(copy_command(rows_at(target), in_symbol(symbol, offset, size), {size, 1, 1}), stream, mode);
+    submit_copy(copy_command(rows_at(target), in_symbol(symbol, offset), {size, 1, 1}), stream, mode);
   });
 }
 

@@ -1,5 +1,6 @@
 // Puts the simulator's checks around a function's accesses, branches and meetings.
 #include <llvm/ADT/PostOrderIterator.h>
+#include <llvm/ADT/SetVector.h>
 #include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/CFG.h>
 #include <llvm/IR/IntrinsicInst.h>
@@ -21,6 +22,22 @@ StringRef meeting_name(const llvm::CallInst& call) {
     return llvm::cast<Constant>(call.getArgOperand(1))->isNullValue() ? "__syncwarp"
                                                                       : "an operation of the warp";
   return entry == "product" ? "mma" : entry;
+}
+
+// CUDA's guide starts a loop around atomicCAS() with a plain read, which the atomic then confirms or rejects.
+void find_seeds(const llvm::AtomicCmpXchgInst& exchange, llvm::DenseSet<const Value*>& seeds) {
+  const Value* place = llvm::getUnderlyingObject(exchange.getPointerOperand(), 0);
+  llvm::SmallSetVector<const Value*, 8> sources;
+  sources.insert(exchange.getCompareOperand());
+  for (size_t index = 0; index < sources.size(); ++index) {
+    const auto* one = llvm::dyn_cast<Instruction>(sources[index]);
+    if (one == nullptr) continue;
+    if (llvm::isa<llvm::PHINode>(one) || one->isCast() || one->isShift() || one->isBitwiseLogicOp())
+      sources.insert_range(one->operand_values());
+    const auto* load = llvm::dyn_cast<llvm::LoadInst>(one);
+    if (load != nullptr && llvm::getUnderlyingObject(load->getPointerOperand(), 0) == place)
+      seeds.insert(load);
+  }
 }
 
 class Checks {
@@ -54,6 +71,8 @@ class Checks {
   Value* arguments_;
   llvm::DenseMap<Value*, Value*> origins_;
   std::vector<Instruction*> replaced_;
+  std::vector<llvm::CallInst*> barriers_;
+  llvm::DenseSet<const Value*> seeds_;
 };
 
 bool Checks::is_own(Value* pointer) const {
@@ -89,7 +108,7 @@ Value* Checks::origin_of(Value* pointer, Instruction* place) {
 // The site, the pointer, its origin and its mark.
 Values Checks::place_of(Instruction& instruction, Value* pointer, SourceFacts::SiteFacts facts) {
   if (Value* origin = only_origin(pointer)) {
-    facts.subject = facts_->variable_of(origin);
+    facts.subject = variable_of(origin);
     if (llvm::isa<llvm::AllocaInst, llvm::GlobalVariable>(origin)) facts.flags |= Site::has_variable;
   }
   return {facts_->site(instruction, facts), Emitter(&instruction).wide(pointer),
@@ -131,11 +150,12 @@ void Checks::check_access(Instruction& instruction, const MemoryAccess& access) 
   const bool reads = (access.flags & Site::reads) != 0;
   StringRef operation = reads ? "load" : "store";
   if ((access.flags & Site::is_atomic) != 0) operation = "an atomic";
-  Values arguments = place_of(instruction, *access.pointer,
-                              {.operation = operation,
-                               .size = function_->getDataLayout().getTypeStoreSize(access.type),
-                               .alignment = std::min<uint64_t>(access.alignment.value(), 16),
-                               .flags = access.flags});
+  Values arguments =
+      place_of(instruction, *access.pointer,
+               {.operation = operation,
+                .size = function_->getDataLayout().getTypeStoreSize(access.type),
+                .alignment = std::min<uint64_t>(access.alignment.value(), 16),
+                .flags = access.flags | (seeds_.contains(&instruction) ? Site::is_atomic : 0)});
   Emitter emit(&instruction);
   if (access.written != nullptr) arguments.push_back(marks_.of(access.written));
   if (!instruction.isAtomic()) llvm::setLoadStoreAlignment(&instruction, llvm::Align(1));
@@ -204,6 +224,7 @@ void Checks::check_entry(llvm::CallInst& call, StringRef entry) {
   } else if (llvm::is_contained({"sync", "barrier", "warp", "product", "memory_barrier", "free"}, entry)) {
     call.setArgOperand(0, facts_->site(call, {meeting_name(call)}));
   }
+  if (entry == "sync") barriers_.push_back(&call);
   if (entry != "warp") return;
   call.setArgOperand(6, marks_.of(call.getArgOperand(3)));
   const Values results(call.users());
@@ -265,10 +286,13 @@ void Checks::add() {
   }
   // Its time goes into the checks, so unrolling would only slow the build.
   function_->addFnAttr(llvm::Attribute::OptimizeForSize);
+  for (const auto* exchange : instructions_of<llvm::AtomicCmpXchgInst>(*function_))
+    find_seeds(*exchange, seeds_);
   declare_variables();
   for (Instruction* instruction : original) check(*instruction);
   marks_.finish();
   for (Instruction* instruction : replaced_) replace(*instruction, nullptr);
+  note_bypasses(*function_, barriers_);
 }
 
 }  // namespace

@@ -31,6 +31,9 @@ void prepare_for_threads(llvm::Function& function, SourceFacts& facts);
 using CheckedForms = llvm::DenseMap<const llvm::Function*, llvm::Function*>;
 void add_checks(llvm::Function& function, SourceFacts& facts, const CheckedForms& checked, bool is_entry);
 
+// For calls of __syncthreads() that have their sites.
+void note_bypasses(llvm::Function& function, ArrayRef<llvm::CallInst*> barriers);
+
 void make_plain(llvm::Function& function);
 // For a plain entry whose threads never wait. The result runs a whole block.
 llvm::Function* loop_over_threads(llvm::Function& entry);

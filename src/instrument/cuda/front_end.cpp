@@ -54,7 +54,7 @@ KernelEntry entry_for(llvm::Function& kernel) {
     entry.parameters.push_back({parameter_of(kernel, argument.getArgNo())});
   entry.function = llvm::Function::Create(
       llvm::FunctionType::get(Type::getVoidTy(context), {llvm::PointerType::getUnqual(context)}, false),
-      llvm::Function::ExternalLinkage, kernel.getName() + ".entry", kernel.getParent());
+      llvm::Function::ExternalLinkage, kernel.getName() + entry_suffix, kernel.getParent());
   entry.function->splice(entry.function->end(), &kernel);
   entry.function->setSubprogram(kernel.getSubprogram());
   kernel.deleteBody();
@@ -110,6 +110,21 @@ void relax_atomics(llvm::Function& function) {
   for (auto* exchange : instructions_of<llvm::AtomicCmpXchgInst>(function)) {
     exchange->setSuccessOrdering(llvm::AtomicOrdering::Monotonic);
     exchange->setFailureOrdering(llvm::AtomicOrdering::Monotonic);
+  }
+}
+
+// For `*(float4*)&tile[i]`, Clang keeps the alignment of the variable, while nvcc trusts the cast.
+void restore_vector_alignment(llvm::Function& function) {
+  const auto is_in_shared = [](const Value* pointer) {
+    const auto* variable = llvm::dyn_cast<llvm::GlobalVariable>(llvm::getUnderlyingObject(pointer, 0));
+    return variable != nullptr && variable->getAddressSpace() == shared_address_space;
+  };
+  for (auto* copy : instructions_of<llvm::MemCpyInst>(function)) {
+    const auto* length = llvm::dyn_cast<llvm::ConstantInt>(copy->getLength());
+    if (length == nullptr || !llvm::is_contained({8U, 16U}, length->getZExtValue())) continue;
+    const llvm::Align whole(length->getZExtValue());
+    if (copy->getSourceAlign() == whole && is_in_shared(copy->getRawDest())) copy->setDestAlignment(whole);
+    if (copy->getDestAlign() == whole && is_in_shared(copy->getRawSource())) copy->setSourceAlignment(whole);
   }
 }
 
@@ -180,7 +195,7 @@ std::vector<KernelEntry> lower_cuda(llvm::Module& module, SourceFacts& facts,
                                     const llvm::StringSet<>& launched, bool is_relocatable) {
   std::vector<KernelEntry> kernels;
   for (llvm::Function& function : llvm::make_early_inc_range(module)) {
-    if (function.isDeclaration() || function.getName().ends_with(".entry")) continue;
+    if (function.isDeclaration() || function.getName().ends_with(entry_suffix)) continue;
     const bool is_kernel = function.getCallingConv() == llvm::CallingConv::PTX_Kernel;
     if (is_kernel && launched.contains(function.getName())) {
       kernels.push_back(entry_for(function));
@@ -195,6 +210,7 @@ std::vector<KernelEntry> lower_cuda(llvm::Module& module, SourceFacts& facts,
     if (function.getName().starts_with("inline_ptx")) continue;
     mark_unset_variables(function, facts);
     relax_atomics(function);
+    restore_vector_alignment(function);
     for (llvm::CallInst* call : instructions_of<llvm::CallInst>(function)) lower_call(*call, is_relocatable);
   }
   for (llvm::Function& function : module) {

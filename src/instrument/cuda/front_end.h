@@ -7,6 +7,8 @@
 
 namespace kautopsy::instrument::cuda {
 
+constexpr StringRef entry_suffix = ".entry";
+
 struct KernelParameter {
   const llvm::DIVariable* variable = nullptr;
   uint64_t offset = 0;

@@ -124,11 +124,8 @@ void place_shared_variables(const SharedRecords& shared) {
 }
 
 void fit_to_host(llvm::Function& function) {
-  if (llvm::any_of(instructions_of<llvm::CallInst>(function), [](const llvm::CallInst* call) {
-        return call->isIndirectCall() || (call->getCalledFunction() != nullptr &&
-                                          call->getCalledFunction()->getName().contains(".device"));
-      }))
-    guard_stack(function);
+  // A launch has room for its entry's own frame.
+  if (!function.getName().contains(entry_suffix)) guard_stack(function);
   read_views(function);
   function.addFnAttr("target-cpu", has_fast_vectors() ? "x86-64-v3" : "x86-64-v2");
   function.addFnAttr("no-builtins");

@@ -149,6 +149,9 @@ bool simplify_library_call(llvm::CallInst& call) {
     result = emit.ask("free", call.getType(), {emit.no_site(), x[0]});
   } else if (name == "__assertfail") {
     result = emit.ask("assert", call.getType(), {emit.no_site(), x[0], x[1], x[2], x[3]});
+  } else if (name.ends_with("3nanPKc") || name.ends_with("4nanfPKc")) {
+    // Clang's headers only declare these.
+    result = llvm::ConstantFP::getNaN(call.getType());
   } else if (name == "llvm.trap" || name == "llvm.debugtrap") {
     result = emit.ask("fail", call.getType(), emit.number(threads::Failure::trap));
   } else if (name.consume_front(simulator::libdevice_prefix) && !x.empty()) {

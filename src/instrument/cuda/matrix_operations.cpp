@@ -113,8 +113,11 @@ Values wmma_access(Emitter& emit, const Operation& op) {
   for (unsigned first = 0; first < count; first += packed) {
     Values parts = op.has("load") ? Values() : emit.split(op.input(1 + (first / packed)), part, packed);
     for (unsigned index = 0; index < packed; ++index) {
-      if (op.has("load")) parts.push_back(emit.CreateLoad(part, address_of(first + index)));
-      if (!op.has("load")) emit.CreateStore(parts[index], address_of(first + index));
+      // Each row must start at a multiple of 16 bytes.
+      const unsigned run = first + index == 0 && op.has("row") ? std::min(count, columns) : 1;
+      const llvm::Align alignment(std::min(run * size_of(element), 16U));
+      if (op.has("load")) parts.push_back(emit.CreateAlignedLoad(part, address_of(first + index), alignment));
+      if (!op.has("load")) emit.CreateAlignedStore(parts[index], address_of(first + index), alignment);
     }
     results.push_back(emit.join(parts, part));
   }

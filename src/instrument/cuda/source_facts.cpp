@@ -122,7 +122,7 @@ std::string SourceFacts::place_of(const llvm::Instruction& instruction) {
   return file(location->getFile()).path + ":" + std::to_string(location->getLine());
 }
 
-const llvm::DIVariable* SourceFacts::variable_of(Value* value) {
+const llvm::DIVariable* variable_of(Value* value) {
   if (const auto* global = llvm::dyn_cast<llvm::GlobalVariable>(value)) {
     llvm::SmallVector<llvm::DIGlobalVariableExpression*> all;
     global->getDebugInfo(all);

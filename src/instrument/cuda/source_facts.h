@@ -26,6 +26,9 @@ bool is_pointer(const llvm::DIType* type);
 // For any other type, the type itself.
 ElementFacts element_of(const llvm::DIType* type);
 
+// The variable that is this memory, or holds this pointer. It may be null.
+const llvm::DIVariable* variable_of(Value* value);
+
 class SourceFacts {
  public:
   enum class Owner : uint8_t { user, toolkit, library };
@@ -33,11 +36,9 @@ class SourceFacts {
   SourceFacts(llvm::Module& module, std::vector<std::string> system_folders)
       : module_(&module), system_folders_(std::move(system_folders)) {}
 
-  Owner owner_of(const llvm::DIFile* file);
+  Owner owner_of(const llvm::DIFile* named);
   // "file.cu:12", of the user's own line if there is one.
   std::string place_of(const llvm::Instruction& instruction);
-  // The variable that is this memory, or holds this pointer. It may be null.
-  const llvm::DIVariable* variable_of(Value* value);
 
   Constant* word(uint64_t value) const {
     return llvm::ConstantInt::get(Type::getInt64Ty(module_->getContext()), value);

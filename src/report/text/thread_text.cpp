@@ -70,7 +70,7 @@ std::string thread_message(Cause cause, const Violation& facts) {
   switch (cause) {
     case Cause::barrier_divergence: return absence_text(facts, access);
     case Cause::skipped_barrier:
-      return absence_text(facts, access) + "; others have passed it before, and then exited";
+      return absence_text(facts, access) + "; others have gone round it or left its loop, and exited";
     case Cause::failed_assertion:
       return fmt::format(" fails an assertion in {}{}", thread_text(access), labelled(": ", facts.message));
     case Cause::invalid_free:
@@ -85,12 +85,16 @@ std::string thread_remedy(Cause cause, const Violation& facts) {
     case Cause::race:
     case Cause::equal_writes:
     case Cause::handover: return race_remedy(cause, facts.circumstance);
-    case Cause::skipped_barrier:
-      return "let every thread make all rounds of the loop, and guard only the work";
+    case Cause::skipped_barrier: return "let every thread reach it, and guard only the work";
     case Cause::barrier_divergence:
       return facts.attendance && facts.attendance->mask
                  ? "make the mask with __ballot_sync() before the branch"
                  : "move the barrier out of the branch";
+    case Cause::out_of_bounds:
+      return facts.object.is_known || facts.object.is_null
+                 ? ""
+                 : "kernels cannot use the host's own memory: allocate it with cudaMalloc, cudaMallocManaged "
+                   "or cudaMallocHost";
     case Cause::use_after_free:
       return facts.circumstance == Circumstance::other_task
                  ? "free it on the stream that uses it last, or wait for that with an event"

@@ -170,6 +170,9 @@ std::string undefined_message(const ViolationView& view) {
   if (view.facts.circumstance == Circumstance::branch) use = "branches on an undefined value";
   if (view.facts.circumstance == Circumstance::address) use = "makes an address from an undefined value";
   const AccessedObject& object = view.facts.object;
+  if (const auto& other = view.facts.other; object.space.empty() && other && other->is_of_thread)
+    return fmt::format("{}; it comes from {}, which read a lane that took no part in it", use,
+                       other->operation);
   if (object.space.empty()) return std::string(use);
   if (!view.memory) {
     return fmt::format("{}; it comes from {} ({}{}), where nothing had set it", use, object_name(view),
@@ -354,7 +357,9 @@ std::string violation_message(const Finding& finding, const std::string& subject
                                                         : thread_message(incident.cause, view.facts);
     if (!own.empty()) return subject + own;
   }
-  if (view.facts.access) return subject + " " + access_message(incident.cause, view, *view.facts.access);
+  if (view.facts.access)
+    return (finding.launch() == nullptr && !incident.call.empty() ? incident.call : subject) + " " +
+           access_message(incident.cause, view, *view.facts.access);
   switch (incident.cause) {
     case Cause::invalid_free: return free_message(incident.call, view);
     case Cause::mapped_access:

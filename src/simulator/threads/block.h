@@ -80,7 +80,7 @@ struct Thread : ThreadView {
   Site* waits_at = nullptr;
   char* stack = nullptr;
   ThreadExtras* extras = nullptr;
-  const Site* last_barrier = nullptr;
+  const Site* last_barrier = nullptr;  // that it has passed, or gone round
   uint32_t barrier_result = 0;
   uint32_t poll_count = 0;
   std::array<Poll, 2> polls;

@@ -27,7 +27,7 @@ void Checker::pass_barrier(Block& block, const Thread& first, BarrierKind kind, 
     if ((thread.warp->live & lane_bit(thread.lane())) != 0) {
       thread.last_barrier = thread.waits_at;
     } else if (std::exchange(thread.last_barrier, nullptr) == first.waits_at) {
-      // To return before a barrier is common and meant. To leave its loop early seldom is.
+      // To return before a barrier is common and meant. To go round it, or leave its loop early, seldom is.
       report(synccheck_tool, Cause::skipped_barrier, first.waits_at, nullptr, [&](Found& found) {
         found.facts.access = access_by(*first.waits_at, first);
         found.facts.other = access_by({.operation = ""}, thread);

@@ -104,7 +104,7 @@ void Checker::write_mark(const Thread& thread, const Target& target, Mark mark) 
   if (states == nullptr) return;
   const Mark moved = (mark & (undefined_mark | computed_mark)) == undefined_mark ? mark : 0;
   for (uint64_t byte = 0; byte < target.size; ++byte)
-    states[byte] = is_about_byte(moved, byte, target.size) ? ByteState::copied_undefined : ByteState::defined;
+    states[byte] = is_about_byte(moved, byte, target.size) ? ByteState::undefined : ByteState::defined;
 }
 
 void Checker::copy_marks(const Thread& thread, const Target& to, const Target& from) {

@@ -1,6 +1,7 @@
 // The memory that kernels may use.
 #pragma once
 
+#include <bit>
 #include <cstdlib>
 #include <deque>
 #include <map>
@@ -18,11 +19,10 @@ inline uint64_t untagged(const void* pointer) { return untagged(reinterpret_cast
 
 template <class T = char>
 T* at_address(uint64_t address) {
-  return reinterpret_cast<T*>(
-      untagged(address));  // NOLINT(performance-no-int-to-ptr): addresses are our data
+  return std::bit_cast<T*>(untagged(address));
 }
 
-constexpr uint64_t round_up(uint64_t size, uint64_t step) { return (size + step - 1) / step * step; }
+constexpr uint64_t round_up(uint64_t number, uint64_t step) { return (number + step - 1) / step * step; }
 
 // Zeros that are made at their first use.
 template <class T>
@@ -45,7 +45,7 @@ class Shadow {
 
 struct Cell;
 
-enum class ByteState : uint8_t { unwritten, defined, copied_undefined };
+enum class ByteState : uint8_t { undefined, defined };
 
 // The last use by one stream.
 struct Use {

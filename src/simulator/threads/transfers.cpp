@@ -8,7 +8,7 @@ namespace kautopsy::threads {
 namespace {
 
 // Shorter gaps may be padding.
-constexpr int64_t shortest_unwritten_run = 16;
+constexpr int64_t shortest_undefined_run = 16;
 constexpr size_t most_transfers = 4096;
 
 ByteState* states_at(Region* region, uint64_t address) {
@@ -63,11 +63,11 @@ void TransferCheck::touch(Region& region, uint64_t begin, uint64_t size, bool wr
 void TransferCheck::judge_readback(Region& region, const ByteState* states, uint64_t source, uint64_t size) {
   const ByteState* end = states + size;
   const ByteState* run = std::search_n(
-      states, end, std::min(shortest_unwritten_run, static_cast<int64_t>(size)), ByteState::unwritten);
+      states, end, std::min(shortest_undefined_run, static_cast<int64_t>(size)), ByteState::undefined);
   if (run == end) return;
   findings_->add(Cause::undefined_readback, &region, nullptr, [&](Found& found) {
     found.facts.access = {.reads = true,
-                          .size = static_cast<uint64_t>(std::count(run, end, ByteState::unwritten)),
+                          .size = static_cast<uint64_t>(std::count(run, end, ByteState::undefined)),
                           .offset = static_cast<int64_t>(source - region.begin) + (run - states)};
     found.facts.circumstance = Circumstance::readback;
     found.region = region.shared_from_this();

@@ -61,6 +61,8 @@ void kautopsy_sim_sync(Site* site) {
   thread.owner->synchronise(thread);
 }
 
+void kautopsy_sim_bypass(const Site* barrier) { kautopsy_sim_thread->last_barrier = barrier; }
+
 // Before each volatile access, so that lanes which rely on moving in step do.
 void kautopsy_sim_step() { kautopsy_sim_thread->owner->yield(*kautopsy_sim_thread); }
 

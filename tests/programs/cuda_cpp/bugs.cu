@@ -50,6 +50,12 @@ KERNEL(misaligned, 1, 1) {
   reinterpret_cast<int4*>(data + 1)[0] = int4{1, 2, 3, 4};
 }
 
+KERNEL(misaligned_shared, 1, 2) {
+  __shared__ int tile[2][5];
+  // @cuda_misaligned_shared
+  *reinterpret_cast<int4*>(&tile[threadIdx.x][0]) = *reinterpret_cast<int4*>(data);
+}
+
 KERNEL(wild_pointer, 1, 1) {
   // @cuda_wild_pointer
   *reinterpret_cast<int*>(size_t(data[0]) + 0x87654320) = 1;
@@ -170,6 +176,12 @@ KERNEL(loop_left_early, 1, 64) {
   for (int index = threadIdx.x; index < 100; index += 64) __syncthreads();
 }
 
+KERNEL(barrier_gone_round, 1, 64) {
+  // @cuda_barrier_gone_round
+  if (threadIdx.x < 40) __syncthreads();
+  data[threadIdx.x] = 1;
+}
+
 KERNEL(unwritten_global, 1, 1) {
   // @cuda_unwritten_global
   if (fresh[3] > 0) data[0] = 1;
@@ -288,6 +300,16 @@ SCENE(leak) {
 }
 
 SCENE(unwritten_readback) { Buffer<int>(100).read(); }
+
+__global__ void copy(const int* in, int* out) { out[threadIdx.x] = in[threadIdx.x]; }
+
+SCENE(copied_garbage) {
+  const Buffer<int> in(8), out(8, 0);
+  copy<<<1, 8>>>(in, out);
+  out.read();
+}
+
+SCENE(transfer_overrun) { cudaMemset(Buffer<int>(4), 0, 17); }
 
 SCENE(host_touches_device_memory) {
   const Buffer<int> values(4, 0);

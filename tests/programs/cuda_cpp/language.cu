@@ -130,6 +130,15 @@ SCENE(heap) {
   EXPECT(out.read() == std::vector{7, 7, 7});
 }
 
+__global__ void with_cache_hints(const int* in, int* out) { __stcs(out, __ldca(in) + __ldg(in) + int(__tanhf(0))); }
+
+SCENE(what_nvcc_always_declares) {
+  Buffer<int> in(1, 4), out(1);
+  with_cache_hints<<<1, 1>>>(in, out);
+  assert(!isnan(1.0f) && time(nullptr) > 0);
+  EXPECT(max(out.read()[0], 1) == 8);
+}
+
 __global__ void greet() { printf("%s %5.2f %lld %#x %c%%\n", "hello", 2.5f, -(1LL << 40), 255u, 'k'); }
 
 SCENE(printing) { greet<<<1, 1>>>(); }

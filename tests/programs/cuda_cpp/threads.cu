@@ -1,6 +1,7 @@
 // Correct programs whose threads work together. Each checks its own results.
 #include <cooperative_groups.h>
 #include <cooperative_groups/reduce.h>
+#include <cuda_bf16.h>
 #include <cuda_pipeline.h>
 #include <mma.h>
 
@@ -39,7 +40,7 @@ __global__ void leave_early(int* out) {
   __shared__ int values[40];
   if (threadIdx.x >= 40) return;
   values[threadIdx.x] = threadIdx.x;
-  __syncthreads();
+  if (gridDim.x == 1) __syncthreads();
   out[threadIdx.x] = values[39 - threadIdx.x] + __popc(__ballot_sync(~0u, true));
 }
 
@@ -62,6 +63,21 @@ SCENE(lock) {
   Buffer<int> lock(1, 0), count(1, 0);
   count_under_lock<<<5, 40>>>(lock, count);
   EXPECT(count.read()[0] == 200);
+}
+
+__global__ void multiply_atomically(int* product, __nv_bfloat16* sum) {
+  for (int old = *product, assumed = ~old; old != assumed;) {
+    assumed = old;
+    old = atomicCAS(product, assumed, assumed * 2);
+  }
+  atomicAdd(sum, __float2bfloat16(1));
+}
+
+SCENE(compare_and_swap) {
+  Buffer<int> product(1, 1);
+  Buffer<__nv_bfloat16> sum(1, __float2bfloat16(0));
+  multiply_atomically<<<3, 4>>>(product, sum);
+  EXPECT(product.read()[0] == 4096 && float(sum.read()[0]) == 12);
 }
 
 // Each block waits for the one after it, and reads what all later ones have written.

@@ -13,6 +13,31 @@ extern "C" __attribute__((device, nothrow)) void free(void*);
 
 #include <__clang_cuda_runtime_wrapper.h>
 
+// nvcc includes these everywhere.
+#include <assert.h>
+#include <math.h>
+#include <time.h>
+
+// Clang's headers lack these. The hints to caches mean nothing here.
+#define KAUTOPSY_LOAD(name)           \
+  template <class T>                  \
+  __device__ T name(const T* place) { \
+    return *place;                    \
+  }
+#define KAUTOPSY_STORE(name)                             \
+  template <class T>                                     \
+  __device__ void name(T* place, __remove_cv(T) value) { \
+    *place = value;                                      \
+  }
+KAUTOPSY_LOAD(__ldca)
+KAUTOPSY_LOAD(__ldlu)
+KAUTOPSY_STORE(__stcg)
+KAUTOPSY_STORE(__stcs)
+KAUTOPSY_STORE(__stwb)
+#undef KAUTOPSY_LOAD
+#undef KAUTOPSY_STORE
+inline __device__ float __tanhf(float x) { return tanhf(x); }
+
 // Clang has this attribute only for HIP.
 #undef __managed__
 #define __managed__ __attribute__((device, annotate("kautopsy.managed")))
