@@ -213,7 +213,7 @@ Recording::Recording(const Command& command, const probe::StreamRef& stream, con
       task.stack = task.refer_to(node->stack);
     }
     // That is what the device does, and so how values flow.
-    if (last && last->on_stream != stream && !has_ended(last->progress)) flight->wait_forlast;
+    if (last && last->on_stream != stream && !has_ended(last->progress)) flight->wait_for(last);
     flight->record = record_;
     flight->work = record_.get();
     record_->flight = flight;

@@ -39,6 +39,15 @@ llvm::DenseSet<const Value*> take_managed_variables(llvm::Module& module) {
   return managed;
 }
 
+// With -rdc, Clang renames a static variable once the host uses it, and earlier kernels keep the old name.
+void join_renamed_variables(llvm::Module& module) {
+  for (llvm::GlobalVariable* variable : llvm::to_vector(llvm::make_pointer_range(module.globals()))) {
+    const auto [old_name, id] = variable->getName().split("__static__");
+    llvm::GlobalVariable* old = id.empty() ? nullptr : module.getNamedGlobal(old_name);
+    if (old != nullptr && old->isDeclaration()) old->replaceAllUsesWith(variable);
+  }
+}
+
 class Compilation {
  public:
   Compilation(llvm::Module& module, std::vector<std::string> system_folders)
@@ -180,6 +189,7 @@ void Compilation::register_unit() {
 
 void Compilation::run(const llvm::StringSet<>& launched, bool is_relocatable) {
   const llvm::DenseSet<const Value*> managed = take_managed_variables(*module_);
+  join_renamed_variables(*module_);
   // The host may use one that no kernel does.
   for (llvm::GlobalVariable& variable : module_->globals()) {
     if (variable.isExternallyInitialized() && !variable.isDeclaration() && variable.isDiscardableIfUnused())

@@ -217,7 +217,7 @@ void Ordering::observe(Thread& thread, uint64_t address, Scope scope, bool is_or
   thread.owner->order.has_thread_imports = true;
 }
 
-bool Ordering::knows(const Thread& thread, const PastAccess& access, Leniency leniency) const {
+bool Ordering::knows(const Thread& thread, const PastAccess& access, Leniency leniency) {
   Search search(access, leniency);
   return search.through(thread.extras->knowledge.imports) ||
          search.through(thread.owner->order.knowledge.imports) || search.through_relays();

@@ -101,7 +101,7 @@ class Ordering {
   // For a tick of this launch.
   uint64_t block_at(Tick tick) const;
   // Through atomics. Barriers alone are for the caller to test.
-  bool knows(const Thread& thread, const PastAccess& access, Leniency leniency) const;
+  static bool knows(const Thread& thread, const PastAccess& access, Leniency leniency);
   // Up to here, there was too much to keep, so all counts as ordered.
   Tick forgotten() const { return forgotten_; }
 

@@ -43,8 +43,8 @@ Visit& least_telling(Cell& cell, Visit own, Tick block_began) {
     if (nearest == nullptr || (old.thread ^ own.thread) < (nearest->thread ^ own.thread)) nearest = &old;
   }
   if (oldest != nullptr) return in_block >= 2 ? *nearest : *oldest;
-  return *std::ranges::min_element(cell.visits, {},
-                                   [](Visit old) { return std::pair(writes(old), Tick(old.tick)); });
+  return *std::ranges::min_element(
+      cell.visits, {}, [](Visit old) { return std::pair(writes(old), static_cast<uint32_t>(old.tick)); });
 }
 
 }  // namespace
@@ -52,7 +52,8 @@ Visit& least_telling(Cell& cell, Visit own, Tick block_began) {
 void Checker::report_race(const Thread& thread, const Target& target, Cause cause, Circumstance between,
                           Visit old) {
   const Site& other_site = history_->site(old);
-  if (cause == Cause::race) racing_sites_[{target.site->number, Tick(old.site)}] = distance_of(between);
+  if (cause == Cause::race)
+    racing_sites_[{target.site->number, static_cast<uint32_t>(old.site)}] = distance_of(between);
   report(
       racecheck_tool, cause, target.site, &other_site,
       [&](Found& found) {
@@ -88,7 +89,7 @@ bool Checker::judge_meeting(const Thread& thread, const Target& target, Visit ow
   const Cause plain_cause = keeps_value && old.touch == Visit::writing ? Cause::equal_writes : Cause::race;
   if (old.tick <= ordering.forgotten()) return true;
   const auto is_known = [&](Circumstance between) {
-    const auto found = racing_sites_.find({site.number, Tick(old.site)});
+    const auto found = racing_sites_.find({site.number, static_cast<uint32_t>(old.site)});
     return found != racing_sites_.end() && found->second >= distance_of(between);
   };
   if (old.tick < first_tick_) {
@@ -112,15 +113,15 @@ bool Checker::judge_meeting(const Thread& thread, const Target& target, Visit ow
   if (is_same_warp) between = Circumstance::same_warp;
   if (is_known(between)) return false;
   const PastAccess past{block, static_cast<uint32_t>(old.thread), static_cast<Tick>(old.tick)};
-  if (ordering.knows(thread, past, Leniency::none)) return true;
-  if (ordering.knows(thread, past, Leniency::missing_acquire)) {
+  if (Ordering::knows(thread, past, Leniency::none)) return true;
+  if (Ordering::knows(thread, past, Leniency::missing_acquire)) {
     // A write cannot pass the read that it depends on, and a volatile read passes every cache.
     if (own.touch == 0 && !is_same_block) report_race(thread, target, Cause::handover, between, old);
     return true;
   }
   if (are_strong && relies_on_lockstep) {
     report_race(thread, target, Cause::handover, between, old);
-  } else if (are_strong || ordering.knows(thread, past, Leniency::narrow_scopes)) {
+  } else if (are_strong || Ordering::knows(thread, past, Leniency::narrow_scopes)) {
     report_race(thread, target, Cause::race, Circumstance::narrow_scope, old);
   } else {
     report_race(thread, target, plain_cause, between, old);
