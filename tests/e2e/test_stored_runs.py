@@ -19,6 +19,7 @@ TEXTS = {
     "fates-1": ["show fates-1"],
     "audit-1": ["show audit-1", "export audit-1 -o - --steps 2-3"],
     "triton-1": ["show triton-1"],
+    "cuda-1": ["show cuda-1"],
     "port-1": ["compare port-1-good port-1-bad", "compare --launches port-1-good port-1-bad"],
 }
 JSONS = {name: commands[0] for name, commands in TEXTS.items()} | {"version-1": "show --launches version-1"}
