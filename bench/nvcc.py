@@ -40,7 +40,7 @@ def compare(
             own, peer = (1000 * statistics.median(times) for times in zip(*warm, strict=True))
             ratio = statistics.median(one / other for one, other in warm)
             times = f"{own:8.2f} ms against {peer:8.2f} ms"
-            print(f"  {workload:18} {times}: {ratio:.2f}x, {1 / ratio:.0f} times as fast")
+            print(f"  {workload:18} {times}: {ratio:.3g} times as long, {1 / ratio:.3g} times as fast")
 
 
 def main() -> None:

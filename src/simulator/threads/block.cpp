@@ -61,6 +61,8 @@ void Block::prepare_for_launch() {
     thread.warp = &warps_[index / warp_size];
     thread.extras = &extras_[index];
     thread.extras->copies.clear();
+    thread.extras->knowledge = {};
+    thread.extras->locals.clear();
     if (thread.lane() == 0) thread.warp->threads = &thread;
   }
 }
@@ -72,6 +74,7 @@ void Block::begin(uint64_t number) {
   for (Thread& thread : threads_) {
     thread.block = place;
     thread.saved = nullptr;
+    thread.last_barrier = nullptr;
     thread.polls = {};
   }
   uint32_t left = live_;
@@ -124,6 +127,8 @@ Thread* Block::end_thread(Thread& thread) {
   warp.ready &= warp.live;
   if (!thread.extras->copies.empty()) thread.extras->copies.clear();
   if (--live_ == 0) return nullptr;
+  if ((warp.meeting | open_barriers_) == 0 && (warp.ready & (lane_bit(thread.lane()) << 1)) != 0)
+    return &thread + 1;
   for_each_lane(warp.meeting, [&](uint32_t lane) {
     if ((warp.meeting & lane_bit(lane)) != 0) complete_if_met(warp, *warp.requests[lane]);
   });
@@ -211,8 +216,9 @@ void Block::synchronise(Thread& thread) {
   Warp& warp = *thread.warp;
   const Lanes own = lane_bit(thread.lane());
   Thread* next = &thread + 1;
-  if ((warp.ready & (own << 1)) == 0 || next->saved == nullptr || barrier.arrived == 0 ||
-      barrier.expected != 0 || barrier.first->waits_at != thread.waits_at) {
+  if (&thread == &threads_.back() || (next->warp->ready & lane_bit(next->lane())) == 0 ||
+      next->saved == nullptr || barrier.arrived == 0 || barrier.expected != 0 ||
+      barrier.first->waits_at != thread.waits_at) {
     wait_at_barrier(thread, BarrierKind::together, 0, 0, false);
     return;
   }
@@ -220,10 +226,9 @@ void Block::synchronise(Thread& thread) {
   barrier.waiting[thread.index / warp_size] |= own;
   warp.ready &= ~own;
   // The stacks of a block do not fit in the nearest cache.
-  if (constexpr ptrdiff_t ahead = 2; &threads_.back() - next >= ahead) {
+  if (constexpr ptrdiff_t ahead = 3; &threads_.back() - next >= ahead) {
     __builtin_prefetch(next[ahead].saved);
     __builtin_prefetch(static_cast<char*>(next[ahead].saved) + 64);
-    __builtin_prefetch(static_cast<char*>(next[ahead].saved) + 128);
   }
   kautopsy_sim_thread = next;
   kautopsy_switch_fiber(&thread.saved, next->saved);

@@ -78,9 +78,9 @@ struct Thread : ThreadView {
   Checker* checker = nullptr;
   Warp* warp = nullptr;
   Site* waits_at = nullptr;
+  const Site* last_barrier = nullptr;  // that it has reached, or gone round
   char* stack = nullptr;
   ThreadExtras* extras = nullptr;
-  const Site* last_barrier = nullptr;  // that it has passed, or gone round
   uint32_t barrier_result = 0;
   uint32_t poll_count = 0;
   std::array<Poll, 2> polls;

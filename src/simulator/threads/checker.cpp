@@ -33,8 +33,9 @@ void Checker::resume_block(Block& block) {
 void Checker::begin_block(Block& block) {
   ordering.begin(block);
   block.shared_marks.assign(layout_->size, unwritten_mark);
-  for (Thread& thread : block.threads()) {
-    thread.last_barrier = nullptr;
+  const KernelCode& kernel = *launch_->kernel;
+  if (kernel.local_size == 0 && (kernel.flags & KernelCode::calls_unknown) == 0) return;
+  for (const Thread& thread : block.threads()) {
     thread.extras->locals.clear();
     thread.extras->local_marks.clear();
   }

@@ -22,11 +22,10 @@ void Checker::report_unnamed_lane(const Thread& thread, Lanes mask) {
 
 void Checker::pass_barrier(Block& block, const Thread& first, BarrierKind kind, uint32_t arrived) {
   ordering.pass_barrier(block);
-  if (kind != BarrierKind::together) return;
+  if (kind != BarrierKind::together || arrived == block.threads().size()) return;
   for (Thread& thread : block.threads()) {
-    if ((thread.warp->live & lane_bit(thread.lane())) != 0) {
-      thread.last_barrier = thread.waits_at;
-    } else if (std::exchange(thread.last_barrier, nullptr) == first.waits_at) {
+    const bool has_exited = (thread.warp->live & lane_bit(thread.lane())) == 0;
+    if (has_exited && std::exchange(thread.last_barrier, nullptr) == first.waits_at) {
       // To return before a barrier is common and meant. To go round it, or leave its loop early, seldom is.
       report(synccheck_tool, Cause::skipped_barrier, first.waits_at, nullptr, [&](Found& found) {
         found.facts.access = access_by(*first.waits_at, first);

@@ -7,7 +7,7 @@
 #include <utility>
 
 // Libraries for this also save the floating-point modes or the signal mask, which takes longer than most
-// threads run between two barriers.
+// threads run between two barriers. It ends in a jump, since the processor would mispredict a `ret`.
 asm(R"(
   .pushsection .text
   .globl kautopsy_switch_fiber
@@ -18,7 +18,7 @@ kautopsy_switch_fiber:
   mov %rsp, (%rdi)
   mov %rsi, %rsp
   pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp
-  ret
+  pop %rax; jmp *%rax
   .size kautopsy_switch_fiber, . - kautopsy_switch_fiber
   .popsection
 )");

@@ -59,15 +59,14 @@ constexpr uint64_t whole_word = 0xf;
 // For a plain access to a whole word. False if it may meet another. Of the readers, the last of another
 // block, of another warp, of another lane, and the very last are kept.
 inline bool visit_plainly(Cell& cell, Visit own, Horizon horizon) {
-  bool may_meet = false;
-  if (writes(own)) {
-    for (const Visit old : cell.visits)
-      may_meet |= old.tick > horizon.settled && (old.thread != own.thread || old.tick < horizon.block_began);
-    if (!may_meet) cell.visits = {own};
-    return !may_meet;
+  for (const Visit& old : cell.visits) {
+    if (old.tick <= horizon.settled) continue;
+    if (writes(own) ? old.thread != own.thread || old.tick < horizon.block_began : writes(old)) return false;
   }
-  for (const Visit old : cell.visits) may_meet |= writes(old) && old.tick > horizon.settled;
-  if (may_meet) return false;
+  if (writes(own)) {
+    cell.visits = {own};
+    return true;
+  }
   const Visit last = std::exchange(cell.visits.back(), own);
   if (last.tick <= horizon.settled) return true;
   const bool is_same_warp = last.thread / warp_size == own.thread / warp_size;

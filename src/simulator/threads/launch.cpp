@@ -75,7 +75,9 @@ class BlockRunner {
     worker_.checker = grid.checker;
     worker_.layout = &grid.layout;
     worker_.grid_workspace = grid.workspace;
-    worker_.stacks.reset(base_stack_size + (2 * launch.kernel->local_size) + launch.stack_size);
+    const bool recurses = (launch.kernel->flags & KernelCode::calls_unknown) != 0;
+    worker_.stacks.reset(base_stack_size + (2 * launch.kernel->local_size) +
+                         (recurses ? launch.stack_size : 0));
     prepared_ = 0;
     idle_.clear();
     next_ = end_ = 0;

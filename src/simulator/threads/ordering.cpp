@@ -80,8 +80,9 @@ class Search {
 }  // namespace
 
 void Ordering::begin(Block& block) {
-  block.order = {.began = ++*now_};
+  const bool has_knowledge = std::exchange(block.order, {.began = ++*now_}).has_knowledge;
   for (Warp& warp : block.warps()) warp.order = {};
+  if (!has_knowledge) return;
   for (const Thread& thread : block.threads()) {
     thread.extras->knowledge.imports.clear();
     thread.extras->knowledge.fences = {};
@@ -179,6 +180,7 @@ void Ordering::fence(Thread& thread, Scope scope) {
       block.has_thread_imports = true;
     }
   }
+  block.has_knowledge = true;
   own.fences.any = snapshot(thread);
   if (scope == Scope::device) own.fences.wide = own.fences.any;
   block.fenced = std::max(block.fenced, scope);
@@ -214,7 +216,7 @@ void Ordering::observe(Thread& thread, uint64_t address, Scope scope, bool is_or
   if (found == channels_.end()) return;
   add(thread.extras->knowledge.imports,
       {&found->second, thread.owner->number(), *now_, scope, is_ordered ? scope : Scope::none});
-  thread.owner->order.has_thread_imports = true;
+  thread.owner->order.has_thread_imports = thread.owner->order.has_knowledge = true;
 }
 
 bool Ordering::knows(const Thread& thread, const PastAccess& access, Leniency leniency) {

@@ -61,7 +61,8 @@ struct BlockOrder {
   Tick resumed = 0;
   Tick barrier = 0;
   Scope fenced = Scope::none;
-  bool has_thread_imports = false;
+  bool has_thread_imports = false;  // since the last barrier
+  bool has_knowledge = false;       // some thread may have
   Knowledge knowledge;
 };
 

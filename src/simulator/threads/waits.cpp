@@ -57,7 +57,7 @@ uint32_t kautopsy_sim_barrier(Site* site, uint32_t kind, uint32_t id, uint32_t c
 
 void kautopsy_sim_sync(Site* site) {
   Thread& thread = *kautopsy_sim_thread;
-  thread.waits_at = site;
+  thread.last_barrier = thread.waits_at = site;
   thread.owner->synchronise(thread);
 }
 

@@ -33,6 +33,9 @@ bool Checker::passes_through_window(const Thread& thread, const Site& site, uint
   if (window.turn != block_turn_ || origin - window.begin > window.size || offset > window.size - word_size ||
       (address & ((site.alignment - 1) | (word_size - 1))) != 0 || history_->now > last_tick)
     return false;
+  // The next threads mostly touch the next words, and their cells are eight times as large.
+  if (window.marks == nullptr && window.cells != nullptr)
+    __builtin_prefetch(window.cells + (offset / word_size) + 16, 1);
   Mark* marks = window.marks != nullptr ? window.marks + offset : nullptr;
   if (!writes && marks != nullptr && (marks[0] | marks[1] | marks[2] | marks[3]) != 0) return false;
   if (!writes && window.states != nullptr &&
