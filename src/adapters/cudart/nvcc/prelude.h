@@ -14,7 +14,6 @@ extern "C" __attribute__((device, nothrow)) void free(void*);
 #include <__clang_cuda_runtime_wrapper.h>
 
 // nvcc includes these everywhere.
-#include <assert.h>
 #include <math.h>
 #include <time.h>
 
