@@ -141,7 +141,7 @@ std::array<Constant*, 2> Compilation::shared_list(ArrayRef<llvm::GlobalVariable*
 
 void Compilation::describe_kernel(const KernelEntry& kernel) {
   const FunctionFacts known = facts_of(*kernel.function);
-  const auto parameters = facts_.list(describe_parameters(kernel, facts_), kernel.parameters.size());
+  const auto parameters = facts_.list(describe_parameters(kernel, known, facts_), kernel.parameters.size());
   const auto shared = shared_list(known.shared.getArrayRef());
   llvm::Function* checked = checked_[kernel.function];
   add_checks(*checked, facts_, checked_, true);

@@ -39,10 +39,6 @@ Value* clamped_shift(Emitter& emit, Instruction& shift) {
                            Constant::getNullValue(shift.getType()));
 }
 
-bool has_fast_vectors() {
-  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
-}
-
 void read_views(llvm::Function& function) {
   Emitter emit(&function.getEntryBlock(), function.getEntryBlock().getFirstNonPHIOrDbgOrAlloca());
   auto* running =
@@ -127,7 +123,7 @@ void fit_to_host(llvm::Function& function) {
   // A launch has room for its entry's own frame.
   if (!function.getName().contains(entry_suffix)) guard_stack(function);
   read_views(function);
-  function.addFnAttr("target-cpu", has_fast_vectors() ? "x86-64-v3" : "x86-64-v2");
+  function.addFnAttr("target-cpu", simulator::has_avx2() ? "x86-64-v3" : "x86-64-v2");
   function.addFnAttr("no-builtins");
   function.addFnAttr(llvm::Attribute::NullPointerIsValid);
 }

@@ -105,11 +105,11 @@ FunctionFacts facts_of(llvm::Function& function) {
   return facts;
 }
 
-std::vector<Constant*> describe_parameters(const KernelEntry& kernel, SourceFacts& facts) {
+std::vector<Constant*> describe_parameters(const KernelEntry& kernel, const FunctionFacts& known,
+                                           SourceFacts& facts) {
   std::map<uint64_t, uint64_t> uses;
-  uint64_t out_of_sight = (facts_of(*kernel.function).flags & KernelCode::calls_unknown) != 0
-                              ? ParameterCode::reads | ParameterCode::writes
-                              : 0;
+  uint64_t out_of_sight =
+      (known.flags & KernelCode::calls_unknown) != 0 ? ParameterCode::reads | ParameterCode::writes : 0;
   for_each_origin(*kernel.function, [&](const Value* origin, uint64_t flags) {
     if (const auto offset = parameter_offset(origin)) uses[*offset] |= flags;
     if (!is_in_sight(origin)) out_of_sight |= flags;

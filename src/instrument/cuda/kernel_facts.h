@@ -18,6 +18,7 @@ bool is_shared(const llvm::GlobalVariable& variable);
 FunctionFacts facts_of(llvm::Function& function);
 
 // The words of its ParameterCodes.
-std::vector<Constant*> describe_parameters(const KernelEntry& kernel, SourceFacts& facts);
+std::vector<Constant*> describe_parameters(const KernelEntry& kernel, const FunctionFacts& known,
+                                           SourceFacts& facts);
 
 }  // namespace kautopsy::instrument::cuda

@@ -19,14 +19,22 @@ void use_address(const Thread& thread, const Site& site, Mark mark) {
   if ((mark & undefined_mark) != 0) checker_of(thread).use(thread, site, mark, Circumstance::address);
 }
 
+// Checks a single access for all but its value. False if it must not be made.
+bool admit(Thread& thread, const Pointer& pointer, Mark pointer_mark, Target& target,
+           const void* written = nullptr) {
+  Site& site = *pointer.site;
+  use_address(thread, site, pointer_mark);
+  if (!checker_of(thread).locate(thread, site, pointer.address, pointer.origin, site.size, target))
+    return false;
+  checker_of(thread).visit(thread, target, written);
+  return true;
+}
+
 [[gnu::noinline]] Loaded load(Site* site, uint64_t pointer, uint64_t origin, Mark pointer_mark) {
   Thread& thread = *kautopsy_sim_thread;
   Checker& checker = checker_of(thread);
-  use_address(thread, *site, pointer_mark);
   Target target;
-  if (!checker.locate(thread, *site, pointer, origin, site->size, target))
-    return {checker.nowhere(site->size), 0};
-  checker.visit(thread, target);
+  if (!admit(thread, {site, pointer, origin}, pointer_mark, target)) return {checker.nowhere(site->size), 0};
   checker.open_window(thread, target);
   return {at_address(target.address), checker.read_mark(thread, target)};
 }
@@ -35,10 +43,10 @@ void use_address(const Thread& thread, const Site& site, Mark mark) {
                               uint64_t bits) {
   Thread& thread = *kautopsy_sim_thread;
   Checker& checker = checker_of(thread);
-  use_address(thread, *site, pointer_mark);
   Target target;
-  if (!checker.locate(thread, *site, pointer, origin, site->size, target)) return checker.nowhere(site->size);
-  checker.visit(thread, target, site->size <= sizeof bits ? &bits : nullptr);
+  if (!admit(thread, {site, pointer, origin}, pointer_mark, target,
+             site->size <= sizeof bits ? &bits : nullptr))
+    return checker.nowhere(site->size);
   checker.write_mark(thread, target, mark);
   checker.open_window(thread, target);
   return at_address(target.address);
@@ -97,11 +105,8 @@ Loaded kautopsy_sim_update(Site* site, uint64_t pointer, uint64_t origin, Mark p
                            uint32_t combines) {
   Thread& thread = *kautopsy_sim_thread;
   Checker& checker = checker_of(thread);
-  use_address(thread, *site, pointer_mark);
   Target target;
-  if (!checker.locate(thread, *site, pointer, origin, site->size, target))
-    return {checker.nowhere(site->size), 0};
-  checker.visit(thread, target);
+  if (!admit(thread, {site, pointer, origin}, pointer_mark, target)) return {checker.nowhere(site->size), 0};
   const Mark old = checker.read_mark(thread, target);
   if (const Mark both = std::max(old, mark); combines != 0 && both != 0)
     mark = both | computed_mark | marked_bytes;

@@ -14,12 +14,6 @@ constexpr size_t stack_reserve = size_t{40} << 10;
 
 Thread* lowest(const Warp& warp, Lanes lanes) { return warp.threads + std::countr_zero(lanes); }
 
-ThreadView::Triple place_in(uint64_t number, const ThreadView::Triple& size) {
-  if (number < size[0]) return {static_cast<uint32_t>(number), 0, 0};
-  return {static_cast<uint32_t>(number % size[0]), static_cast<uint32_t>(number / size[0] % size[1]),
-          static_cast<uint32_t>(number / size[0] / size[1])};
-}
-
 // Those that are furthest behind go first, so that they can catch up with the others.
 void release_converged(Warp& warp) {
   uint64_t place = UINT64_MAX;
@@ -34,6 +28,12 @@ void release_converged(Warp& warp) {
 }
 
 }  // namespace
+
+ThreadView::Triple place_in(uint64_t number, const ThreadView::Triple& size) {
+  if (number < size[0]) return {static_cast<uint32_t>(number), 0, 0};
+  return {static_cast<uint32_t>(number % size[0]), static_cast<uint32_t>(number / size[0] % size[1]),
+          static_cast<uint32_t>(number / size[0] / size[1])};
+}
 
 void Block::prepare_for_launch() {
   const Launch& all = launch();

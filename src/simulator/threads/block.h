@@ -22,6 +22,9 @@ void for_each_lane(Lanes lanes, const Visit& visit) {
   for (; lanes != 0; lanes &= lanes - 1) visit(static_cast<uint32_t>(std::countr_zero(lanes)));
 }
 
+// Of a thread in its block, or of a block in its grid.
+ThreadView::Triple place_in(uint64_t number, const ThreadView::Triple& size);
+
 struct Request;
 // Gives each of the lanes its result.
 using Collective = void (*)(Block& block, Warp& warp, Lanes lanes);

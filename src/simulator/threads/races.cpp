@@ -68,11 +68,7 @@ void Checker::report_race(const Thread& thread, const Target& target, Cause caus
           return;
         }
         ThreadView rival = thread.owner->threads()[old.thread];
-        const uint64_t block = ordering.block_at(old.tick);
-        const auto& grid = launch_->grid;
-        rival.block = {static_cast<uint32_t>(block % grid[0]),
-                       static_cast<uint32_t>(block / grid[0] % grid[1]),
-                       static_cast<uint32_t>(block / grid[0] / grid[1])};
+        rival.block = place_in(ordering.block_at(old.tick), launch_->grid);
         found.facts.other = access_by(other_site, rival);
       },
       distance_of(between));
