@@ -39,9 +39,24 @@ struct Member {
   }
 };
 
-// A process that is still exchanging leaves no note of its place. So only if its last exchange was before
-// `silent_since_ns` does the lack of one show that it had ended.
-Member read_member(Recording& recording, Symbols& symbols, uint64_t silent_since_ns) {
+// The first wait that outlasted the timeout. With none, everything comes before it.
+struct FirstHang {
+  // A process that exits later does so because the job is being ended.
+  uint64_t time_ns = UINT64_MAX;
+  // A process that is still exchanging leaves no note of its place. So only if its last exchange was before
+  // this does the lack of one show that it had ended.
+  uint64_t silent_since_ns = UINT64_MAX;
+};
+
+FirstHang first_hang_of(const std::vector<Finding>& stuck) {
+  if (stuck.empty()) return {};
+  // A process notes its place after half of the timeout.
+  constexpr uint64_t three_quarters_of_a_millisecond = 750'000;
+  const Incident& first = stuck.front().incident;
+  return {first.time_ns, first.time_ns - (first.timeout_ms * three_quarters_of_a_millisecond)};
+}
+
+Member read_member(Recording& recording, Symbols& symbols, const FirstHang& hang) {
   Member member{.process = recording.process};
   recording.for_each_journal_segment([&](store::Segment& segment) {
     std::vector<JoinedCollective> joined = segment.all<JoinedCollective>();
@@ -51,8 +66,9 @@ Member read_member(Recording& recording, Symbols& symbols, uint64_t silent_since
     Resolver resolver(catalog, store::BlobFolder(recording.folder.journal()), recording, symbols);
     for (JoinedCollective& one : joined) member.add(resolver.task(std::move(one.task), Progress::running));
   });
-  const bool is_silent = !recording.whereabouts && member.last_call_ns < silent_since_ns;
-  member.has_ended = !recording.is_alive() && (recording.has_exited() || is_silent);
+  const bool is_silent = !recording.whereabouts && member.last_call_ns < hang.silent_since_ns;
+  member.has_ended =
+      !recording.is_alive() && (recording.has_exited() ? recording.had_exited_by(hang.time_ns) : is_silent);
   if (const auto& whereabouts = recording.whereabouts;
       whereabouts && whereabouts->time_ns >= member.last_call_ns) {
     Resolver resolver(recording.catalog, store::BlobFolder(recording.folder.findings()), recording, symbols);
@@ -173,14 +189,15 @@ std::optional<CollectiveMismatch> cycle_among_strays(const CollectiveMismatch& m
 }
 
 // One process for each rank. Of a rank that was restarted, it is the last.
-std::vector<Member> read_members(const store::RunDirectory& run, Symbols& symbols, uint64_t silent_since_ns) {
+std::vector<Member> read_members(const store::RunDirectory& run, Symbols& symbols, const FirstHang& hang) {
   std::map<uint32_t, Member> by_rank;
   for (const store::ProcessFolder& folder : run.processes()) {
     Recording recording(folder);
     if (!recording.process->rank) continue;
-    Member member = recording.counter(store::Counter::has_collectives) != 0 || recording.whereabouts
-                        ? read_member(recording, symbols, silent_since_ns)
-                        : Member{.process = recording.process, .has_ended = recording.has_exited()};
+    Member member =
+        recording.counter(store::Counter::has_collectives) != 0 || recording.whereabouts
+            ? read_member(recording, symbols, hang)
+            : Member{.process = recording.process, .has_ended = recording.had_exited_by(hang.time_ns)};
     // Data loaders have their parent's rank.
     const auto worth = [](const Member& one) {
       return std::pair(!one.numbers.empty(),
@@ -265,12 +282,7 @@ void explain_collectives(const store::RunDirectory& run, Symbols& symbols, Autop
   std::ranges::copy_if(autopsy.findings, std::back_inserter(stuck), is_stuck);
   if (stuck.empty() && !has_failed(autopsy)) return;
   std::ranges::sort(stuck, {}, [](const Finding& finding) { return finding.incident.time_ns; });
-  // A process notes its place after half of the timeout.
-  constexpr uint64_t three_quarters_of_a_millisecond = 750'000;
-  const Incident* first = stuck.empty() ? nullptr : &stuck.front().incident;
-  const std::vector<Member> members = read_members(
-      run, symbols,
-      first != nullptr ? first->time_ns - (first->timeout_ms * three_quarters_of_a_millisecond) : UINT64_MAX);
+  const std::vector<Member> members = read_members(run, symbols, first_hang_of(stuck));
   std::optional<CollectiveMismatch> mismatch = first_mismatch(members);
   if (!mismatch && stuck.empty()) return;
   for (const Finding& finding : mismatch ? std::span<Finding>() : stuck) {

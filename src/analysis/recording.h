@@ -29,6 +29,9 @@ class Recording {
   uint64_t counter(store::Counter which) const { return counters_.get(which).value_or(0); }
   bool is_alive() const { return is_alive_; }
   bool has_exited() const { return counter(store::Counter::exited) != 0; }
+  bool had_exited_by(uint64_t time_ns) const {
+    return has_exited() && process->start_ns + (counter(store::Counter::exit_us) * 1000) <= time_ns;
+  }
 
   // Oldest first, one in memory at a time.
   void for_each_journal_segment(const std::function<void(store::Segment&)>& visit);

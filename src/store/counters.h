@@ -34,6 +34,7 @@ enum class Counter : uint32_t {
   job_size,
   lost_errors,
   has_no_lock,        // 1 if the file system has none
+  exit_us,            // since the start of the process. Runs of earlier releases have 0
   first_repeat = 32,  // from here on, one for each note
 };
 

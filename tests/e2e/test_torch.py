@@ -381,8 +381,10 @@ def test_a_deadlock_in_a_subgroup_has_the_jobs_ranks_and_spares_those_at_a_barri
     assert (collective["waiting"], collective["cycle_start"]) == ([1, 2], 0)
 
 
-def test_a_rank_that_is_busy_with_others_has_not_ended(torch):
-    (missing,) = among_pairs(torch, "busy").error["collective"]["missing"]
+@pytest.mark.parametrize("scene", ["busy", "polite"])
+def test_a_rank_that_is_busy_with_others_has_not_ended(torch, scene):
+    """The polite ones run their exit handlers when the hang ends the job."""
+    (missing,) = among_pairs(torch, scene).error["collective"]["missing"]
     assert (missing["rank"], missing["ended"]) == (1, False)
 
 

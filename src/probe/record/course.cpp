@@ -19,7 +19,10 @@ void record_fatal_exception(std::string text) {
 void record_dismissal(uint32_t pid) { recorder().log.keep(Dismissal{wall_clock_ns(), pid}); }
 
 void record_orderly_end() {
-  if (Recorder* state = PerProcess<Recorder>::peek()) state->log.set(store::Counter::exited, 1);
+  Recorder* state = PerProcess<Recorder>::peek();
+  if (state == nullptr) return;
+  state->log.set(store::Counter::exit_us, elapsed_ns() / 1000);
+  state->log.set(store::Counter::exited, 1);
 }
 
 }  // namespace kautopsy::probe

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/system.h"
+#include "probe/course.h"
 #include "probe/record/recorder.h"
 #include "probe/record/switchboard.h"
 #include "probe/threads.h"
@@ -140,10 +141,6 @@ void watch_during_exit(bool watches) {
   }
 }
 
-void mark_exit_when_it_comes() {
-  static_cast<void>(std::atexit([] {
-    if (Recorder* state = PerProcess<Recorder>::peek()) state->log.set(store::Counter::exited, 1);
-  }));
-}
+void mark_exit_when_it_comes() { static_cast<void>(std::atexit(record_orderly_end)); }
 
 }  // namespace kautopsy::probe

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import sys
 import threading
 import time
@@ -143,6 +144,8 @@ def pairs():
     """It forks its ranks, so no launcher's variable tells kautopsy which they are."""
     # The ranks' clocks must not start with their parent's.
     time.sleep(4.5 if sys.argv[2] == "ring" else 0)
+    if sys.argv[2] == "polite":
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     torch.multiprocessing.start_processes(one_of_pairs, nprocs=3, start_method="fork")
 
 
@@ -161,7 +164,7 @@ def one_of_pairs(rank):
         if rank > 0:
             dist.recv(x, 3 - rank, last_two)
         dist.barrier()
-    elif trouble == "busy":
+    elif trouble in ("busy", "polite"):
         while rank > 0:
             dist.all_reduce(x, group=last_two)
             time.sleep(0.1)
