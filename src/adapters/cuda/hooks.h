@@ -15,15 +15,7 @@ namespace kautopsy::cuda {
 
 const probe::Runtime& runtime();
 
-// Recording must never break the program's call.
-template <class Action>
-void guarded(const Action& action) {
-  try {
-    action();
-  } catch (const std::exception& error) {
-    probe::lose(error);
-  }
-}
+using probe::guarded;
 
 struct Entry {
   const char* name = nullptr;

@@ -14,14 +14,9 @@ using Moment = probe::LaunchInspection::Moment;
 
 constexpr std::string_view api_name = "cuda-simulator";
 
-// Recording must never break the program's call.
 template <class Action>
-void guarded(const Action& action) noexcept {
-  try {
-    if (is_recording()) action();
-  } catch (const std::exception& error) {
-    probe::lose(error);
-  }
+void if_recording(const Action& action) {
+  if (is_recording()) probe::guarded(action);
 }
 
 // The launch that is running, so that one which never ends still tells what it has found.
@@ -122,7 +117,7 @@ bool is_recording() {
 
 probe::StreamRef open_recorded_stream() {
   probe::StreamRef stream;
-  guarded([&] {
+  if_recording([&] {
     static const auto* const device =
         new probe::Ref<kautopsy::Device>(probe::define(kautopsy::Device{.api = std::string(api_name),
                                                                         .name = "kautopsy's simulator",
@@ -135,18 +130,18 @@ probe::StreamRef open_recorded_stream() {
 }
 
 void close_recorded_stream(const probe::StreamRef& stream) {
-  if (stream) guarded([&] { probe::close_stream(*stream); });
+  if (stream) if_recording([&] { probe::close_stream(*stream); });
 }
 
 probe::Ref<Stack> recorded_stack() {
   probe::Ref<Stack> stack;
-  guarded([&] { stack = probe::current_stack(); });
+  if_recording([&] { stack = probe::current_stack(); });
   return stack;
 }
 
 std::shared_ptr<probe::Memory> record_memory(const threads::Region& region) {
   std::shared_ptr<probe::Memory> memory;
-  guarded([&] {
+  if_recording([&] {
     probe::watch_for_crashes();
     memory = std::make_shared<SimulatedMemory>(
         probe::define(Allocation{.size = region.size, .address = region.begin}, nullptr));
@@ -159,7 +154,7 @@ std::shared_ptr<probe::Memory> record_memory(const threads::Region& region) {
 }
 
 void note_failed_call(const char* name, const Error& error) noexcept {
-  guarded([&] {
+  if_recording([&] {
     probe::note(runtime(), {.call = name, .code = error.code, .op = error.kernel});
     if (!error.kernel.empty() && probe::is_watching())
       probe::unchecked(
@@ -169,10 +164,10 @@ void note_failed_call(const char* name, const Error& error) noexcept {
 }
 
 void note_unchecked(const std::string& reason) {
-  guarded([&] { probe::unchecked("", reason); });
+  if_recording([&] { probe::unchecked("", reason); });
 }
 
-void poll_recorded_commands() { guarded(probe::poll); }
+void poll_recorded_commands() { if_recording(probe::poll); }
 
 void Record::begin() {
   for (const auto& [memory, destination, copy] : std::exchange(copies, {})) {
@@ -199,7 +194,7 @@ probe::Status Record::status() {
 
 Recording::Recording(const Command& command, const probe::StreamRef& stream, const NodePlace* node) noexcept {
   if (!stream) return;
-  guarded([&] {
+  if_recording([&] {
     probe::TaskRef& last = probe::PerProcess<LastTask>::get().task;
     record_ = std::make_shared<Record>();
     record_->tools = tools_that_are_on();
@@ -232,7 +227,7 @@ Recording::Recording(const Command& command, const probe::StreamRef& stream, con
 }
 
 void Recording::accept() noexcept {
-  if (submission_) guarded([&] { submission_->accept(); });
+  if (submission_) if_recording([&] { submission_->accept(); });
 }
 
 RunningLaunch::RunningLaunch(RecordRef record, threads::Launch& launch)
@@ -248,7 +243,7 @@ RunningLaunch::RunningLaunch(RecordRef record, threads::Launch& launch)
 
 RunningLaunch::~RunningLaunch() {
   if (!record_) return;
-  guarded([&] {
+  if_recording([&] {
     {
       const std::lock_guard lock(running().mutex);
       running().launch = nullptr;
@@ -266,7 +261,7 @@ RunningLaunch::~RunningLaunch() {
 }
 
 void report(threads::Findings& findings, const Record* record) noexcept {
-  guarded([&] {
+  if_recording([&] {
     std::set<std::string> told;
     const probe::FlightRef flight = record != nullptr ? record->flight.lock() : nullptr;
     const probe::TaskRef task = flight ? flight->task : nullptr;
@@ -289,7 +284,7 @@ void report(threads::Findings& findings, const Record* record) noexcept {
 }
 
 void report_overrun(const threads::Region& region, uint64_t address, uint64_t size, bool writes) noexcept {
-  guarded([&] {
+  if_recording([&] {
     if (!probe::checks_memory()) return;
     probe::Offence offence{.cause = Cause::out_of_bounds, .api = api_name, .call = "a transfer"};
     offence.facts.access = {.reads = !writes,
@@ -305,7 +300,7 @@ void report_overrun(const threads::Region& region, uint64_t address, uint64_t si
 }
 
 void report_misuse(Cause cause, const char* call, const threads::Region* region, uint64_t address) noexcept {
-  guarded([&] {
+  if_recording([&] {
     if (!probe::checks_memory()) return;
     probe::Offence offence{.cause = cause, .api = api_name, .call = call};
     if (cause == Cause::invalid_free && (region == nullptr || region->begin != threads::untagged(address))) {

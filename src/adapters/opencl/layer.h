@@ -19,17 +19,7 @@ void note_driver_of(cl_platform_id platform);
 // Its path; empty if that is not known.
 std::string driver_library_of(cl_platform_id platform);
 
-// Recording must never break the program's call. Returns whether it went well.
-template <class Action>
-bool guarded(const Action& action) {
-  try {
-    action();
-    return true;
-  } catch (const std::exception& error) {
-    probe::lose(error);
-    return false;
-  }
-}
+using probe::guarded;
 
 // The errors with which drivers are known to report a device fault from a later call.
 bool may_follow_fault(cl_int code);

@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "probe/certain_errors.h"
+#include "probe/probe.h"
 #include "torch/device_faults.h"
 #include "torch/device_queue.h"
-#include "torch/guarded.h"
 #include "torch/operator_inspection.h"
 
 namespace kautopsy::pytorch {
@@ -33,7 +33,7 @@ void kautopsy_torch_listen(void (*listener)()) { error_listener = listener; }
 
 // Before a verdict.
 void kautopsy_torch_catch_up() {
-  guarded([] {
+  probe::guarded([] {
     const probe::OwnWork own_work;
     device_queue().flush();
     report_device_failures({"a wait at the block's end"});
@@ -42,7 +42,7 @@ void kautopsy_torch_catch_up() {
 
 // Operators go unseen from now on, so the fates that are still open stay unknown.
 void kautopsy_torch_rest() {
-  guarded([] { lineage().forget_all(); });
+  probe::guarded([] { lineage().forget_all(); });
   forget_scaled_step();
 }
 }

@@ -9,7 +9,6 @@
 #include "torch/collectives.h"
 #include "torch/device_faults.h"
 #include "torch/device_queue.h"
-#include "torch/guarded.h"
 #include "torch/passes.h"
 #include "torch/recorder.h"
 #include "torch/runtime.h"
@@ -42,38 +41,40 @@ void end_in_test(const abi::Call* call) {
 
 constexpr abi::Adapter recording{
     .define_operator =
-        [](const abi::Schema* schema) { return guarded([&] { return define_operator(*schema); }); },
+        [](const abi::Schema* schema) { return probe::guarded([&] { return define_operator(*schema); }); },
     .define_site =
         [](const abi::Frame* frames, size_t count, const char* module) {
-          return guarded([&] { return define_site({frames, count}, module); });
+          return probe::guarded([&] { return define_site({frames, count}, module); });
         },
     .begin =
         [](const abi::Call* call) {
-          return guarded([&] { return Recorder::of_this_thread().begin(*call); });
+          return probe::guarded([&] { return Recorder::of_this_thread().begin(*call); });
         },
-    .returned = [] { guarded([] { Recorder::of_this_thread().returned(); }); },
-    .end = [](const abi::Call* call) { guarded([&] { Recorder::of_this_thread().end(*call); }); },
+    .returned = [] { probe::guarded([] { Recorder::of_this_thread().returned(); }); },
+    .end = [](const abi::Call* call) { probe::guarded([&] { Recorder::of_this_thread().end(*call); }); },
     .pass_over =
         [](const char* name, const char* problem) {
           const std::string_view text = problem;
-          guarded([&] {
+          probe::guarded([&] {
             probe::unchecked(name, fmt::format("it was not recorded: {}", text.substr(0, text.find('\n'))));
           });
         },
     .enter =
-        [](const abi::Event* event) { guarded([&] { Recorder::of_this_thread().scopes().enter(*event); }); },
+        [](const abi::Event* event) {
+          probe::guarded([&] { Recorder::of_this_thread().scopes().enter(*event); });
+        },
     .leave =
         [](abi::Scope scope) {
-          guarded([&] {
+          probe::guarded([&] {
             if (auto node = Recorder::of_this_thread().scopes().leave(scope))
               device_queue().add(std::move(node));
           });
         },
     .is_inspecting = [] { return probe::is_watching(); },
-    .poison = [](const abi::Tensor* tensor) { guarded([&] { poison(*tensor); }); },
+    .poison = [](const abi::Tensor* tensor) { probe::guarded([&] { poison(*tensor); }); },
     .judge_slopes =
         [](void* ticket, uint16_t slot, const abi::Slope* slopes, size_t count, const char* problem) {
-          guarded([&] { judge_slopes(ticket, slot, slopes, count, problem); });
+          probe::guarded([&] { judge_slopes(ticket, slot, slopes, count, problem); });
         }};
 
 }  // namespace
@@ -84,7 +85,7 @@ using namespace kautopsy;
 using namespace kautopsy::pytorch;
 
 int kautopsy_torch_attach(const char* interpreter, const char* version, const char* folder) {
-  return guarded([&] {
+  return probe::guarded([&] {
     installation().interpreter = interpreter;
     installation().version = version;
     installation().folder = store::Path(folder) / "";
@@ -94,12 +95,12 @@ int kautopsy_torch_attach(const char* interpreter, const char* version, const ch
 
 // Until the test has passed, nothing is recorded.
 const abi::Adapter* kautopsy_torch_begin_test(const abi::Services* given) {
-  guarded([&] { use_services(*given); });
+  probe::guarded([&] { use_services(*given); });
   table = recording;
   runs_self_test = true;
   table.begin = [](const abi::Call*) { return runs_self_test; };
   table.returned = [] {};
-  table.end = [](const abi::Call* call) { guarded([&] { end_in_test(call); }); };
+  table.end = [](const abi::Call* call) { probe::guarded([&] { end_in_test(call); }); };
   table.poison = nullptr;
   return &table;
 }
@@ -120,59 +121,59 @@ int kautopsy_torch_end_test(const char* op, uint32_t line, int nans) {
 }
 
 void kautopsy_torch_unchecked(const char* reason) {
-  guarded([&] { probe::unchecked("", reason); });
+  probe::guarded([&] { probe::unchecked("", reason); });
 }
 
 int kautopsy_torch_seeks_nonfinite() {
-  return guarded([] { return probe::process_config().watch.nonfinite ? 1 : 0; });
+  return probe::guarded([] { return probe::process_config().watch.nonfinite ? 1 : 0; });
 }
 
 int kautopsy_torch_has_timeout() { return probe::process_config().timeout ? 1 : 0; }
 
 void kautopsy_torch_join(uint32_t rank, void* python_thread) {
-  guarded([&] { join_job(rank, python_thread); });
+  probe::guarded([&] { join_job(rank, python_thread); });
 }
 
 WorkWait* kautopsy_torch_begin_wait(const void* work, int holds_program) {
-  return guarded([&] { return begin_wait(work, holds_program != 0); });
+  return probe::guarded([&] { return begin_wait(work, holds_program != 0); });
 }
 
 void kautopsy_torch_end_wait(WorkWait* wait) {
-  guarded([&] { end_wait(wait); });
+  probe::guarded([&] { end_wait(wait); });
 }
 
 uint64_t kautopsy_torch_find_throw(const abi::Frame* frames, uint32_t count, int has_callee) {
-  return guarded([&] { return find_throw({frames, count}, has_callee != 0); });
+  return probe::guarded([&] { return find_throw({frames, count}, has_callee != 0); });
 }
 
 void kautopsy_torch_report_throw(uint64_t launch, const char* text, const char* const* quotes,
                                  uint32_t count) {
-  guarded([&] { report_throw(launch, text, {quotes, quotes + count}); });
+  probe::guarded([&] { report_throw(launch, text, {quotes, quotes + count}); });
 }
 
 void kautopsy_torch_end_with(const char* exception) {
-  guarded([&] { probe::record_fatal_exception(exception); });
+  probe::guarded([&] { probe::record_fatal_exception(exception); });
 }
 
 void kautopsy_torch_stop_early() {
-  guarded([] { Recorder::of_this_thread().stop_early(); });
+  probe::guarded([] { Recorder::of_this_thread().stop_early(); });
 }
 
-void kautopsy_torch_expect_training() { guarded(stop_counting_passes); }
+void kautopsy_torch_expect_training() { probe::guarded(stop_counting_passes); }
 
 void kautopsy_torch_dismiss(uint32_t pid) {
-  guarded([&] { probe::record_dismissal(pid); });
+  probe::guarded([&] { probe::record_dismissal(pid); });
 }
 
 void kautopsy_torch_end_worker() {
-  guarded(finish_devices);
-  if (probe::process_config().audit) guarded(probe::audit::finish);
-  guarded(probe::record_orderly_end);
+  probe::guarded(finish_devices);
+  if (probe::process_config().audit) probe::guarded(probe::audit::finish);
+  probe::guarded(probe::record_orderly_end);
 }
 
 // The process need not have torch.
 void kautopsy_torch_unseen(const char* reason) {
-  guarded([&] {
+  probe::guarded([&] {
     if (probe::attach(runtime())) probe::unchecked("", reason);
   });
 }
@@ -180,7 +181,7 @@ void kautopsy_torch_unseen(const char* reason) {
 // The names are those of its inputs, its outputs and its constants, in that order.
 const Facts* kautopsy_torch_define_module(const char* kind, const char* const* names, uint32_t count,
                                           uint32_t inputs, uint32_t outputs) {
-  return guarded([&] {
+  return probe::guarded([&] {
     std::vector<abi::Parameter> parameters;
     for (uint32_t index = 0; index < count; ++index) {
       const bool is_tensor = index < inputs + outputs;
@@ -205,7 +206,7 @@ int kautopsy_torch_wants_settings() {
 
 // Each name is followed by its value.
 void kautopsy_torch_record_settings(const char* const* texts, uint32_t count) {
-  guarded([&] {
+  probe::guarded([&] {
     store::Settings settings;
     for (size_t index = 0; index < count; ++index)
       settings.all.push_back({texts[2 * index], texts[(2 * index) + 1]});
@@ -214,8 +215,8 @@ void kautopsy_torch_record_settings(const char* const* texts, uint32_t count) {
 }
 
 void kautopsy_torch_finish() {
-  guarded(finish_devices);
-  if (probe::process_config().audit) guarded(probe::audit::finish);
-  guarded([] { lineage().forget_all(); });
+  probe::guarded(finish_devices);
+  if (probe::process_config().audit) probe::guarded(probe::audit::finish);
+  probe::guarded([] { lineage().forget_all(); });
 }
 }

@@ -2,7 +2,6 @@
 #include "probe/blocks.h"
 #include "probe/probe.h"
 #include "probe/process.h"
-#include "torch/guarded.h"
 #include "torch/operation.h"
 
 extern "C" {
@@ -34,7 +33,7 @@ int kautopsy_torch_is_synchronous() { return probe::process_config().sync ? 1 : 
 Id kautopsy_torch_take_error_of_region() { return take_error_of_region(); }
 
 void kautopsy_torch_record_rerun(Id incident, const TorchRerun* found) {
-  guarded([&] {
+  probe::guarded([&] {
     Nonfinite facts{.value = static_cast<Special>(found->value), .tensor = "result"};
     Tensor& result = facts.tensors.emplace_back(Tensor{facts.tensor, Role::output});
     for (const DType dtype : {DType::float16, DType::bfloat16, DType::float32, DType::float64}) {

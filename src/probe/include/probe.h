@@ -1,7 +1,7 @@
 // The boundary between an adapter and the probe. All of it runs inside the user's process, under rules:
 //  - Results stay as they are, and nothing waits for the device unless the user asked for that.
 //  - No lock that a hook can take is held during a call into a driver, since drivers call back.
-//  - These functions may throw. An adapter catches everything and passes it to lose().
+//  - These functions may throw. An adapter calls them inside guarded(), or passes what it catches to lose().
 //  - Nothing is ever destroyed: the program's destructors still call us after exit().
 #pragma once
 
@@ -27,6 +27,17 @@ bool attach(const Runtime& runtime) noexcept;
 
 // Counts a fact that could not be recorded, and says so the first time.
 void lose(const std::exception& error) noexcept;
+
+// Recording must never break the program's call. An action that throws gives its result's empty value.
+template <class Action>
+auto guarded(const Action& action) -> decltype(action()) {
+  try {
+    return action();
+  } catch (const std::exception& error) {
+    lose(error);
+    return decltype(action())();
+  }
+}
 
 Ref<Device> define(Device device);
 Ref<Kernel> define(Kernel kernel, Ref<Program> program);

@@ -1,7 +1,7 @@
 // What the Python side calls for --audit.
 #include "probe/audit.h"
+#include "probe/probe.h"
 #include "torch/audit/audited_call.h"
-#include "torch/guarded.h"
 #include "torch/runtime.h"
 
 extern "C" {
@@ -30,7 +30,7 @@ struct TorchReplicaSample {
 int kautopsy_torch_audits() { return probe::process_config().audit ? 1 : 0; }
 
 int kautopsy_torch_is_watching() {
-  return guarded([] { return probe::is_watching() && probe::watch_period() != 0 ? 1 : 0; });
+  return probe::guarded([] { return probe::is_watching() && probe::watch_period() != 0 ? 1 : 0; });
 }
 
 void kautopsy_torch_watch_generators(uint64_t (*state)()) { watch_generators(state); }
@@ -42,7 +42,7 @@ void kautopsy_torch_do_own_work(int is_on) {
 }
 
 uint32_t kautopsy_torch_add_parameter(const char* name, const char* dtype, uint64_t count) {
-  return guarded([&] {
+  return probe::guarded([&] {
     const std::vector<DType>& known = installation().dtypes;
     const auto found = std::ranges::find(known, dtype, [](DType one) { return name_of(one); });
     return probe::audit::add_parameter({0, name, found != known.end() ? *found : DType::unknown, count});
@@ -51,7 +51,7 @@ uint32_t kautopsy_torch_add_parameter(const char* name, const char* dtype, uint6
 
 uint32_t kautopsy_torch_add_replica(const char* group, const char* name, const char* keeper, uint32_t rank,
                                     uint32_t group_size, void* python_thread) {
-  return guarded([&] {
+  return probe::guarded([&] {
     // The parameters of one optimizer come in a row.
     static auto* const last = new probe::Ref<Stack>;
     if (python_thread != nullptr) *last = python_stack(python_thread, false);
@@ -61,7 +61,7 @@ uint32_t kautopsy_torch_add_replica(const char* group, const char* name, const c
 
 void kautopsy_torch_record_health(const TorchNorms* norms, size_t count, const TorchReplicaSample* samples,
                                   size_t sample_count) {
-  guarded([&] {
+  probe::guarded([&] {
     for (const TorchNorms& one : std::span(norms, count)) {
       const auto gradient = one.gradient_address != nullptr ? std::optional(one.gradient) : std::nullopt;
       probe::audit::record_norms({one.parameter, one.weight, gradient, one.update}, one.weight_address,
@@ -78,16 +78,16 @@ void kautopsy_torch_record_health(const TorchNorms* norms, size_t count, const T
 using CheckpointRef = std::shared_ptr<probe::audit::Checkpoint>;
 
 CheckpointRef* kautopsy_torch_new_checkpoint() {
-  return guarded([] { return new CheckpointRef(probe::audit::new_checkpoint()); });
+  return probe::guarded([] { return new CheckpointRef(probe::audit::new_checkpoint()); });
 }
 
 void kautopsy_torch_release_checkpoint(CheckpointRef* checkpoint) { delete checkpoint; }
 
 void kautopsy_torch_enter_checkpoint(const CheckpointRef* checkpoint, int is_recomputation) {
-  guarded([&] {
+  probe::guarded([&] {
     probe::audit::enter_checkpoint(checkpoint != nullptr ? *checkpoint : nullptr, is_recomputation != 0);
   });
 }
 
-void kautopsy_torch_leave_checkpoint() { guarded(probe::audit::leave_checkpoint); }
+void kautopsy_torch_leave_checkpoint() { probe::guarded(probe::audit::leave_checkpoint); }
 }

@@ -3,10 +3,10 @@
 #include <set>
 
 #include "nonfinite/specials.h"
+#include "probe/probe.h"
 #include "probe/threads.h"
 #include "simulator/triton.h"
 #include "store/blobs.h"
-#include "torch/guarded.h"
 
 namespace kautopsy::pytorch {
 namespace {
@@ -115,17 +115,18 @@ void explain_stores(const Facts& facts, std::vector<probe::Operand>& operands) {
 
 // These need Python's lock.
 extern "C" {
+using namespace kautopsy;
 using namespace kautopsy::pytorch;
 
 // Each argument's name is followed by its type.
 const Facts* kautopsy_torch_define_kernel(const char* name, const char* ir, const char* const* texts,
                                           uint32_t count) {
-  return guarded([&] { return define_kernel(name, ir, {texts, 2 * size_t{count}}); });
+  return probe::guarded([&] { return define_kernel(name, ir, {texts, 2 * size_t{count}}); });
 }
 
 void kautopsy_torch_pass_over(const char* const* operators, uint32_t count) {
   // Other threads may be reading the set that it replaces.
-  guarded(
+  probe::guarded(
       [&] { known_kernels().python_operators = new std::set<std::string>(operators, operators + count); });
 }
 }

@@ -10,7 +10,6 @@
 #include "model/kinds.h"
 #include "probe/checks.h"
 #include "probe/probe.h"
-#include "torch/guarded.h"
 #include "torch/readouts.h"
 #include "torch/recorder.h"
 #include "torch/runtime.h"
@@ -345,7 +344,7 @@ int kautopsy_torch_checks() {
 const char* kautopsy_torch_run_kernel(const abi::Call* call) {
   static thread_local std::string problem;
   problem = probe::process_config().simulate ? "kautopsy failed to run it" : "";
-  guarded([&] {
+  probe::guarded([&] {
     Recorder& recorder = Recorder::of_this_thread();
     problem = problem_in_running(*call, recorder.is_running() ? &recorder : nullptr);
   });

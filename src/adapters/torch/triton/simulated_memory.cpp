@@ -4,7 +4,6 @@
 #include "probe/checks.h"
 #include "probe/probe.h"
 #include "torch/calls.h"
-#include "torch/guarded.h"
 #include "torch/readouts.h"
 #include "torch/runtime.h"
 
@@ -249,11 +248,12 @@ void follow_operator(const abi::Call& call, ToolSet tools) {
 }  // namespace kautopsy::pytorch
 
 extern "C" {
+using namespace kautopsy;
 using namespace kautopsy::pytorch;
 
 // A size of 0 ends it.
 void kautopsy_torch_note_storage(const char* start, uint64_t size, bool is_on_device) {
-  guarded([&] {
+  probe::guarded([&] {
     SimulatedStorages& storages = simulated_storages();
     const std::lock_guard lock(storages.mutex);
     storages.all.erase(start);
