@@ -105,7 +105,7 @@ struct ParameterCode {
 using Entry = void (*)(const char* arguments);
 
 struct KernelCode {
-  // Its threads never wait, so the plain entry runs a whole block.
+  // Its threads wait only for their whole block, so the plain entry runs a whole block.
   static constexpr uint64_t is_straight = 1;
   static constexpr uint64_t calls_unknown = 2;
   static constexpr uint64_t follows_pointers = 4;

@@ -35,7 +35,9 @@ void add_checks(llvm::Function& function, SourceFacts& facts, const CheckedForms
 void note_bypasses(llvm::Function& function, ArrayRef<llvm::CallInst*> barriers);
 
 void make_plain(llvm::Function& function);
-// For a plain entry whose threads never wait. The result runs a whole block.
+// Whether it waits for the whole block, and does nothing else.
+bool is_block_barrier(const llvm::Instruction& instruction);
+// For a plain entry whose threads wait only at such barriers. The result runs a whole block.
 llvm::Function* loop_over_threads(llvm::Function& entry);
 
 // For both forms, last. `shared` has the record of each shared variable. Throws a Refusal.

@@ -38,16 +38,6 @@ void note_constant(Constant& constant, FunctionFacts& facts) {
   for (Value* operand : constant.operands()) note_constant(*llvm::cast<Constant>(operand), facts);
 }
 
-// The offset of the kernel's parameter that the value is.
-std::optional<uint64_t> parameter_offset(const Value* value) {
-  const auto* load = llvm::dyn_cast<llvm::LoadInst>(value);
-  int64_t offset = 0;
-  if (load == nullptr || !llvm::isa<llvm::Argument>(llvm::GetPointerBaseWithConstantOffset(
-                             load->getPointerOperand(), offset, load->getDataLayout())))
-    return std::nullopt;
-  return offset;
-}
-
 // Calls `visit` with each origin of each pointer that is accessed, and with how it is.
 template <class Visit>
 void for_each_origin(llvm::Function& function, const Visit& visit) {
@@ -81,18 +71,29 @@ bool is_shared(const llvm::GlobalVariable& variable) {
   return variable.getAddressSpace() == shared_address_space;
 }
 
+std::optional<uint64_t> parameter_offset(const Value* value) {
+  const auto* load = llvm::dyn_cast<llvm::LoadInst>(value);
+  int64_t offset = 0;
+  if (load == nullptr || !llvm::isa<llvm::Argument>(llvm::GetPointerBaseWithConstantOffset(
+                             load->getPointerOperand(), offset, load->getDataLayout())))
+    return std::nullopt;
+  return offset;
+}
+
 FunctionFacts facts_of(llvm::Function& function) {
   FunctionFacts facts{.flags = KernelCode::is_straight};
   for (llvm::Instruction* instruction : instructions_of<llvm::Instruction>(function)) {
     for (Value* operand : instruction->operands()) {
       if (auto* constant = llvm::dyn_cast<Constant>(operand)) note_constant(*constant, facts);
     }
-    if (const auto* memory = llvm::dyn_cast<llvm::AllocaInst>(instruction))
+    if (const auto* memory = llvm::dyn_cast<llvm::AllocaInst>(instruction)) {
       facts.local_size +=
           memory->getAllocationSize(function.getDataLayout()).value_or(llvm::TypeSize::getZero()) +
           memory->getAlign().value();
+      if (!memory->isStaticAlloca()) facts.flags &= ~KernelCode::is_straight;
+    }
     const auto* call = llvm::dyn_cast<llvm::CallInst>(instruction);
-    if (call == nullptr) continue;
+    if (call == nullptr || is_block_barrier(*call)) continue;
     if (is_open_call(*call)) facts.flags |= KernelCode::calls_unknown | KernelCode::follows_pointers;
     if (is_open_call(*call) ||
         !llvm::is_contained({"", "printf", "malloc", "free", "clock", "space", "fail", "nth_set_bit"},

@@ -15,6 +15,9 @@ struct FunctionFacts {
 
 bool is_shared(const llvm::GlobalVariable& variable);
 
+// The offset of the kernel's parameter that the value is.
+std::optional<uint64_t> parameter_offset(const Value* value);
+
 FunctionFacts facts_of(llvm::Function& function);
 
 // The words of its ParameterCodes.

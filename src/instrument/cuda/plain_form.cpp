@@ -1,6 +1,5 @@
 #include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/IntrinsicInst.h>
-#include <llvm/Transforms/Utils/Cloning.h>
 
 #include "instrument/cuda/forms.h"
 #include "simulator/lanes/mathematics.h"
@@ -9,7 +8,6 @@ namespace kautopsy::instrument::cuda {
 namespace {
 
 using threads::Site;
-using threads::ThreadView;
 
 uint64_t flags_of(llvm::AtomicOrdering ordering, llvm::SyncScope::ID scope, bool is_volatile) {
   if (ordering == llvm::AtomicOrdering::NotAtomic) return is_volatile ? Site::is_volatile : 0;
@@ -32,22 +30,6 @@ void clear_tag(llvm::Use& pointer) {
 bool is_undefined(const Value* value) {
   const auto* call = llvm::dyn_cast<llvm::CallInst>(value);
   return call != nullptr && callee_name(*call).starts_with(undefined_prefix);
-}
-
-// Leaves the emitter in the body, before the step to the next round.
-Value* open_loop(Emitter& emit, Value* count) {
-  llvm::BasicBlock* before = emit.GetInsertBlock();
-  llvm::BasicBlock* after = before->splitBasicBlock(emit.GetInsertPoint());
-  llvm::BasicBlock* body = llvm::BasicBlock::Create(emit.getContext(), "", before->getParent(), after);
-  before->getTerminator()->setSuccessor(0, body);
-  emit.SetInsertPoint(body);
-  llvm::PHINode* index = emit.CreatePHI(count->getType(), 2);
-  auto* next = llvm::cast<llvm::Instruction>(emit.CreateAdd(index, emit.number(1), "", true, true));
-  emit.CreateCondBr(emit.CreateICmpULT(next, count), body, after);
-  index->addIncoming(emit.number(0), before);
-  index->addIncoming(next, body);
-  emit.SetInsertPoint(next);
-  return index;
 }
 
 }  // namespace
@@ -119,30 +101,6 @@ void make_plain(llvm::Function& function) {
   for (llvm::CallInst* call : instructions_of<llvm::CallInst>(function)) {
     if (is_undefined(call)) replace(*call, nullptr);
   }
-}
-
-llvm::Function* loop_over_threads(llvm::Function& entry) {
-  llvm::Function* block = llvm::Function::Create(entry.getFunctionType(), llvm::Function::InternalLinkage,
-                                                 entry.getName() + ".block", entry.getParent());
-  block->addParamAttr(0, llvm::Attribute::NoAlias);
-  Emitter emit(llvm::BasicBlock::Create(entry.getContext(), "", block));
-  emit.SetInsertPoint(emit.CreateRetVoid());
-  std::array<Value*, 3> sizes{};
-  std::array<Value*, 3> ids{};
-  for (size_t axis = 0; axis < sizes.size(); ++axis)
-    sizes.at(axis) = emit.view(offsetof(ThreadView, block_size) + (axis * sizeof(uint32_t)));
-  for (size_t axis = sizes.size(); axis-- > 0;) ids.at(axis) = open_loop(emit, sizes.at(axis));
-  Value* index = emit.CreateAdd(
-      emit.CreateMul(emit.CreateAdd(emit.CreateMul(ids[2], sizes[1]), ids[1]), sizes[0]), ids[0]);
-  llvm::InlineFunctionInfo inlined;
-  llvm::InlineFunction(*emit.CreateCall(&entry, {block->getArg(0)}), inlined);
-  for (llvm::CallInst* call : instructions_of<llvm::CallInst>(*block)) {
-    if (callee_name(*call) != view_function) continue;
-    const uint64_t offset = llvm::cast<llvm::ConstantInt>(call->getArgOperand(0))->getZExtValue();
-    if (offset < sizeof(ThreadView::thread)) replace(*call, ids.at(offset / sizeof(uint32_t)));
-    if (offset == offsetof(ThreadView, index)) replace(*call, index);
-  }
-  return block;
 }
 
 }  // namespace kautopsy::instrument::cuda

@@ -115,6 +115,7 @@ struct Worker {
   const SharedLayout* layout = nullptr;
   uint64_t grid_workspace = 0;
   Stacks stacks;
+  Pages frames;  // in their place, for the threads of a straight kernel with barriers
   void* saved = nullptr;
 
   bool is_straight() const {

@@ -184,7 +184,8 @@ uint32_t kautopsy_sim_space(uint64_t pointer) {
   Space space = Space::global;
   if (pointer - reinterpret_cast<uint64_t>(thread.shared) < worker.layout->size) {
     space = Space::shared;
-  } else if (reinterpret_cast<uint64_t>(thread.stack) - pointer < worker.stacks.size()) {
+  } else if (reinterpret_cast<uint64_t>(thread.stack) - pointer < worker.stacks.size() ||
+             pointer - reinterpret_cast<uint64_t>(worker.frames.data()) < worker.frames.size()) {
     space = Space::local;
   } else if ((pointer & device_tag) == 0) {
     const RegionRef region = regions().around(pointer);

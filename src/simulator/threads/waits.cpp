@@ -61,6 +61,14 @@ void kautopsy_sim_sync(Site* site) {
   thread.owner->synchronise(thread);
 }
 
+// Room for what each thread of a straight kernel keeps from one barrier to the next.
+char* kautopsy_sim_frames(uint64_t frame_size) {
+  Worker& worker = kautopsy_sim_thread->owner->worker();
+  const uint64_t size = frame_size * worker.launch->threads_per_block();
+  if (worker.frames.size() < size) worker.frames = Pages(2 * size);
+  return worker.frames.data();
+}
+
 void kautopsy_sim_bypass(const Site* barrier) { kautopsy_sim_thread->last_barrier = barrier; }
 
 // Before each volatile access, so that lanes which rely on moving in step do.

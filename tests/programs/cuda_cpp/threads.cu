@@ -50,6 +50,39 @@ SCENE(exited_threads_are_not_awaited) {
   EXPECT(out.read() == table(40, [](int index) { return 39 - index + (index < 32 ? 32 : 8); }));
 }
 
+// It waits only for whole blocks. Its threads keep arrays and numbers across barriers, and some leave early.
+__global__ void pass_around(long* out, int staying, int rounds) {
+  __shared__ int ring[48];
+  const int own = threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
+  if (own >= staying) return;
+  int seen[4] = {}, last = own, before = 0;
+  const double half = own / 2.0;
+  for (int round = 0; round < rounds; ++round) {
+    ring[own] = last;
+    if (round % 2 == 0) {
+      __syncthreads();
+    } else {
+      cg::this_thread_block().sync();
+    }
+    before = last;
+    last = ring[(own + 1) % staying];
+    seen[last % 4] += 1;
+    __syncthreads();
+  }
+  out[blockIdx.x * staying + own] = long(2 * half) + 100 * last + 10000 * before + 1000000L * seen[own % 4];
+}
+
+SCENE(values_outlive_barriers) {
+  for (const int rounds : {0, 1, 9}) {
+    Buffer<long> out(3 * 40);
+    pass_around<<<3, dim3(4, 3, 4)>>>(out, 40, rounds);
+    EXPECT(out.read() == table(3 * 40, [&](int index) {
+             const long own = index % 40, before = rounds == 0 ? 0 : (own + rounds - 1) % 40;
+             return own + 100 * ((own + rounds) % 40) + 10000 * before + 1000000L * (rounds / 4);
+           }));
+  }
+}
+
 __global__ void count_under_lock(int* lock, int* count) {
   while (atomicCAS(lock, 0, 1) != 0) {
   }
