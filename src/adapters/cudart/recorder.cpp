@@ -253,7 +253,7 @@ RunningLaunch::~RunningLaunch() {
       probe::count_checked_launch(launch_->tools);
       probe::count_open_checks(-1);
     } else {
-      threads::define_all_memory();
+      threads::regions().define_all();
     }
     if (record_->inspection && launch_->failure == threads::Failure::none)
       inspect(*record_->inspection, Moment::after);

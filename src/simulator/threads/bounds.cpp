@@ -5,7 +5,7 @@ namespace kautopsy::threads {
 namespace {
 
 bool holds(const Extent& extent, uint64_t address, uint64_t size) {
-  return size <= extent.size && address - extent.begin <= extent.size - size;
+  return fits_in(extent.begin, extent.size, address, size);
 }
 
 // The site's hint is the index of the last that fitted.

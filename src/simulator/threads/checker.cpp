@@ -27,7 +27,7 @@ Checker::~Checker() {
 
 void Checker::resume_block(Block& block) {
   ordering.resume(block);
-  ++block_turn_;
+  close_windows(block);
 }
 
 void Checker::begin_block(Block& block) {

@@ -31,10 +31,8 @@ class Checker {
   void begin_block(Block& block);
   void resume_block(Block& block);
 
-  // In windows.cpp. Most accesses are plain ones to a whole word, in the same object as their site's last.
-  // This makes all checks of such an access if it finds nothing, and otherwise none.
-  bool passes_through_window(const Thread& thread, const Site& site, uint64_t address, uint64_t origin,
-                             bool writes);
+  // In windows.cpp.
+  void close_windows(const Block& block);
   void open_window(const Thread& thread, const Target& target);
 
   // In bounds.cpp. False if the access must not be made.
@@ -88,21 +86,7 @@ class Checker {
     double result = 0;
   };
 
-  // An object, with the shadows of its first word.
-  struct Window {
-    uint64_t turn = 0;
-    uint64_t begin = 0;
-    uint64_t size = 0;
-    Mark* marks = nullptr;
-    ByteState* states = nullptr;
-    Cell* cells = nullptr;
-  };
-
-  Horizon horizon_of(const Thread& thread, bool is_shared) const {
-    const BlockOrder& order = thread.owner->order;
-    return is_shared ? Horizon{std::max(order.began, order.barrier), order.began}
-                     : Horizon{settled_, order.resumed};
-  }
+  Horizon global_horizon(const BlockOrder& order) const { return {settled_, order.resumed}; }
   Cell* cell_at(const Thread& thread, const Extent& extent, uint64_t address);
 
   bool find_extent(Thread& thread, Site& site, uint64_t pointer, Target& target);
@@ -129,8 +113,6 @@ class Checker {
   Tick settled_ = 0;
   Tick first_tick_ = 0;
   bool has_block_scopes_ = false;
-  uint64_t block_turn_ = 0;
-  std::vector<Window> windows_;  // by the number of their site
   std::vector<char> nowhere_;
   std::vector<Source> sources_{1};
   std::map<std::pair<const Site*, const void*>, Mark> source_marks_;

@@ -4,7 +4,6 @@ namespace kautopsy::threads {
 namespace {
 
 constexpr size_t most_launches = 1024;
-constexpr size_t most_sites = size_t{1} << 18;
 
 }  // namespace
 

@@ -28,6 +28,7 @@ struct Cell {
   std::array<Visit, word_size> visits;
 };
 
+constexpr size_t most_sites = size_t{1} << 18;
 constexpr Tick last_tick = (Tick{1} << 30) - (Tick{1} << 20);
 
 // Of a region's cell that has the address.
@@ -54,16 +55,20 @@ struct Horizon {
   Tick block_began;  // and all after it are its block's
 };
 
+inline Horizon shared_horizon(const BlockOrder& order) {
+  return {std::max(order.began, order.barrier), order.began};
+}
+
 constexpr uint64_t whole_word = 0xf;
 
 // For a plain access to a whole word. False if it may meet another. Of the readers, the last of another
 // block, of another warp, of another lane, and the very last are kept.
-inline bool visit_plainly(Cell& cell, Visit own, Horizon horizon) {
+inline bool visit_plainly(Cell& cell, Visit own, bool is_write, Horizon horizon) {
   for (const Visit& old : cell.visits) {
     if (old.tick <= horizon.settled) continue;
-    if (writes(own) ? old.thread != own.thread || old.tick < horizon.block_began : writes(old)) return false;
+    if (is_write ? old.thread != own.thread || old.tick < horizon.block_began : writes(old)) return false;
   }
-  if (writes(own)) {
+  if (is_write) {
     cell.visits = {own};
     return true;
   }

@@ -186,14 +186,15 @@ void Checker::visit(Thread& thread, const Target& target, const void* written) {
   }
   Cell* cell = cell_at(thread, target.extent, target.address);
   const bool is_strong_site = site.has(Site::is_atomic | Site::is_volatile);
-  const Horizon horizon = horizon_of(thread, region == nullptr);
+  const BlockOrder& order = thread.owner->order;
+  const Horizon horizon = region == nullptr ? shared_horizon(order) : global_horizon(order);
   const uint64_t touch = (site.has(Site::writes) ? Visit::writing : 0) | (is_strong_site ? Visit::strong : 0);
   const uint64_t number = site.number != 0 ? site.number : history_->number_of(site);
   const uint64_t end = target.address + target.size;
   for (uint64_t word = target.address / word_size * word_size; word < end; word += word_size, ++cell) {
     const uint64_t bytes = bytes_in_word(word, target.address, end);
     const Visit own = visit_of(history_->now, touch, thread.index, bytes, number);
-    if (is_strong_site || bytes != whole_word || !visit_plainly(*cell, own, horizon))
+    if (is_strong_site || bytes != whole_word || !visit_plainly(*cell, own, writes(own), horizon))
       visit_word(thread, target, *cell, own, horizon, written);
   }
   if (!is_strong_site) return;

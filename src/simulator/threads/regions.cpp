@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <ranges>
+#include <utility>
 
 namespace kautopsy::threads {
 namespace {
@@ -20,6 +21,17 @@ uint64_t gap_around(uint64_t size, Space space) {
 }
 
 }  // namespace
+
+void* allocate_zeros(size_t size) {
+  void* zeros = std::calloc(size, 1);
+  if (zeros == nullptr) throw std::bad_alloc();
+  // In a larger one, a few scattered accesses would take too much memory.
+  if (size >= 2 * huge_page && size <= 512 * huge_page) {
+    const uint64_t begin = round_up(untagged(zeros), huge_page);
+    madvise(at_address(begin), (untagged(zeros) + size - begin) / huge_page * huge_page, MADV_HUGEPAGE);
+  }
+  return zeros;
+}
 
 bool Regions::is_ours(const Region& region) const {
   return region.begin - reinterpret_cast<uint64_t>(arena_.data()) < arena_.size();
@@ -67,6 +79,7 @@ RegionRef Regions::allocate(uint64_t size, Space space, uint64_t address) {
   region->size = size;
   region->space = space;
   region->is_all_defined = space == Space::managed || space == Space::pinned;
+  maybe_undefined_.insert(region.get());
   return by_begin_[begin] = region;
 }
 
@@ -88,6 +101,7 @@ RegionRef Regions::adopt(uint64_t begin, uint64_t size, Space space, const Varia
 void Regions::release(Region& region) {
   const std::lock_guard lock(mutex_);
   region.is_freed = true;
+  maybe_undefined_.erase(&region);
   region.states.clear();
   region.cells.clear();
   region.uses.clear();
@@ -108,6 +122,11 @@ void Regions::forget_old_releases() {
   for (; released_.size() > remembered_releases; released_.pop_front()) {
     if (is_ours(*released_.front())) by_begin_.erase(released_.front()->begin);
   }
+}
+
+void Regions::define_all() {
+  const std::lock_guard lock(mutex_);
+  for (Region* region : std::exchange(maybe_undefined_, {})) region->define_all();
 }
 
 RegionRef Regions::around(uint64_t pointer) const {

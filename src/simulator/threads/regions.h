@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 
 #include "simulator/threads/fiber.h"
 #include "simulator/threads/turn.h"
@@ -24,13 +25,15 @@ T* at_address(uint64_t address) {
 
 constexpr uint64_t round_up(uint64_t number, uint64_t step) { return (number + step - 1) / step * step; }
 
+// For free(). Throws std::bad_alloc.
+void* allocate_zeros(size_t size);
+
 // Zeros that are made at their first use.
 template <class T>
 class Shadow {
  public:
   T* of_size(size_t count) {
-    if (!values_) values_.reset(static_cast<T*>(std::calloc(count, sizeof(T))));
-    if (!values_) throw std::bad_alloc();
+    if (!values_) values_.reset(static_cast<T*>(allocate_zeros(count * sizeof(T))));
     return values_.get();
   }
   T* if_made() const { return values_.get(); }
@@ -60,6 +63,10 @@ struct Transfer {
   bool writes = false;
 };
 
+inline bool fits_in(uint64_t begin, uint64_t size, uint64_t address, uint64_t bytes) {
+  return bytes <= size && address - begin <= size - bytes;
+}
+
 struct Region : std::enable_shared_from_this<Region> {
   uint64_t begin = 0;
   uint64_t size = 0;
@@ -75,8 +82,10 @@ struct Region : std::enable_shared_from_this<Region> {
   std::vector<Use> uses;
   std::vector<Transfer> transfers;  // that the host has not waited for
 
-  bool holds(uint64_t address, uint64_t bytes) const {
-    return bytes <= size && address - begin <= size - bytes;
+  bool holds(uint64_t address, uint64_t bytes) const { return fits_in(begin, size, address, bytes); }
+  void define_all() {
+    is_all_defined = true;
+    states.clear();
   }
   // Pointers may point just past the end.
   bool is_origin_of(uint64_t pointer) const { return pointer - begin <= size; }
@@ -97,6 +106,9 @@ class Regions {
   // Not while a kernel runs.
   void forget_old_releases();
 
+  // After an unchecked launch, which may have written anything.
+  void define_all();
+
   // These may have been freed.
   RegionRef around(uint64_t pointer) const;
   std::vector<RegionRef> all() const;
@@ -112,6 +124,7 @@ class Regions {
   uint64_t in_use_ = 0;
   std::map<uint64_t, RegionRef> by_begin_;
   std::deque<RegionRef> released_;
+  std::set<Region*> maybe_undefined_;
 };
 
 Regions& regions();

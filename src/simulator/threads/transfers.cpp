@@ -77,6 +77,11 @@ void TransferCheck::judge_readback(Region& region, const ByteState* states, uint
 }
 
 void TransferCheck::copy(Region* to, uint64_t target, Region* from, uint64_t source, uint64_t size) {
+  if (tools_ == 0) {
+    // Tools may be switched on later.
+    if (to != nullptr) to->define_all();
+    return;
+  }
   if (from != nullptr) touch(*from, source, size, false);
   if (to != nullptr) touch(*to, target, size, true);
   const ByteState* read = states_at(from, source);
@@ -103,13 +108,6 @@ void TransferCheck::release(Region& region) {
       found.region = region.shared_from_this();
       found.turn = use.turn;
     });
-  }
-}
-
-void define_all_memory() {
-  for (const RegionRef& region : regions().all()) {
-    region->is_all_defined = true;
-    region->states.clear();
   }
 }
 

@@ -25,7 +25,4 @@ class TransferCheck {
   Findings* findings_;
 };
 
-// After a launch that was not checked, and so may have written anywhere.
-void define_all_memory();
-
 }  // namespace kautopsy::threads

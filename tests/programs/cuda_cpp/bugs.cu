@@ -91,6 +91,13 @@ KERNEL(race_between_warps, 1, 64) {
   fresh[threadIdx.x] = data[0];
 }
 
+// The accesses before the bad one are good, and come from the same line.
+KERNEL(race_on_half_of_a_long, 1, 8) {
+  if (threadIdx.x == 0) data[2 * 5 + 1] = 1;
+  // @cuda_race_on_half_of_a_long
+  fresh[threadIdx.x] = reinterpret_cast<long*>(data)[threadIdx.x];
+}
+
 KERNEL(race_between_blocks, 2, 1) {
   if (blockIdx.x == 0) atomicAdd(data, 1);
   __syncthreads();
@@ -185,6 +192,13 @@ KERNEL(barrier_gone_round, 1, 64) {
 KERNEL(unwritten_global, 1, 1) {
   // @cuda_unwritten_global
   if (fresh[3] > 0) data[0] = 1;
+}
+
+KERNEL(unwritten_half_of_a_double, 1, 8) {
+  fresh[2 * threadIdx.x] = 1;
+  if (threadIdx.x != 5) fresh[2 * threadIdx.x + 1] = 1;
+  // @cuda_unwritten_half_of_a_double
+  if (reinterpret_cast<double*>(fresh)[threadIdx.x] > 0) data[threadIdx.x] = 1;
 }
 
 KERNEL(unset_variable, 1, 1) {
