@@ -13,7 +13,7 @@ from c_api import api  # noqa: F401
 from cuda_driver import cuda  # noqa: F401
 from dumps import cli  # noqa: F401
 from harness import ROOT, TOOLS, Tool, need
-from pytorch import accelerated, torch  # noqa: F401
+from pytorch import accelerated, torch, user_base  # noqa: F401
 
 pytest_plugins = ["hardware"]
 

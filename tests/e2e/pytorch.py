@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -74,8 +75,19 @@ class TorchTool(Tool):
         return {"PLANTED": self.extension("planted")}
 
 
+@pytest.fixture(scope="session")
+def user_base(tmp_path_factory):
+    """Where the interpreters of all releases find usercustomize.py."""
+    base = tmp_path_factory.mktemp("user")
+    for library in TOOLS.glob("torch/*/lib/python3.*"):
+        packages = base / "lib" / library.name / "site-packages"
+        packages.mkdir(parents=True, exist_ok=True)
+        shutil.copy(PROGRAMS / "usercustomize.py", packages)
+    return base
+
+
 @pytest.fixture
-def torch(request, tmp_path):
+def torch(request, tmp_path, user_base):
     env = {name: value for name, value in os.environ.items() if not name.startswith("KAUTOPSY_")}
     env |= {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo", "DEVICE": "cpu"}
     made = TorchTool(request.config.getoption("--build").resolve(), tmp_path, env, "system")
@@ -83,7 +95,7 @@ def torch(request, tmp_path):
         release = getattr(request, "param", NEWEST)
         made.python = TOOLS / "torch" / release / "bin/python"
         need(made.python.exists(), f"conda-forge's pytorch-cpu {release}")
-        env["XDG_CACHE_HOME"] = str(TOOLS / "torch/cache")
+        env |= {"XDG_CACHE_HOME": str(TOOLS / "torch/cache"), "PYTHONUSERBASE": str(user_base)}
     elif OWN_PYTHON:
         made.python = Path(OWN_PYTHON)
     else:

@@ -20,7 +20,7 @@ print(doubled.tensors["result"].numpy().tolist())
 """
 
 
-def test_the_wheel_gives_the_command_and_the_package(torch):
+def test_the_wheel_gives_the_command_and_the_package(torch, request):
     def succeed(*command, **options):
         result = torch.execute(*command, **options)
         assert result.returncode == 0, result.stdout
@@ -28,6 +28,9 @@ def test_the_wheel_gives_the_command_and_the_package(torch):
 
     # With the compilers, the flags and the layout of the main build, so that ccache has every file.
     settings = [f"-Cbuild-dir={ROOT}/build-wheel", "-Ccmake.define.KAUTOPSY_WERROR=ON"]
+    if not request.config.getoption("--all"):
+        # pip would fetch them into a folder with a new name.
+        settings.append(f"-Ccmake.define.CUDA_HEADERS={TOOLS}/cuda/nvidia/cu13/include")
     cache = {"XDG_CACHE_HOME": str(TOOLS.parent), "CCACHE_BASEDIR": str(ROOT), "CCACHE_NOHASHDIR": "1"}
     cache |= {"CC": os.environ.get("CC", "cc"), "CXX": os.environ.get("CXX", "c++")}
     succeed(torch.python, "-m", "venv", "--system-site-packages", "venv")
@@ -36,6 +39,7 @@ def test_the_wheel_gives_the_command_and_the_package(torch):
     (wheel,) = torch.cwd.glob("*.whl")
     succeed(python, "-m", "pip", "install", "-q", "--no-deps", wheel)
     assert list(torch.cwd.glob("venv/lib/*/site-packages/kautopsy/py.typed"))
+    assert list(torch.cwd.glob("venv/lib/*/site-packages/kautopsy/native/lib/kautopsy/libkautopsy-cudart.so"))
 
     succeed(python, PROGRAMS / "marked.py")
     result = torch.execute(command, "run", "-o", "run", "--nonfinite", "--", python, PROGRAMS / "marked.py")

@@ -1,5 +1,5 @@
-"""A small model on all or a part of one batch, with one change for each name on the command line, forked
-as in deep_model.py. With "ranks", two ranks share the batch."""
+"""A small model on all or a part of one batch, with one change for each name on the command line.
+With "ranks", which must be the only variant, two ranks share the batch."""
 
 import os
 import sys
@@ -9,6 +9,7 @@ import torch
 import torch._dynamo
 import torch.distributed as dist
 from torch import nn
+from variants import run_each
 
 
 class Mixer(nn.Module):
@@ -81,13 +82,7 @@ def run_on_ranks(changes):
         assert [os.wait()[1] for _ in range(2)] == [0, 0]
 
 
-for variant in sys.argv[1:]:
-    changes = set(variant.split("+"))
-    if "ranks" in changes:
-        run_on_ranks(changes)
-        continue
-    if (child := os.fork()) == 0:
-        run(changes)
-        sys.exit()
-    assert os.waitpid(child, 0)[1] == 0
-    print(variant, child, flush=True)
+if "ranks" in sys.argv[1]:
+    run_on_ranks(set(sys.argv[1].split("+")))
+else:
+    run_each(lambda variant: run(set(variant.split("+"))))

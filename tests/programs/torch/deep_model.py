@@ -1,12 +1,9 @@
-"""A deep model with one change for each name on the command line. Each variant trains in a process of its
-own, forked to save importing torch again, and prints its name and that process's id."""
-
-import os
-import sys
+"""A deep model with one change for each name on the command line."""
 
 import torch
 import torch.nn.functional as F
 from torch import nn
+from variants import run_each
 
 LAYERS, BROKEN, WIDTH, HEADS, LENGTH, WORDS = 8, 5, 32, 2, 16, 50
 
@@ -121,10 +118,4 @@ if __name__ == "__main__":
     # The optimizer imports this, which takes seconds.
     import torch._dynamo
 
-    for variant in sys.argv[1:]:
-        if (child := os.fork()) == 0:
-            train(set(variant.split("+")))
-            # With the exit handlers, which wait for a device.
-            sys.exit()
-        assert os.waitpid(child, 0)[1] == 0
-        print(variant, child)
+    run_each(lambda variant: train(set(variant.split("+"))))

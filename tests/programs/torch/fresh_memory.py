@@ -1,11 +1,10 @@
 """Uses of `torch.empty`. Each argument, such as "cache:1", has a use and the byte that memory starts as."""
 
 import ctypes
-import os
-import sys
 
 import torch
 import torch.distributed as dist
+from variants import run_each
 
 
 def fresh(byte, *shape):
@@ -43,12 +42,11 @@ def half_filled(byte, x):
     return y
 
 
-for variant in sys.argv[1:]:
-    if (child := os.fork()) == 0:
-        use, byte = variant.split(":")
-        torch.manual_seed(0)
-        # @the first use
-        (globals()[use](int(byte), torch.randn(4, 8)) * 2).tanh().sum()
-        os._exit(0)
-    assert os.waitpid(child, 0)[1] == 0
-    print(variant, child)
+def run(variant):
+    use, byte = variant.split(":")
+    torch.manual_seed(0)
+    # @the first use
+    (globals()[use](int(byte), torch.randn(4, 8)) * 2).tanh().sum()
+
+
+run_each(run)

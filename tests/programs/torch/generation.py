@@ -1,13 +1,13 @@
-"""A Llama's generate() with one change for each name on the command line, forked as in deep_model.py.
+"""A Llama's generate() with one change for each name on the command line.
 
 The model is tiny and random, unless MODEL names a real one. A mistake is in layer 2."""
 
 import os
-import sys
 import tempfile
 
 import torch
 from transformers import LlamaConfig, LlamaForCausalLM, T5Config, T5ForConditionalGeneration
+from variants import run_each
 
 PROMPT = [9, 41, 7, 77, 41, 12]
 
@@ -57,9 +57,4 @@ if __name__ == "__main__":
     torch.manual_seed(0)
     folder = tempfile.mkdtemp(dir=".")
     save_tiny_model(folder)
-    for variant in sys.argv[1:]:
-        if (child := os.fork()) == 0:
-            generate(os.environ.get("MODEL", folder), set(variant.split("+")))
-            sys.exit()
-        assert os.waitpid(child, 0)[1] == 0
-        print(variant, child, flush=True)
+    run_each(lambda variant: generate(os.environ.get("MODEL", folder), set(variant.split("+"))))
