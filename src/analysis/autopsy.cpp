@@ -168,7 +168,7 @@ void add_silence(Autopsy& autopsy) {
         {"", fmt::format("NOTHING WAS RECORDED: no process of {} attached. Either it used no accelerator "
                          "API, or it did so where "
                          "kautopsy cannot reach or write; `kautopsy doctor` tests this machine. "
-                         "CUDA is recorded only with --cuda",
+                         "CUDA is recorded only with --cuda, or in a program that `kautopsy nvcc` has built",
                          program)});
   };
   for (const Supervision& supervision : autopsy.supervisions) {

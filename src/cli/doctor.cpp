@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "cli/adapters.h"
 #include "cli/child.h"
+#include "cli/nvcc_tools.h"
 #include "cli/opencl_loader.h"
 #include "cli/supervisor.h"
 #include "cli/verbs.h"
@@ -82,6 +83,16 @@ class Doctor {
              is_built_with_cuda()
                  ? "`run --cuda` is installed. It has been tested only on a stand-in driver, and on no GPU"
                  : "`run --cuda` is not installed, since the build had no cuda.h");
+    // Most users do not need it, so what it lacks is no problem.
+    try {
+      simulator_folder();
+      if (!instrumenter()) throw InputError(std::string(no_instrumenter));
+      const store::Path clang = find_clang();
+      out_.add("  `kautopsy nvcc` builds with {} and the headers in {}", clang.string(),
+               find_toolkit().headers.string());
+    } catch (const InputError& error) {
+      out_.add("  `kautopsy nvcc` cannot build: {}", error.what());
+    }
   }
 
   int conclude() {

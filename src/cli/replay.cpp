@@ -52,6 +52,8 @@ std::vector<std::string> replay_command(const store::CaptureFile& file, const Re
   if (!runtime_named(device.api).is_framework) {
     if (arguments.with_reference || !arguments.python.empty() || !arguments.imports.empty())
       throw InputError("--reference, --python and --import are for captures of PyTorch's operators");
+    if (device.api == "cuda-simulator" && !arguments.device.empty())
+      throw InputError("this kernel is replayed in the simulator, so --device does not apply");
     if (device.api == "cuda-simulator") return simulator_command(file);
     if (device.api == "cuda") return {cuda_replayer(), file.folder(), arguments.device};
     return {adapter_for(device.api).helper(), "replay", file.folder(), arguments.device};

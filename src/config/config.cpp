@@ -55,7 +55,7 @@ constexpr auto table = std::to_array<Option>({
      [](Config& config, std::string_view value) { config.watch.stats = parse_switch(value); }, live},
     {"tensors", "KAUTOPSY_TENSORS", "", "Keep the tensors' contents too; implies --stats", Syntax::single,
      [](Config& config, std::string_view value) { config.watch.tensors = parse_switch(value); }, live},
-    {"tool", "KAUTOPSY_TOOL", "LIST", "Check launches with these tools: memcheck, all or none",
+    {"tool", "KAUTOPSY_TOOL", "LIST", "Check launches with memcheck, racecheck, initcheck, synccheck, fpcheck, all or none",
      Syntax::single, [](Config& config, std::string_view value) { config.watch.tools = parse_tools(value); },
      live},
     {"only", "KAUTOPSY_ONLY", "PATTERN", "Inspect these operators: a glob, or re:EXPRESSION; repeatable",

@@ -103,6 +103,7 @@ def test_standard_input(cli):
     for verb in (["show", "-"], ["import", "-", "-o", "piped"]):
         with open(LOGS / "gather.txt") as text:
             result = cli(*verb, stdin=text)
+        assert "the run is in -" not in result.stdout
         assert result.returncode == 0 and GATHER in result.stdout + result.stderr
     assert cli.show("piped")["findings"][0]["op"] == GATHER
     assert "no log of a fault" in cli("show", "-").stderr

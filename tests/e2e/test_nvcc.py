@@ -213,6 +213,8 @@ def test_a_finding_and_a_requested_launch_replay_alone(tool, built):
         first.error["message"].split(", allocated")[0],
         "",
     )
+    refused = tool("replay", first.capture, "--device", "1")
+    assert (refused.returncode, "--device does not apply" in refused.stderr) == (2, True)
     # Its pointers lie in memory.
     asked = tool.run(built("language"), "pointers_in_memory", flags="--capture 0")
     replayed = tool.replay(asked.capture, "--check")
@@ -225,6 +227,13 @@ def test_a_replay_runs_no_other_program(tool, built):
     shutil.copy("/bin/true", program)
     result = tool("replay", capture)
     assert (result.returncode, "as `kautopsy nvcc` builds it" in result.stderr) == (2, True)
+
+
+@pytest.mark.usefixtures("built")
+def test_doctor_says_what_builds_it_or_what_is_missing(tool):
+    no_drivers = {"OCL_ICD_VENDORS": str(tool.cwd)}
+    assert f"and the headers in {TOOLS}/cuda" in tool("doctor", env=no_drivers).stdout
+    assert "cannot build: kautopsy nvcc needs Clang" in tool("doctor", env=no_drivers | {"PATH": ""}).stdout
 
 
 @pytest.mark.usefixtures("built")

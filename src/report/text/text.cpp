@@ -121,9 +121,10 @@ void write_autopsy(Lines& out, const Autopsy& autopsy, Detail detail, const Prin
   write_audit_totals(out, autopsy);
   write_suppressions(out, autopsy, detail == Detail::full);
   write_unchecked(out, autopsy.unchecked);
-  out.add_styled({{Style::plain, "kautopsy: "},
-                  {Style::strong, summary_of(autopsy)},
-                  {Style::plain, "; the run is in " + path_text(autopsy.folder)}});
+  out.add_styled(
+      {{Style::plain, "kautopsy: "},
+       {Style::strong, summary_of(autopsy)},
+       {Style::plain, autopsy.folder == "-" ? "" : "; the run is in " + path_text(autopsy.folder)}});
 }
 
 std::string summary_of(const Autopsy& autopsy) {
