@@ -22,7 +22,8 @@ constexpr std::string_view help = R"(Usage: kautopsy nvcc [NVCC'S FLAGS] FILES..
 
 Builds CUDA C++ for kautopsy's simulator, which needs no GPU. Run the program by itself, or under any verb:
   kautopsy nvcc -O2 app.cu -o app && kautopsy check -- ./app
-For CMake, configure with: --toolchain {}
+For CMake, configure with: --toolchain {0}/nvcc/toolchain.cmake
+To link with another compiler, replace -lcudart with: {0}/libkautopsy-cudart.so -Wl,-rpath,{0}
 )";
 
 // A step has failed, and has said why.
@@ -269,7 +270,7 @@ int Build::run() {
 int nvcc(std::vector<std::string> words) {
   NvccCall call = read_nvcc_flags(std::move(words));
   if (call.goal == Goal::help) {
-    fmt::print(help, (simulator_folder() / "nvcc/toolchain.cmake").string());
+    fmt::print(help, simulator_folder().string());
     return 0;
   }
   if (call.goal == Goal::version) {

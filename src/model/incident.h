@@ -50,11 +50,12 @@ enum class Cause : uint8_t {
   undefined_arithmetic,
   undefined_readback,  // undefined bytes have reached the host
   failed_operator,     // its exception has ended the program
-  outside_view,        // from here to skipped_barrier, each comes with a Violation
+  outside_view,        // from here to volatile_race, each comes with a Violation
   masked_lane,         // an undefined value that is zero on NVIDIA's GPUs
   failed_assertion,
   endless_loop,
   skipped_barrier,  // by threads that have exited meanwhile
+  volatile_race,    // defined, but its outcome depends on timing
   inaccurate = 64,  // from here to spike, each comes with AuditFacts
   precision_loss,
   recompute_mismatch,

@@ -23,6 +23,7 @@ constexpr auto violation_kinds =
                                {Cause::race, "race"},
                                {Cause::equal_writes, "race"},
                                {Cause::handover, "race"},
+                               {Cause::volatile_race, "race"},
                                {Cause::uninitialized, "uninitialized"},
                                {Cause::masked_lane, "uninitialized"},
                                {Cause::undefined_readback, "uninitialized"},

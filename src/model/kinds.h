@@ -29,7 +29,7 @@ inline bool is_warning_violation(Cause cause) {
   return is_waste(cause) || cause == Cause::equal_writes || cause == Cause::handover ||
          cause == Cause::inherited_nonfinite || cause == Cause::undefined_arithmetic ||
          cause == Cause::undefined_readback || cause == Cause::outside_view || cause == Cause::masked_lane ||
-         cause == Cause::skipped_barrier;
+         cause == Cause::skipped_barrier || cause == Cause::volatile_race;
 }
 
 // All but those that end the program.

@@ -65,6 +65,7 @@ struct Site {
   static constexpr uint64_t observes = 128;      // it is atomic or volatile, and what it reads is used
   static constexpr uint64_t in_library = 256;    // such as CUB, which computes with garbage on purpose
   static constexpr uint64_t has_variable = 512;  // its pointer certainly comes from one
+  static constexpr uint64_t reads_data = 1024;   // it is volatile, and certainly not the read of a flag
 
   const Line* line;
   const char* operation;

@@ -121,12 +121,15 @@ BUGS = [
     ("shuffle_from_exited_lane", "uninitialized", "__shfl_down_sync, which read a lane that took no part"),
     ("zero_by_zero", "nonfinite", "makes NaN from 0 / 0"),
     ("half_overflow", "nonfinite", "makes +Inf from __hmul(300, 300)"),
+    ("atomic_overflow", "nonfinite", "makes +Inf from atomicAdd(3e+38, 3e+38)"),
     ("assertion", "fault", "in threadIdx 2 in blockIdx 0: threadIdx.x != 2"),
 ]
 DOUBTS = [
     ("no_acquire:hand_over", "race", "only the writer's side has a fence"),
     ("equal_writes", "race", "writes the same value"),
     ("lockstep", "race", "only lanes that move in step"),
+    ("volatile_without_barrier", "race", "volatile does not order the two"),
+    ("volatile_count", "race", "a thread of another block writes it"),
     ("loop_left_early", "barrier-divergence", "36 of 64 threads; others have gone round it or left its loop"),
     ("barrier_gone_round", "barrier-divergence", "only 40 of 64 threads"),
 ]
@@ -143,6 +146,14 @@ def test_a_planted_bug_is_named_with_the_users_line(tool, built, names, kind, wo
     (finding, *_) = [one for one in found if words in one["message"]]
     assert marked_line(f"cuda_{mark or scene}") in [place_of(place) for place in finding["locations"]]
     assert place_of(finding["locations"][0])[0] == "bugs.cu"
+
+
+def test_lanes_that_rely_on_moving_in_step_do_also_when_values_repeat(tool, built):
+    sums = " ".join(str(lane // 5 + 1) for lane in range(32))
+    checked = tool.check(built("bugs"), "scan_in_step")
+    for output in (tool.execute(built("bugs"), "scan_in_step").stdout, checked.out):
+        assert output.startswith(f"{sums} {sums} ")
+    assert checked.errors == []
 
 
 def test_a_finding_speaks_cuda_and_is_the_same_on_every_run(tool, built):
@@ -242,6 +253,9 @@ def test_make_and_separate_compilation(tool):
     assert tool.execute("make", "-C", project, f"NVCC={tool.command} nvcc").returncode == 0
     assert (project / "kernel.d").read_text().startswith("kernel.o: kernel.cu")
     assert tool.execute(project / "app", "4").stdout == "23 13\n"
+    runtime = tool("nvcc", "--help").stdout.split("-lcudart with: ")[1].split()
+    assert tool.execute("c++", *project.glob("*.o"), *runtime, "-o", "linked").returncode == 0
+    assert tool.execute("./linked", "4").stdout == "23 13\n"
     assert place_of(tool.check(project / "app", "5").error["locations"][0]) == marked_line("cuda_other_unit")
 
 

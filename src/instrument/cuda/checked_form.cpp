@@ -25,7 +25,7 @@ StringRef meeting_name(const llvm::CallInst& call) {
 }
 
 // CUDA's guide starts a loop around atomicCAS() with a plain read, which the atomic then confirms or rejects.
-void find_seeds(const llvm::AtomicCmpXchgInst& exchange, llvm::DenseSet<const Value*>& seeds) {
+void find_seeds(const llvm::AtomicCmpXchgInst& exchange, llvm::DenseMap<const Value*, uint64_t>& flags) {
   const Value* place = llvm::getUnderlyingObject(exchange.getPointerOperand(), 0);
   llvm::SmallSetVector<const Value*, 8> sources;
   sources.insert(exchange.getCompareOperand());
@@ -36,8 +36,29 @@ void find_seeds(const llvm::AtomicCmpXchgInst& exchange, llvm::DenseSet<const Va
       sources.insert_range(one->operand_values());
     const auto* load = llvm::dyn_cast<llvm::LoadInst>(one);
     if (load != nullptr && llvm::getUnderlyingObject(load->getPointerOperand(), 0) == place)
-      seeds.insert(load);
+      flags[load] = Site::is_atomic;
   }
+}
+
+// Whether the thread may wait for what it has read, or hand it to others that do.
+bool may_read_flag(const llvm::LoadInst& load) {
+  llvm::SmallSetVector<const Value*, 8> values;
+  values.insert(&load);
+  for (size_t index = 0; index < values.size(); ++index) {
+    for (const llvm::User* user : values[index]->users()) {
+      const auto* call = llvm::dyn_cast<llvm::CallInst>(user);
+      if (llvm::isa<llvm::BranchInst, llvm::SwitchInst, llvm::ReturnInst, llvm::AtomicCmpXchgInst>(user) ||
+          (call != nullptr && is_open_call(*call)))
+        return true;
+      const auto* store = llvm::dyn_cast<llvm::StoreInst>(user);
+      if (store != nullptr && load.getType()->isIntegerTy() && !store->isVolatile() &&
+          llvm::isa<llvm::AllocaInst, llvm::GlobalVariable>(
+              llvm::getUnderlyingObject(store->getPointerOperand(), 0)))
+        return true;
+      values.insert(user);
+    }
+  }
+  return false;
 }
 
 class Checks {
@@ -58,6 +79,7 @@ class Checks {
   void declare_variables();
   void note_lost_marks(Instruction& instruction, ArrayRef<Value*> values);
   void check_access(Instruction& instruction, const MemoryAccess& access);
+  void check_sum(llvm::AtomicRMWInst& update, ArrayRef<Value*> place);
   void check_range(llvm::MemIntrinsic& call);
   void check_branch(Instruction& instruction, Value* condition);
   void check_entry(llvm::CallInst& call, StringRef entry);
@@ -72,7 +94,7 @@ class Checks {
   llvm::DenseMap<Value*, Value*> origins_;
   std::vector<Instruction*> replaced_;
   std::vector<llvm::CallInst*> barriers_;
-  llvm::DenseSet<const Value*> seeds_;
+  llvm::DenseMap<const Value*, uint64_t> more_flags_;  // of sites
 };
 
 bool Checks::is_own(Value* pointer) const {
@@ -150,12 +172,11 @@ void Checks::check_access(Instruction& instruction, const MemoryAccess& access) 
   const bool reads = (access.flags & Site::reads) != 0;
   StringRef operation = reads ? "load" : "store";
   if ((access.flags & Site::is_atomic) != 0) operation = "an atomic";
-  Values arguments =
-      place_of(instruction, *access.pointer,
-               {.operation = operation,
-                .size = function_->getDataLayout().getTypeStoreSize(access.type),
-                .alignment = std::min<uint64_t>(access.alignment.value(), 16),
-                .flags = access.flags | (seeds_.contains(&instruction) ? Site::is_atomic : 0)});
+  Values arguments = place_of(instruction, *access.pointer,
+                              {.operation = operation,
+                               .size = function_->getDataLayout().getTypeStoreSize(access.type),
+                               .alignment = std::min<uint64_t>(access.alignment.value(), 16),
+                               .flags = access.flags | more_flags_.lookup(&instruction)});
   Emitter emit(&instruction);
   if (access.written != nullptr) arguments.push_back(marks_.of(access.written));
   if (!instruction.isAtomic()) llvm::setLoadStoreAlignment(&instruction, llvm::Align(1));
@@ -176,6 +197,23 @@ void Checks::check_access(Instruction& instruction, const MemoryAccess& access) 
   access.pointer->set(emit.CreateExtractValue(loaded, 0));
   if (can_be_marked(instruction.getType()))
     marks_.set(&instruction, emit.word(emit.CreateExtractValue(loaded, 1)));
+  if (auto* update = llvm::dyn_cast<llvm::AtomicRMWInst>(&instruction);
+      update != nullptr && update->getOperation() == llvm::AtomicRMWInst::FAdd &&
+      can_be_marked(update->getType()))
+    check_sum(*update, ArrayRef(arguments).take_front(3));
+}
+
+// The atomic does not give its sum, so that is computed again.
+void Checks::check_sum(llvm::AtomicRMWInst& update, ArrayRef<Value*> place) {
+  Instruction* next = update.getNextNode();
+  Emitter emit(next);
+  emit.SetCurrentDebugLocation(update.getDebugLoc());
+  auto* sum = llvm::cast<Instruction>(emit.CreateFAdd(&update, update.getValOperand()));
+  marks_.follow(*sum);
+  emit.SetInsertPoint(next);
+  Value* mark = marks_.of(sum);
+  ask_if(emit, emit.CreateICmpSGT(mark, emit.number(0)), "mark_sum", emit.getVoidTy(),
+         {place[0], place[1], place[2], mark});
 }
 
 void Checks::check_range(llvm::MemIntrinsic& call) {
@@ -287,7 +325,11 @@ void Checks::add() {
   // Its time goes into the checks, so unrolling would only slow the build.
   function_->addFnAttr(llvm::Attribute::OptimizeForSize);
   for (const auto* exchange : instructions_of<llvm::AtomicCmpXchgInst>(*function_))
-    find_seeds(*exchange, seeds_);
+    find_seeds(*exchange, more_flags_);
+  for (const auto* load : instructions_of<llvm::LoadInst>(*function_)) {
+    if (load->isVolatile() && !load->isAtomic() && !load->use_empty() && !may_read_flag(*load))
+      more_flags_[load] = Site::reads_data;
+  }
   declare_variables();
   for (Instruction* instruction : original) check(*instruction);
   marks_.finish();

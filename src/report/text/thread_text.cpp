@@ -60,6 +60,7 @@ std::string_view rival_thread_text(Circumstance between) {
 std::string_view missing_order_text(Cause cause, Circumstance between) {
   if (between == Circumstance::narrow_scope)
     return "an atomic or a fence between them has only the scope of a block";
+  if (cause == Cause::volatile_race) return "volatile does not order the two";
   if (cause != Cause::handover) return "nothing orders the two";
   return between == Circumstance::same_warp ? "only lanes that move in step would order the two"
                                             : "only the writer's side has a fence";
@@ -84,6 +85,7 @@ std::string thread_remedy(Cause cause, const Violation& facts) {
   switch (cause) {
     case Cause::race:
     case Cause::equal_writes:
+    case Cause::volatile_race:
     case Cause::handover: return race_remedy(cause, facts.circumstance);
     case Cause::skipped_barrier: return "let every thread reach it, and guard only the work";
     case Cause::barrier_divergence:

@@ -261,6 +261,7 @@ std::string access_message(Cause cause, const ViolationView& view, const BadAcce
     case Cause::undefined_readback: return readback_message(view, access);
     case Cause::race:
     case Cause::equal_writes:
+    case Cause::volatile_race:
     case Cause::handover: return race_message(cause, view, access);
     case Cause::uninitialized: return undefined_message(view);
     case Cause::barrier_divergence: return divergence_message(view, access);

@@ -114,6 +114,13 @@ Loaded kautopsy_sim_update(Site* site, uint64_t pointer, uint64_t origin, Mark p
   return {at_address(target.address), old};
 }
 
+// After an update whose sum is not finite.
+void kautopsy_sim_mark_sum(Site* site, uint64_t pointer, uint64_t origin, Mark mark) {
+  Thread& thread = *kautopsy_sim_thread;
+  if (Target target; checker_of(thread).locate(thread, *site, pointer, origin, site->size, target))
+    checker_of(thread).write_mark(thread, target, mark);
+}
+
 void kautopsy_sim_copy(Site* target_site, uint64_t target, uint64_t target_origin, Mark target_mark,
                        Site* source_site, uint64_t source, uint64_t source_origin, Mark source_mark,
                        uint64_t size) {

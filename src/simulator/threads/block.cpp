@@ -160,12 +160,16 @@ void Block::pass_on(Thread& from) {
 
 void Block::yield(Thread& thread) { pass_on(thread); }
 
-void Block::spin(Thread& thread) {
+void Block::spin_in_step(Thread& thread) {
   thread.warp->is_spinning = true;
   if (++spins_ > (4 * threads_.size()) + 64) {
     next_ = &thread;
     kautopsy_switch_fiber(&thread.saved, worker_->saved);
   }
+}
+
+void Block::spin(Thread& thread) {
+  spin_in_step(thread);
   pass_on(thread);
 }
 

@@ -85,7 +85,8 @@ struct Thread : ThreadView {
   char* stack = nullptr;
   ThreadExtras* extras = nullptr;
   uint32_t barrier_result = 0;
-  uint32_t poll_count = 0;
+  uint16_t poll_count = 0;
+  bool has_stepped = false;  // since its last poll
   std::array<Poll, 2> polls;
 
   uint32_t lane() const { return index % warp_size; }
@@ -145,6 +146,8 @@ class Block {
   void yield(Thread& thread);
   // The thread waits for another, which may be anywhere.
   void spin(Thread& thread);
+  // The same for a thread that yields anyway. Its warp stays in step.
+  void spin_in_step(Thread& thread);
   // Before the end of the kernel's function.
   [[noreturn]] void exit(Thread& thread);
   [[noreturn]] void fail(Failure failure);

@@ -112,7 +112,7 @@ class Checker {
   uint64_t serial_;
   Tick settled_ = 0;
   Tick first_tick_ = 0;
-  bool has_block_scopes_ = false;
+  bool doubts_atomics_ = false;  // until then, an atomic cannot race with anything strong
   std::vector<char> nowhere_;
   std::vector<Source> sources_{1};
   std::map<std::pair<const Site*, const void*>, Mark> source_marks_;

@@ -197,7 +197,10 @@ void Ordering::release(Thread& thread, uint64_t address, Scope scope, bool is_or
     std::vector<Release>& releases = channel.by_block[what->block];
     if (!releases.empty() && releases.back().what == what && releases.back().scope >= reach) return;
     releases.push_back({++*now_, reach, what});
-    if (std::ranges::any_of(what->imports, [&](const Import& one) { return one.channel != &channel; }))
+    channel.has_narrow = channel.has_narrow || reach != Scope::device;
+    const bool widens = channel.has_narrow && reach == Scope::device;
+    if (std::ranges::any_of(what->imports,
+                            [&](const Import& one) { return widens || one.channel != &channel; }))
       channel.relaying.push_back(releases.back());
   };
   if (is_ordered) {

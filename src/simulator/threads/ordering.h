@@ -74,7 +74,8 @@ struct Release {
 
 struct Channel {
   std::unordered_map<uint64_t, std::vector<Release>> by_block;
-  std::vector<Release> relaying;  // those that pass on what came through another channel
+  std::vector<Release> relaying;  // those that pass on what came through another channel, or a narrower scope
+  bool has_narrow = false;
 };
 
 struct PastAccess {

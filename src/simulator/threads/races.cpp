@@ -30,6 +30,14 @@ bool is_ordered_by_barriers(const Thread& thread, Visit old) {
          (!warp.lanes.empty() && old.tick <= warp.lanes[thread.lane()][old.thread % warp_size]);
 }
 
+// Threads signal through volatile flags on purpose, but other values then depend on which comes first.
+bool depends_on_timing(const Site& one, const Site& other, bool keeps_value) {
+  if (one.has(Site::in_library) || other.has(Site::in_library)) return false;
+  const auto stores = [](const Site& site) { return site.has(Site::is_volatile) && site.has(Site::writes); };
+  return one.has(Site::reads_data) || other.has(Site::reads_data) ||
+         (stores(one) && stores(other) && !keeps_value);
+}
+
 // Of several readers, the ones to keep are those that the fewest barriers would order together.
 Visit& least_telling(Cell& cell, Visit own, Tick block_began) {
   Visit* oldest = nullptr;
@@ -103,7 +111,9 @@ bool Checker::judge_meeting(const Thread& thread, const Target& target, Visit ow
   const bool relies_on_lockstep = is_same_warp && target.marks != nullptr && site.has(Site::is_volatile) &&
                                   other_site.has(Site::is_volatile) && !site.has(Site::in_library);
   const bool is_too_narrow = !is_same_block && ((site.flags | other_site.flags) & Site::has_block_scope) != 0;
-  if (are_strong && !relies_on_lockstep && !is_too_narrow) return false;
+  if (are_strong && !relies_on_lockstep && !is_too_narrow &&
+      !depends_on_timing(site, other_site, keeps_value))
+    return false;
 
   Circumstance between = is_same_block ? Circumstance::same_group : Circumstance::other_group;
   if (is_same_warp) between = Circumstance::same_warp;
@@ -117,6 +127,8 @@ bool Checker::judge_meeting(const Thread& thread, const Target& target, Visit ow
   }
   if (are_strong && relies_on_lockstep) {
     report_race(thread, target, Cause::handover, between, old);
+  } else if (are_strong && !is_too_narrow) {
+    report_race(thread, target, Cause::volatile_race, between, old);
   } else if (are_strong || Ordering::knows(thread, past, Leniency::narrow_scopes)) {
     report_race(thread, target, Cause::race, Circumstance::narrow_scope, old);
   } else {
@@ -128,9 +140,8 @@ bool Checker::judge_meeting(const Thread& thread, const Target& target, Visit ow
 void Checker::visit_word(Thread& thread, const Target& target, Cell& cell, Visit own, Horizon horizon,
                          const void* written) {
   const auto [settled, block_began] = horizon;
-  const bool is_shared = target.marks != nullptr;
   const bool observes = target.site->has(Site::observes);
-  const bool doubts_strong = has_block_scopes_ || (is_shared && target.site->has(Site::is_volatile));
+  const bool doubts_strong = doubts_atomics_ || target.site->has(Site::is_volatile);
   Visit* place = nullptr;
   for (Visit& old : cell.visits) {
     if (old.tick <= settled) {
@@ -180,10 +191,9 @@ void Checker::visit(Thread& thread, const Target& target, const void* written) {
   Site& site = *target.site;
   Region* region = target.extent.region;
   if (target.extent.space == Space::local || !has(racecheck_tool) || history_->now > last_tick) return;
-  if (region != nullptr) {
-    if (!region->transfers.empty()) judge_transfers(thread, target);
-    has_block_scopes_ = has_block_scopes_ || site.has(Site::has_block_scope);
-  }
+  if (region != nullptr && !region->transfers.empty()) judge_transfers(thread, target);
+  if (site.has(Site::reads_data) || (region != nullptr && site.has(Site::has_block_scope)))
+    doubts_atomics_ = true;
   Cell* cell = cell_at(thread, target.extent, target.address);
   const bool is_strong_site = site.has(Site::is_atomic | Site::is_volatile);
   const BlockOrder& order = thread.owner->order;

@@ -72,7 +72,11 @@ char* kautopsy_sim_frames(uint64_t frame_size) {
 void kautopsy_sim_bypass(const Site* barrier) { kautopsy_sim_thread->last_barrier = barrier; }
 
 // Before each volatile access, so that lanes which rely on moving in step do.
-void kautopsy_sim_step() { kautopsy_sim_thread->owner->yield(*kautopsy_sim_thread); }
+void kautopsy_sim_step() {
+  Thread& thread = *kautopsy_sim_thread;
+  thread.has_stepped = true;
+  thread.owner->yield(thread);
+}
 
 // After an atomic or volatile read.
 void kautopsy_sim_polled(uint64_t address, uint64_t value) {
@@ -80,7 +84,9 @@ void kautopsy_sim_polled(uint64_t address, uint64_t value) {
   const Poll poll{address, value};
   const bool is_repeat = poll == thread.polls[0] || poll == thread.polls[1];
   thread.polls = {poll, thread.polls[0]};
-  if (is_repeat || ++thread.poll_count % polls_between_turns == 0) thread.owner->spin(thread);
+  const bool has_stepped = std::exchange(thread.has_stepped, false);
+  if (!is_repeat && ++thread.poll_count % polls_between_turns != 0) return;
+  has_stepped ? thread.owner->spin_in_step(thread) : thread.owner->spin(thread);
 }
 
 [[noreturn]] void kautopsy_sim_exit() { kautopsy_sim_thread->owner->exit(*kautopsy_sim_thread); }

@@ -149,6 +149,42 @@ KERNEL(lockstep, 1, 32) {
   data[threadIdx.x] = tile[threadIdx.x ^ 1];
 }
 
+__global__ void scan_in_step(int* sums) {
+  __shared__ volatile int tile[2][64];
+  volatile int* own = &tile[threadIdx.x / 32][32 + threadIdx.x % 32];
+  own[-32] = 0;
+  *own = threadIdx.x % 32 % 5 == 0;
+  for (int step = 1; step < 32; step *= 2) *own += own[-step];
+  sums[threadIdx.x] = *own;
+}
+
+SCENE(scan_in_step) {
+  const Buffer<int> sums(64);
+  scan_in_step<<<1, 64>>>(sums);
+  for (const int sum : sums.read()) printf("%d ", sum);
+}
+
+KERNEL(volatile_without_barrier, 1, 64) {
+  __shared__ volatile float tile[64];
+  tile[threadIdx.x] = 0;
+  __syncthreads();
+  tile[threadIdx.x] = 1;
+  // @cuda_volatile_without_barrier
+  fresh[threadIdx.x] = tile[threadIdx.x ^ 32];
+}
+
+KERNEL(volatile_count, 2, 1) {
+  // @cuda_volatile_count
+  *static_cast<volatile int*>(data) += 1;
+}
+
+KERNEL(atomic_overflow, 1, 2) {
+  if (threadIdx.x == 0) fresh[0] = 0;
+  __syncthreads();
+  // @cuda_atomic_overflow
+  atomicAdd(fresh, 3e38f);
+}
+
 KERNEL(unawaited_copy, 1, 1) {
   __shared__ int tile[1];
   __pipeline_memcpy_async(tile, data, 4);

@@ -133,6 +133,24 @@ SCENE(acquire_and_release) {
   EXPECT(values.read()[0] == 32);
 }
 
+// The first warps of the blocks pass the value on through their second, with fences no wider than they need.
+__global__ void relay(volatile int* turn, int* value) {
+  const int own = 2 * blockIdx.x + threadIdx.x / 32;
+  if (threadIdx.x % 32 != 0) return;
+  while (*turn != own) {
+  }
+  own == 2 ? __threadfence() : __threadfence_block();
+  if (own != 1) ++*value;
+  own == 1 ? __threadfence() : __threadfence_block();
+  *turn = own + 1;
+}
+
+SCENE(scopes_add_up) {
+  Buffer<int> turn(1, 0), value(1, 0);
+  relay<<<2, 64>>>(turn, value);
+  EXPECT(value.read()[0] == 3);
+}
+
 __global__ void last_block_sums(unsigned* tickets, volatile int* parts, int* total) {
   __shared__ bool is_last;
   parts[blockIdx.x * blockDim.x + threadIdx.x] = 1;
