@@ -130,6 +130,7 @@ DOUBTS = [
     ("lockstep", "race", "only lanes that move in step"),
     ("volatile_without_barrier", "race", "volatile does not order the two"),
     ("volatile_count", "race", "a thread of another block writes it"),
+    ("volatile_reset", "race", "updates it atomically, and volatile does not"),
     ("loop_left_early", "barrier-divergence", "36 of 64 threads; others have gone round it or left its loop"),
     ("barrier_gone_round", "barrier-divergence", "only 40 of 64 threads"),
 ]

@@ -33,9 +33,12 @@ bool is_ordered_by_barriers(const Thread& thread, Visit old) {
 // Threads signal through volatile flags on purpose, but other values then depend on which comes first.
 bool depends_on_timing(const Site& one, const Site& other, bool keeps_value) {
   if (one.has(Site::in_library) || other.has(Site::in_library)) return false;
-  const auto stores = [](const Site& site) { return site.has(Site::is_volatile) && site.has(Site::writes); };
-  return one.has(Site::reads_data) || other.has(Site::reads_data) ||
-         (stores(one) && stores(other) && !keeps_value);
+  if (one.has(Site::reads_data) || other.has(Site::reads_data)) return true;
+  const auto only_writes = [](const Site& site) {
+    return site.has(Site::writes) && !site.has(Site::observes);
+  };
+  return only_writes(one) && only_writes(other) && !keeps_value &&
+         (one.has(Site::is_volatile) || other.has(Site::is_volatile));
 }
 
 // Of several readers, the ones to keep are those that the fewest barriers would order together.

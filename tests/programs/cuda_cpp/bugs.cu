@@ -178,6 +178,12 @@ KERNEL(volatile_count, 2, 1) {
   *static_cast<volatile int*>(data) += 1;
 }
 
+KERNEL(volatile_reset, 2, 1) {
+  if (blockIdx.x == 0) atomicAdd(data, 1);
+  // @cuda_volatile_reset
+  if (blockIdx.x == 1) *static_cast<volatile int*>(data) = 0;
+}
+
 KERNEL(atomic_overflow, 1, 2) {
   if (threadIdx.x == 0) fresh[0] = 0;
   __syncthreads();
