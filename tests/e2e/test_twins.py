@@ -67,7 +67,7 @@ def batches_of_seeds():
 
 
 @pytest.mark.once
-@pytest.mark.parametrize("tool", [*DRIVERS, "rusticl"], indirect=True)
+@pytest.mark.parametrize("tool", [*DRIVERS, pytest.param("rusticl", marks=pytest.mark.slow)], indirect=True)
 @pytest.mark.parametrize("seeds", batches_of_seeds(), ids=lambda seeds: f"from{seeds[0]}")
 @pytest.mark.parametrize("tools", ["all", pytest.param("memcheck", marks=pytest.mark.slow)])
 def test_kernels_with_guarded_barriers_and_copies_compute_what_they_mean(tool, tools, seeds):
