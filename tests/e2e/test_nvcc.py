@@ -299,6 +299,17 @@ def test_what_cannot_be_simulated_fails_the_build_by_name(tool, body, words):
 
 
 @pytest.mark.usefixtures("built")
+def test_the_dot_products_of_later_headers(tool):
+    source = """#include <cstdio>
+    __global__ void k() {
+      printf("%d %u", __nv_idp4a_s_s_impl(0xff02, 0x0304, 10),
+             __nv_idp2a_hi_u_u_impl(0x10002, 0xff030000, 1));
+    }
+    int main() { k<<<1, 1>>>(); cudaDeviceSynchronize(); }"""
+    assert compile_text(tool, source, "-run").stdout == "15 262"
+
+
+@pytest.mark.usefixtures("built")
 def test_a_closed_library_fails_the_link_by_name(tool):
     result = compile_text(
         tool, 'extern "C" int cublasCreate_v2(void*);\nint main() { cublasCreate_v2(0); }', "-lcublas"

@@ -37,6 +37,20 @@ KAUTOPSY_STORE(__stwb)
 #undef KAUTOPSY_STORE
 inline __device__ float __tanhf(float x) { return tanhf(x); }
 
+// The headers of later releases leave these to the compiler.
+#define KAUTOPSY_DOT(name, Number, instruction)                                          \
+  extern "C" inline __device__ Number __nv_##name##_impl(Number a, Number b, Number c) { \
+    asm(instruction " %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b));                      \
+    return c;                                                                            \
+  }
+KAUTOPSY_DOT(idp4a_s_s, int, "dp4a.s32.s32")
+KAUTOPSY_DOT(idp4a_u_u, unsigned, "dp4a.u32.u32")
+KAUTOPSY_DOT(idp2a_lo_s_s, int, "dp2a.lo.s32.s32")
+KAUTOPSY_DOT(idp2a_lo_u_u, unsigned, "dp2a.lo.u32.u32")
+KAUTOPSY_DOT(idp2a_hi_s_s, int, "dp2a.hi.s32.s32")
+KAUTOPSY_DOT(idp2a_hi_u_u, unsigned, "dp2a.hi.u32.u32")
+#undef KAUTOPSY_DOT
+
 // Clang has this attribute only for HIP.
 #undef __managed__
 #define __managed__ __attribute__((device, annotate("kautopsy.managed")))
