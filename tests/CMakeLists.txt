@@ -87,7 +87,8 @@ if(KAUTOPSY_SANITIZE STREQUAL thread)
 elseif(KAUTOPSY_SANITIZE)
   set(selection -m "not foreign" -k "system")
 endif()
+# Three workers keep two cores busy, since many tests wait for a timeout.
 add_test(NAME end_to_end
-         COMMAND ${KAUTOPSY_TEST_PYTHON} -m pytest -q -n 2 --durations 20 --build=${PROJECT_BINARY_DIR}
+         COMMAND ${KAUTOPSY_TEST_PYTHON} -m pytest -q -n 3 --durations 20 --build=${PROJECT_BINARY_DIR}
                  ${selection} ${CMAKE_CURRENT_SOURCE_DIR}/e2e)
 set_tests_properties(end_to_end PROPERTIES TIMEOUT 4200)

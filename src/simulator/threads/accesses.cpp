@@ -86,7 +86,7 @@ extern "C" {
 
 // Each returns where the kernel is to make the access.
 [[gnu::flatten]] Loaded kautopsy_sim_load(Site* site, uint64_t pointer, uint64_t origin, Mark pointer_mark) {
-  Thread& thread = *kautopsy_sim_thread;
+  const Thread& thread = *kautopsy_sim_thread;
   if (pointer_mark == 0 && passes_through_window<false>(thread, *site, pointer, origin))
     return {at_address(pointer), 0};
   return load(site, pointer, origin, pointer_mark);
@@ -94,7 +94,7 @@ extern "C" {
 
 [[gnu::flatten]] char* kautopsy_sim_store(Site* site, uint64_t pointer, uint64_t origin, Mark pointer_mark,
                                           Mark mark, uint64_t bits) {
-  Thread& thread = *kautopsy_sim_thread;
+  const Thread& thread = *kautopsy_sim_thread;
   if ((pointer_mark | mark) == 0 && passes_through_window<true>(thread, *site, pointer, origin))
     return at_address(pointer);
   return store(site, pointer, origin, pointer_mark, mark, bits);
