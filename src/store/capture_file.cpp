@@ -27,13 +27,17 @@ CaptureWriter::CaptureWriter(Path folder)
   create_private_folders(draft_.path());
 }
 
-void CaptureWriter::finish(const Capture& capture, const DefinitionRef& task) {
+std::string CaptureWriter::finish(const Capture& capture, const DefinitionRef& task) {
   Batch batch;
   std::set<Id> added;
   add_with_needs(task, added, batch, blobs_);
   batch.add(capture);
   batch.save(draft_.path() / records_name);
-  draft_.publish(folder_);
+  // Two threads may capture one launch at once, so only the renaming can tell that a name is free.
+  Path target = folder_;
+  for (int again = 1; !draft_.publish_unless_taken(target); ++again)
+    target = fmt::format("{}.{}", folder_.native(), again);
+  return target.filename();
 }
 
 bool CaptureFile::is_capture(const Path& folder) {

@@ -15,7 +15,8 @@ class CaptureWriter {
   explicit CaptureWriter(Path folder);
 
   const BlobFolder& blobs() const { return blobs_; }
-  void finish(const Capture& capture, const DefinitionRef& task);
+  // Returns the folder's name, which ends in a number if another capture of the launch was finished first.
+  std::string finish(const Capture& capture, const DefinitionRef& task);
 
  private:
   Path folder_;

@@ -79,6 +79,12 @@ void Draft::publish(const Path& target) const {
   if (rename(path_.c_str(), target.c_str()) != 0) fail(target);
 }
 
+bool Draft::publish_unless_taken(const Path& target) const {
+  if (rename(path_.c_str(), target.c_str()) == 0) return true;
+  if (errno != ENOTEMPTY && errno != EEXIST) fail(target);
+  return false;
+}
+
 void create_private_folders(const Path& folder) {
   Path partial;
   for (const Path& part : folder) {

@@ -60,6 +60,8 @@ class Draft {
 
   const Path& path() const { return path_; }
   void publish(const Path& target) const;
+  // For a folder. False if the target is a folder with something in it.
+  bool publish_unless_taken(const Path& target) const;
 
  private:
   Path path_;

@@ -173,8 +173,7 @@ void write_capture(const probe::LiveTask& launch, CaptureReason reason, Evidence
     return;
   }
   try {
-    const store::Path path = probe::new_capture_path(launch);
-    store::CaptureWriter writer(path);
+    store::CaptureWriter writer(probe::capture_path(launch));
     Capture contents{.task = launch.id,
                      .reason = reason,
                      .timeout_ms = static_cast<uint64_t>(config.timeout ? config.timeout->count() : 0)};
@@ -189,8 +188,7 @@ void write_capture(const probe::LiveTask& launch, CaptureReason reason, Evidence
             piece.problem;
     }
     read->task->launch = launch.launch;
-    writer.finish(contents, read->task);
-    evidence.capture = path.filename();
+    evidence.capture = writer.finish(contents, read->task);
     evidence.capture_has_original_inputs =
         std::ranges::all_of(read->pieces, [](const Piece& piece) { return piece.input.has_value(); });
   } catch (const std::system_error& error) {

@@ -142,9 +142,9 @@ std::string write_blob(const std::optional<std::string>& bytes, const store::Blo
   return writer.finish();
 }
 
-void write_folder(const probe::LiveTask& launch, const SavedCall& saved, CaptureReason reason,
-                  const store::Path& path) {
-  store::CaptureWriter writer(path);
+// Returns the folder's name.
+std::string write_folder(const probe::LiveTask& launch, const SavedCall& saved, CaptureReason reason) {
+  store::CaptureWriter writer(probe::capture_path(launch));
   const auto source = std::make_shared<store::Blob>(saved.source);
   const auto program = defined(Program{.units = {{.blob = source->hash}}});
   program->blobs.push_back(source);
@@ -164,7 +164,7 @@ void write_folder(const probe::LiveTask& launch, const SavedCall& saved, Capture
     capture.storages.push_back({memory, tensor.fidelity, write_blob(tensor.input, writer.blobs()),
                                 write_blob(tensor.output, writer.blobs()), tensor.problem});
   }
-  writer.finish(capture, task);
+  return writer.finish(capture, task);
 }
 
 }  // namespace
@@ -194,9 +194,7 @@ void write_capture(const probe::LiveTask& launch, const SavedCall* saved, Captur
     evidence.capture_problem = "fault dumps are off";
   if (saved == nullptr || !evidence.capture_problem.empty()) return;
   try {
-    const store::Path path = probe::new_capture_path(launch);
-    write_folder(launch, *saved, reason, path);
-    evidence.capture = path.filename();
+    evidence.capture = write_folder(launch, *saved, reason);
   } catch (const std::system_error& error) {
     evidence.capture_problem = "it could not be written: " + error.code().message();
     probe::lose(error);

@@ -66,7 +66,7 @@ void begin_investigation();
 void judge_stopped_devices(const Runtime& runtime, std::span<const Id> devices, std::string_view call,
                            int32_t code);
 
-// Throws std::system_error if the process has no folder.
-store::Path new_capture_path(const LiveTask& launch);
+// For a CaptureWriter. Throws std::system_error if the process has no folder.
+store::Path capture_path(const LiveTask& launch);
 
 }  // namespace kautopsy::probe

@@ -129,16 +129,11 @@ void capture_if_requested(const Flight& flight, bool with_outputs) {
 
 }  // namespace
 
-store::Path new_capture_path(const LiveTask& launch) {
+store::Path capture_path(const LiveTask& launch) {
   const auto& folder = recorder().log.folder();
   if (!folder) throw std::system_error(ENOENT, std::generic_category(), "the process's folder");
-  const std::string stem =
-      fmt::format("{}-launch-{}", launch.on_stream->runtime->api(), launch.launch.value_or(0));
-  // A launch can be captured on request first, and then be blamed for a late error.
-  store::Path path = folder->captures() / stem;
-  for (int again = 1; std::filesystem::exists(path); ++again)
-    path.replace_filename(fmt::format("{}.{}", stem, again));
-  return path;
+  return folder->captures() /
+         fmt::format("{}-launch-{}", launch.on_stream->runtime->api(), launch.launch.value_or(0));
 }
 
 void capture(const TaskRef& launch, Snapshot* snapshot, CaptureReason reason, bool with_outputs,
@@ -153,8 +148,7 @@ void capture(const TaskRef& launch, Snapshot* snapshot, CaptureReason reason, bo
   if (launch->on_stream->runtime->capture(*launch, reason, evidence)) return;
   const Config& config = recorder().config;
   try {
-    const store::Path path = new_capture_path(*launch);
-    store::CaptureWriter writer(path);
+    store::CaptureWriter writer(capture_path(*launch));
     Capture contents{.task = launch->id,
                      .reason = reason,
                      .timeout_ms = static_cast<uint64_t>(config.timeout.value_or(0ms).count())};
@@ -170,8 +164,7 @@ void capture(const TaskRef& launch, Snapshot* snapshot, CaptureReason reason, bo
           contents.storages.emplace_back(save_storage(*root, snapshot, reason, with_outputs, writer.blobs()));
       refine_fidelity(usage, storage);
     }
-    writer.finish(contents, launch);
-    evidence.capture = path.filename();
+    evidence.capture = writer.finish(contents, launch);
     evidence.capture_has_original_inputs = std::ranges::all_of(contents.storages, [](const Storage& storage) {
       return storage.fidelity == Fidelity::original || storage.fidelity == Fidelity::not_read;
     });
