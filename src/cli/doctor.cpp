@@ -85,9 +85,7 @@ class Doctor {
                  : "`run --cuda` is not installed, since the build had no cuda.h");
     // Most users do not need it, so what it lacks is no problem.
     try {
-      simulator_folder();
-      if (!instrumenter()) throw InputError(std::string(no_instrumenter));
-      const store::Path clang = find_clang();
+      const store::Path clang = find_cuda_compiler().clang;
       out_.add("  `kautopsy nvcc` builds with {} and the headers in {}", clang.string(),
                find_toolkit().headers.string());
     } catch (const InputError& error) {

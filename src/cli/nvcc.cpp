@@ -10,7 +10,6 @@
 #include "cli/nvcc_flags.h"
 #include "cli/nvcc_tools.h"
 #include "cli/verbs.h"
-#include "config/instrumenter.h"
 
 namespace kautopsy::cli {
 namespace {
@@ -80,6 +79,7 @@ class Build {
 
  private:
   void step(const Words& command) const;
+  const CudaCompiler& compiler() const;
   std::string language_of(const std::string& input) const;
   std::string host_compiler() const;
   Words toolkit_headers() const;
@@ -93,12 +93,18 @@ class Build {
 
   NvccCall call_;
   Toolkit toolkit_;
+  mutable std::optional<CudaCompiler> compiler_;
   store::Draft scratch_;
 };
 
 void Build::step(const Words& command) const {
   if (call_.is_verbose) fmt::print(stderr, "#$ {}\n", fmt::join(command, " "));
   if (const int status = call_.is_dry_run ? 0 : run_program(command); status != 0) throw StepFailed{status};
+}
+
+const CudaCompiler& Build::compiler() const {
+  if (!compiler_) compiler_ = find_cuda_compiler();
+  return *compiler_;
 }
 
 // Empty for what goes to the linker.
@@ -125,12 +131,11 @@ Words Build::toolkit_headers() const {
 }
 
 Words Build::clang_for_cuda(const std::string& source) const {
-  const fs::path clang = find_clang();
-  const fs::path ours = simulator_folder() / "nvcc";
+  const fs::path& ours = compiler().own_headers;
   // Both halves must give the same names to what is local to the file, and other files must give others.
   const std::string id =
       fs::absolute(source).string() + fmt::format("{}", fmt::join(call_.preprocessor, " "));
-  return Words{clang,
+  return Words{compiler().clang,
                "--driver-mode=g++",
                "-x",
                "cuda",
@@ -156,8 +161,7 @@ Words Build::clang_for_cuda(const std::string& source) const {
                "-D__CUDACC_RELAXED_CONSTEXPR__",
                "-D__KAUTOPSY_SIMULATOR__",
                "-isystem",
-               clang.parent_path().parent_path() / "lib/clang" / KAUTOPSY_LLVM_RELEASE /
-                   "include/cuda_wrappers",
+               compiler().clang_headers / "cuda_wrappers",
                "-include",
                ours / "prelude.h",
                "-idirafter",
@@ -190,8 +194,6 @@ Words Build::dependency_flags(const std::string& object) const {
 }
 
 void Build::compile_cuda(const std::string& source, const std::string& object) const {
-  const auto joiner = instrumenter();
-  if (!joiner) throw InputError(fmt::format("CUDA C++ cannot be built, since {}", no_instrumenter));
   const Words as_bitcode{"-c", "-emit-llvm", "-Xclang", "-disable-llvm-passes"};
   const std::string host = in_scratch("host.bc");
   const std::string device = in_scratch("device.bc");
@@ -206,11 +208,9 @@ void Build::compile_cuda(const std::string& source, const std::string& object) c
        as_bitcode +
        Words{"--cuda-device-only", "-w", "-O0", "-g", "-fno-discard-value-names",
              call_.fuses ? "-ffp-contract=on" : "-ffp-contract=off", source, "-o", device});
-  const fs::path clang = find_clang();
-  step({*joiner, "cuda", host, device, joined, call_.is_relocatable ? "relocatable" : "whole",
-        toolkit_.headers / "", clang.parent_path().parent_path() / "lib/clang/", simulator_folder() / "nvcc/",
-        "/usr/include/"});
-  step({clang, "-O2", "-fno-slp-vectorize", "-fPIC", "-w", "-c", joined, "-o", object});
+  step({compiler().instrumenter, "cuda", host, device, joined, call_.is_relocatable ? "relocatable" : "whole",
+        toolkit_.headers / "", compiler().clang_headers / "", compiler().own_headers / "", "/usr/include/"});
+  step({compiler().clang, "-O2", "-fno-slp-vectorize", "-fPIC", "-w", "-c", joined, "-o", object});
 }
 
 void Build::link(const Words& inputs, const std::string& output) const {

@@ -10,7 +10,9 @@
 
 #include "base/environment.h"
 #include "base/error.h"
+#include "cli/adapters.h"
 #include "cli/child.h"
+#include "config/instrumenter.h"
 
 namespace kautopsy::cli {
 namespace {
@@ -82,14 +84,17 @@ Toolkit find_toolkit() {
       toolkit_release, problem));
 }
 
-store::Path find_clang() {
+CudaCompiler find_cuda_compiler() {
+  const fs::path own_headers = simulator_folder() / "nvcc";
+  const auto joiner = instrumenter();
+  if (!joiner) throw InputError(fmt::format("CUDA C++ cannot be built, since {}", no_instrumenter));
   const std::string release = KAUTOPSY_LLVM_RELEASE;
   for (const std::string& name : {"clang++-" + release, "clang-" + release, std::string("clang++")}) {
     for (const fs::path& file : on_path(name)) {
       const fs::path real = fs::canonical(file);
-      if (fs::exists(real.parent_path().parent_path() / "lib/clang" / release /
-                     "include/__clang_cuda_runtime_wrapper.h"))
-        return real;
+      const fs::path headers = real.parent_path().parent_path() / "lib/clang" / release / "include";
+      if (fs::exists(headers / "__clang_cuda_runtime_wrapper.h"))
+        return {own_headers, *joiner, real, headers};
     }
   }
   throw InputError(fmt::format(

@@ -13,8 +13,15 @@ struct Toolkit {
 
 Toolkit find_toolkit();
 
-// Of the release whose bitcode the instrumenter reads.
-store::Path find_clang();
+// What a file of CUDA C++ needs besides the toolkit. Linking and plain C++ do without.
+struct CudaCompiler {
+  store::Path own_headers;
+  store::Path instrumenter;
+  store::Path clang;  // of the release whose bitcode the instrumenter reads
+  store::Path clang_headers;
+};
+
+CudaCompiler find_cuda_compiler();
 
 // Runs it, and returns its status as a shell would.
 int run_program(const std::vector<std::string>& command);

@@ -46,14 +46,14 @@ std::vector<std::string> simulator_command(const store::CaptureFile& file) {
 
 std::vector<std::string> replay_command(const store::CaptureFile& file, const ReplayArguments& arguments) {
   const Device& device = file.device();
-  if (device.api == "triton" && (arguments.with_reference || !arguments.device.empty()))
-    throw InputError(
-        "a Triton kernel is replayed in the simulator, so --reference and --device do not apply");
+  if ((device.api == "triton" || device.api == "cuda-simulator") &&
+      (arguments.with_reference || !arguments.device.empty())) {
+    throw InputError(fmt::format("this kernel is replayed in the simulator, so {} does not apply",
+                                 arguments.with_reference ? "--reference" : "--device"));
+  }
   if (!runtime_named(device.api).is_framework) {
     if (arguments.with_reference || !arguments.python.empty() || !arguments.imports.empty())
       throw InputError("--reference, --python and --import are for captures of PyTorch's operators");
-    if (device.api == "cuda-simulator" && !arguments.device.empty())
-      throw InputError("this kernel is replayed in the simulator, so --device does not apply");
     if (device.api == "cuda-simulator") return simulator_command(file);
     if (device.api == "cuda") return {cuda_replayer(), file.folder(), arguments.device};
     return {adapter_for(device.api).helper(), "replay", file.folder(), arguments.device};

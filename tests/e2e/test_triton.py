@@ -224,6 +224,9 @@ def test_a_capture_replays_and_checks_without_triton(triton):
     replay = triton.replay(view.report["findings"][0]["capture"], "--check")
     assert "same bytes" in replay.err
     assert "inside its storage" in replay.report["findings"][0]["message"]
+    for flag in (["--reference"], ["--device", "0"]):
+        refused = triton("replay", *flag, overrun.capture)
+        assert (refused.returncode, f"{flag[0]} does not apply" in refused.stderr) == (2, True)
 
 
 def test_a_kernel_is_a_launch_with_typed_tensors_that_compare_can_name(triton):
