@@ -70,10 +70,15 @@ def hash_of(file: Path) -> bytes:
     return hashlib.sha256(without_root(bytes(file) + file.read_bytes())).digest()
 
 
+@cache
+def tidy_version() -> str:
+    return output_of(TIDY, "--version")
+
+
 def key_of(unit: Unit) -> str:
     rule = output_of("clang-22", "-M", "-w", *unit.flags, unit.file)
     files = [BUILD / name for name in shlex.split(rule.replace("\\\n", " "))[1:]]
-    settings = without_root(repr((unit, output_of(TIDY, "--version"))).encode())
+    settings = without_root(repr((unit, tidy_version())).encode())
     return hashlib.sha256(b"".join([settings, *map(hash_of, [CONFIG, *files])])).hexdigest()
 
 

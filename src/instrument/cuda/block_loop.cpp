@@ -30,33 +30,15 @@ Value* open_loop(Emitter& emit, Value* count) {
   return index;
 }
 
-// Leaves the emitter in a loop that runs again as long as its body sets `again`. Gives the round's number.
-Value* open_rounds(Emitter& emit, Value* again) {
-  Value* round = open_loop(emit, emit.getInt64(0));
-  Instruction* branch = emit.GetInsertBlock()->getTerminator();
-  branch->setOperand(0, Emitter(branch).CreateLoad(emit.getInt1Ty(), again));
-  emit.CreateStore(emit.getFalse(), again);
-  return round;
-}
-
 // Each round takes every thread from one barrier to the next. What it needs later waits in its frame.
 class Phases {
  public:
-  // The kernel's code follows the emitter's place, and goes on to `done`.
-  Phases(Emitter& emit, Value* frame, Value* round, Value* again, BasicBlock* done)
-      : function_(done->getParent()), frame_(frame), again_(again), done_(done) {
-    Value* phase = emit.CreateSelect(emit.CreateIsNull(round), emit.number(start),
-                                     emit.CreateLoad(emit.getInt32Ty(), frame));
-    emit.CreateStore(emit.number(ended), frame);
-    BasicBlock* before = emit.GetInsertBlock();
-    BasicBlock* kernel = before->splitBasicBlock(emit.GetInsertPoint());
-    before->getTerminator()->eraseFromParent();
-    dispatch_ = Emitter(before).CreateSwitch(phase, done);
-    dispatch_->addCase(emit.getInt32(start), kernel);
-  }
+  // Leaves the emitter in a loop that runs again as long as a thread has stopped at a barrier.
+  explicit Phases(Emitter& emit);
 
-  // Returns the size of a frame.
-  uint64_t cut_at_barriers();
+  // The code of the thread with that index follows the emitter's place, and goes on to `done`.
+  void enter_thread(Emitter& emit, Value* index, BasicBlock* done);
+  void cut_at_barriers();
 
  private:
   // A frame starts with the number of its thread's next phase.
@@ -68,14 +50,43 @@ class Phases {
   void keep(Instruction& value, ArrayRef<llvm::Use*> later_uses);
 
   llvm::Function* function_;
-  Value* frame_;
   Value* again_;
-  BasicBlock* done_;
-  llvm::SwitchInst* dispatch_;
+  // These two take the size of a frame, which is known last.
+  llvm::CallInst* frames_;
+  Instruction* frame_offset_ = nullptr;
+  Value* round_;
+  Value* frame_ = nullptr;
+  BasicBlock* done_ = nullptr;
+  llvm::SwitchInst* dispatch_ = nullptr;
   std::vector<BasicBlock*> resumptions_;
   uint64_t size_ = sizeof start;
   llvm::Align alignment_ = llvm::Align::Of<uint32_t>();
 };
+
+Phases::Phases(Emitter& emit)
+    : function_(emit.GetInsertBlock()->getParent()),
+      again_(Emitter(&function_->getEntryBlock().front()).CreateAlloca(emit.getInt1Ty())),
+      frames_(emit.ask("frames", emit.getPtrTy(), emit.getInt64(0))),
+      round_(open_loop(emit, emit.getInt64(0))) {
+  frames_->addRetAttr(llvm::Attribute::NoAlias);
+  Instruction* branch = emit.GetInsertBlock()->getTerminator();
+  branch->setOperand(0, Emitter(branch).CreateLoad(emit.getInt1Ty(), again_));
+  emit.CreateStore(emit.getFalse(), again_);
+}
+
+void Phases::enter_thread(Emitter& emit, Value* index, BasicBlock* done) {
+  done_ = done;
+  frame_offset_ = llvm::cast<Instruction>(emit.CreateMul(emit.wide(index), emit.getInt64(0)));
+  frame_ = emit.CreateInBoundsPtrAdd(frames_, frame_offset_);
+  Value* phase = emit.CreateSelect(emit.CreateIsNull(round_), emit.number(start),
+                                   emit.CreateLoad(emit.getInt32Ty(), frame_));
+  emit.CreateStore(emit.number(ended), frame_);
+  BasicBlock* before = emit.GetInsertBlock();
+  BasicBlock* kernel = before->splitBasicBlock(emit.GetInsertPoint());
+  before->getTerminator()->eraseFromParent();
+  dispatch_ = Emitter(before).CreateSwitch(phase, done);
+  dispatch_->addCase(emit.getInt32(start), kernel);
+}
 
 Value* Phases::add_slot(uint64_t size, llvm::Align alignment) {
   alignment_ = std::max(alignment_, alignment);
@@ -120,7 +131,7 @@ void Phases::keep(Instruction& value, ArrayRef<llvm::Use*> later_uses) {
   }
 }
 
-uint64_t Phases::cut_at_barriers() {
+void Phases::cut_at_barriers() {
   for (llvm::AllocaInst* memory : instructions_of<llvm::AllocaInst>(*function_)) {
     const auto size = memory->getAllocationSize(function_->getDataLayout());
     if (memory != again_ && size) replace(*memory, add_slot(*size, memory->getAlign()));
@@ -136,11 +147,13 @@ uint64_t Phases::cut_at_barriers() {
     }
     if (!later_uses.empty()) keep(*value, later_uses);
   }
-  return llvm::alignTo(size_, alignment_);
+  Value* frame_size = Emitter(dispatch_).getInt64(llvm::alignTo(size_, alignment_));
+  frames_->setArgOperand(0, frame_size);
+  frame_offset_->setOperand(1, frame_size);
 }
 
 // What is the same for all threads is read once, and needs no room in their frames.
-void hoist_shared_reads(llvm::Function& block) {
+void hoist_uniform_reads(llvm::Function& block) {
   const auto top = block.getEntryBlock().getFirstNonPHIOrDbgOrAlloca();
   for (Instruction* instruction : instructions_of<Instruction>(block)) {
     if (instruction->getParent()->isEntryBlock()) continue;
@@ -175,28 +188,21 @@ llvm::Function* loop_over_threads(llvm::Function& entry) {
   block->addParamAttr(0, llvm::Attribute::NoAlias);
   Emitter emit(BasicBlock::Create(entry.getContext(), "", block));
   emit.SetInsertPoint(emit.CreateRetVoid());
-  Value* again = has_barriers ? emit.CreateAlloca(emit.getInt1Ty()) : nullptr;
   std::array<Value*, 3> sizes{};
   std::array<Value*, 3> ids{};
   for (size_t axis = 0; axis < sizes.size(); ++axis)
     sizes.at(axis) = emit.view(offsetof(ThreadView, block_size) + (axis * sizeof(uint32_t)));
-  llvm::CallInst* frames = has_barriers ? emit.ask("frames", emit.getPtrTy(), emit.getInt64(0)) : nullptr;
-  Value* round = has_barriers ? open_rounds(emit, again) : nullptr;
+  std::optional<Phases> phases;
+  if (has_barriers) phases.emplace(emit);
   for (size_t axis = sizes.size(); axis-- > 0;) ids.at(axis) = open_loop(emit, sizes.at(axis));
   Value* index = emit.CreateAdd(
       emit.CreateMul(emit.CreateAdd(emit.CreateMul(ids[2], sizes[1]), ids[1]), sizes[0]), ids[0]);
   llvm::CallInst* kernel = emit.CreateCall(&entry, {block->getArg(0)});
   BasicBlock* done = kernel->getParent()->splitBasicBlock(kernel->getNextNode());
   emit.SetInsertPoint(kernel);
-  std::optional<Phases> phases;
-  Instruction* place = nullptr;
-  if (has_barriers) {
-    frames->addRetAttr(llvm::Attribute::NoAlias);
-    place = llvm::cast<Instruction>(emit.CreateMul(emit.wide(index), emit.getInt64(0)));
-    phases.emplace(emit, emit.CreateInBoundsPtrAdd(frames, place), round, again, done);
-  }
+  if (phases) phases->enter_thread(emit, index, done);
   llvm::InlineFunctionInfo inlined;
-  llvm::InlineFunction(*kernel, inlined, false, nullptr, !has_barriers);
+  llvm::InlineFunction(*kernel, inlined, false, nullptr, !phases);
   for (llvm::CallInst* call : instructions_of<llvm::CallInst>(*block)) {
     if (callee_name(*call) != view_function) continue;
     const uint64_t offset = llvm::cast<llvm::ConstantInt>(call->getArgOperand(0))->getZExtValue();
@@ -204,10 +210,8 @@ llvm::Function* loop_over_threads(llvm::Function& entry) {
     if (offset == offsetof(ThreadView, index)) replace(*call, index);
   }
   if (!phases) return block;
-  hoist_shared_reads(*block);
-  Value* frame_size = emit.getInt64(phases->cut_at_barriers());
-  frames->setArgOperand(0, frame_size);
-  place->setOperand(1, frame_size);
+  hoist_uniform_reads(*block);
+  phases->cut_at_barriers();
   return block;
 }
 

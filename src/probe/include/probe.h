@@ -29,6 +29,7 @@ bool attach(const Runtime& runtime) noexcept;
 void lose(const std::exception& error) noexcept;
 
 // Recording must never break the program's call. An action that throws gives its result's empty value.
+// It is not noexcept, since a cancelled thread must unwind through it.
 template <class Action>
 auto guarded(const Action& action) -> decltype(action()) {
   try {
