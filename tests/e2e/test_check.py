@@ -182,6 +182,42 @@ def test_a_twin_that_hangs_or_faults_is_blamed_under_its_kernels_name(tool):
     assert "may be kautopsy's own" in wild.error["message"]
 
 
+GATED = """
+import sys, time, numpy as np, pyopencl as cl
+context = cl.create_some_context(interactive=False)
+queue = cl.CommandQueue(context)
+program = cl.Program(context, '''kernel void gated(volatile global int* gate, global int* few) {
+  for (int round = 0; round < 2; ++round) {
+    few[4 + round] = 1;
+    gate[0] = 1;
+    while (gate[1] == 0) {}
+  }
+}''').build()
+gate = cl.fsvm_empty(context, 2, np.int32)
+gate[:] = 0
+program.gated(queue, (1,), None, cl.SVM(gate), cl.Buffer(context, 0, 16))
+queue.flush()
+while gate[0] == 0:
+    time.sleep(0.01)
+time.sleep(0.2)
+sys.stdin.read()
+gate[1] = 1
+queue.finish()
+"""
+
+
+@pytest.mark.foreign
+@pytest.mark.once
+def test_a_short_launch_is_judged_whole_and_a_long_one_while_it_runs(tool):
+    assert tool.check(PYTHON, "-c", GATED, flags="--tool memcheck").error["access"]["hits"] == 2
+    folder = tool.new_folder()
+    command = [tool.command, "check", "--tool", "memcheck", "-o", folder, "--", PYTHON, "-c", GATED]
+    program = tool.start(*command)
+    assert "out-of-bounds: launch 0 (gated)" in program.stderr.readline()
+    program.communicate("", timeout=60)
+    assert (program.returncode, len(errors(tool.show(folder)))) == (66, 1)
+
+
 @pytest.mark.once
 def test_a_twin_beyond_the_devices_limits_falls_back_to_memcheck(tool):
     run = tool.check_scenario("one_launch", flags="--no-proofs", env=faulting(tool, "refuse", 0))

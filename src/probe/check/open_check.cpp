@@ -11,6 +11,8 @@
 namespace kautopsy::probe {
 namespace {
 
+constexpr std::chrono::seconds patience_before_peeking(2);
+
 struct OpenChecks {
   Mutex mutex;
   std::atomic<uint64_t> bytes = 0;
@@ -115,6 +117,15 @@ void OpenCheck::peek(const Flight& flight) {
   if (report_ && report_->copy() == nullptr) tell(flight, false);
 }
 
+void OpenCheck::peek_if_slow(const Flight& flight) {
+  const auto now = std::chrono::steady_clock::now();
+  std::unique_lock lock(mutex_);
+  if (!first_seen_running_) first_seen_running_ = now;
+  if (now - *first_seen_running_ < patience_before_peeking) return;
+  lock.unlock();
+  peek(flight);
+}
+
 std::optional<BadAccess> OpenCheck::spinning_loop(const Flight& flight) {
   const std::lock_guard lock(mutex_);
   if (!report_ || report_->copy() != nullptr) return std::nullopt;
@@ -173,7 +184,7 @@ void OpenCheck::make_capture(const Flight& flight, bool has_ended, Evidence& evi
 
 void attend_check(const FlightRef& flight, Progress progress, bool peeks) {
   if (!has_ended(progress)) {
-    if (peeks && progress == Progress::running) flight->check->peek(*flight);
+    if (peeks && progress == Progress::running) flight->check->peek_if_slow(*flight);
   } else if (!flight->check->conclude(*flight, progress)) {
     ++open_checks().late_count;
     add_late(flight);

@@ -1,6 +1,7 @@
 // A twin's launch, until its report has been read. Nothing here waits for the device, except briefly at exit.
 #pragma once
 
+#include <chrono>
 #include <set>
 
 #include "probe/check/shadow_plan.h"
@@ -20,6 +21,8 @@ class OpenCheck {
   bool conclude(const Flight& flight, Progress progress);
   // Reports what a launch has found so far.
   void peek(const Flight& flight);
+  // Does so once it has run for a while. A launch that ends gives whole counts and a better capture.
+  void peek_if_slow(const Flight& flight);
   // Watches a running launch for a moment, where the host can see its report.
   std::optional<BadAccess> spinning_loop(const Flight& flight);
   // It will not be concluded in time.
@@ -42,10 +45,11 @@ class OpenCheck {
   std::vector<Trail> trails_;
   uint64_t bytes_held_;
   std::set<std::string> told_;
+  std::optional<std::chrono::steady_clock::time_point> first_seen_running_;
   bool is_open_ = true;
 };
 
-// For each accepted flight with a check that a poll sees. `peeks` at one that is still running.
+// For each accepted flight with a check that a poll sees. `peeks` at one that runs for long.
 void attend_check(const FlightRef& flight, Progress progress, bool peeks);
 void attend_late_reports();
 // The program is about to die.
