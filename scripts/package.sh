@@ -33,6 +33,8 @@ make_wheels() {
   main=$(echo "$stage"/unpacked/kautopsy-*)
   version=${main##*-}
   cp -rL "$stage/kautopsy" "$main/kautopsy/native"
+  # pip writes its own, and this one would be a second copy of the command.
+  rm "$main/kautopsy/native/bin/kautopsy-nvcc"
   # A wheel has no links, and a copy of a library would be loaded as a second one. These only need the real one.
   for link in $(cd "$stage/kautopsy" && find lib/kautopsy -type l); do
     # shellcheck disable=SC2016
