@@ -196,7 +196,7 @@ install_old_system() {
   [[ -e $prefix/installed ]] && return
   install_packages debootstrap
   rm -rf "$prefix"
-  debootstrap --variant=minbase --include=g++,ocl-icd-opencl-dev,pkg-config,pocl-opencl-icd bullseye "$prefix" >/dev/null
+  debootstrap --variant=minbase --include=g++,ocl-icd-opencl-dev,pkg-config bullseye "$prefix" >/dev/null
   touch "$prefix/installed"
 }
 

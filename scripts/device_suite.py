@@ -115,7 +115,7 @@ def run_tests(suite: Suite, build: Path, choice: str) -> list[dict[str, Any]]:
         command += ["-n", min(os.cpu_count() or 1, MAX_WORKERS)]
     status, output = suite.run(command, SHARE_FOR_TESTS)
     tests = {entry["test"]: entry for entry in map(json.loads, log.read_text().splitlines())}
-    if status not in (0, 1, None):
+    if status not in (0, 1, None) or not tests:
         tests["pytest"] = {"test": "pytest", "outcome": "failed", "details": output}
     for test in tests.values():
         if test["outcome"] != "passed":

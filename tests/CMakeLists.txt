@@ -83,7 +83,8 @@ endforeach()
 # A sanitized library loads only into programs that have the sanitizer's run time.
 if(KAUTOPSY_SANITIZE STREQUAL thread)
   # Its allocator maps so much that wild addresses do not fault, which leaves the tests about threads.
-  set(selection -k "system and (do_not_race or threads_get or first_failed or user_events or forked or named_ended or cancelled)")
+  # It also ends a child that starts a thread, if its parent had several when it forked.
+  set(selection -k "system and (do_not_race or threads_get or first_failed or user_events or forked or named_ended or cancelled) and not forked_during")
 elseif(KAUTOPSY_SANITIZE)
   set(selection -m "not foreign" -k "system")
 endif()

@@ -49,7 +49,8 @@ def tests_caches(item):
 
 @pytest.fixture
 def tool(request, tmp_path, tmp_path_factory):
-    env = {name: value for name, value in os.environ.items() if not name.startswith("KAUTOPSY_")}
+    # Some tests run a pytest of their own, which must not take this one's options or role.
+    env = {name: value for name, value in os.environ.items() if not name.startswith(("KAUTOPSY_", "PYTEST_"))}
     env["XDG_CACHE_HOME"] = str(tmp_path / "cache")
     if not tests_caches(request.node):
         # Most of a small test's time goes into compiling the kernels that the one before has compiled too.

@@ -32,6 +32,7 @@ def test_sigkill_at_any_moment_leaves_a_readable_run(tool):
         assert numbers == list(range(numbers[0], numbers[0] + len(numbers)) if numbers else [])
 
 
+@pytest.mark.foreign
 def test_a_disk_that_fills_up_costs_records_and_not_the_program(tool):
     run = tool.scenario("full_disk", launches=False)
     assert (run.status, run.out, run.report["launch_count"]) == (0, "20000\n", 20000)

@@ -13,7 +13,7 @@ PROGRAMS = ROOT / "tests/programs/cuda_cpp"
 HEADERS = {"CUDA_PATH": str(TOOLS / "cuda")}
 FLAGS = ["-std=c++17", "-arch=sm_80", "--extended-lambda", "--expt-relaxed-constexpr"]
 HEALTHY = ["language", "threads", "runtime", "libraries"]
-pytestmark = pytest.mark.once
+pytestmark = [pytest.mark.once, pytest.mark.foreign]
 
 
 @pytest.fixture

@@ -69,7 +69,9 @@ def test_what_is_loaded_into_a_program_shares_no_library_with_it(tool, dist):
             "libkautopsy-probe",
         }
         exported = tool.execute("nm", "-DCj", "--defined-only", library).stdout.splitlines()
-        assert [name for name in exported if not re.search(r"kautopsy|^c[lu][A-Z]|^OPENCL_", name)] == []
+        # Clang's code rounds to bfloat16 with two functions that older releases of libgcc lack.
+        allowed = r"kautopsy|^c[lu][A-Z]|^OPENCL_|^(__)?cuda[A-Z]|^__trunc[sd]fbf2$"
+        assert [name for name in exported if not re.search(allowed, name)] == []
 
 
 def test_an_unprivileged_user_of_an_old_system_installs_the_wheels(tool, dist):
@@ -80,11 +82,13 @@ def test_an_unprivileged_user_of_an_old_system_installs_the_wheels(tool, dist):
     for path in (*dist.glob("*.whl"), ROOT / "examples/attention.py", ROOT / "examples/brighten.c"):
         shutil.copy(path, system / "home")
     shutil.copytree(ROOT / "examples/graph_runtime", system / "home/graph_runtime")
+    # The old system's own PoCL cannot compile for newer processors.
+    shutil.copytree(TOOLS / "drivers/pocl/etc/OpenCL", system / "etc/OpenCL", dirs_exist_ok=True)
     os.chown(system / "home", 65534, 65534)
     (system / "root").chmod(0o755)
 
     def run(script, status=0):
-        result = tool.execute("unshare", "-m", "sh", "-c", ENTER, system, torch, script, timeout=600)
+        result = tool.execute("unshare", "-m", "sh", "-c", ENTER, system, TOOLS, script, timeout=600)
         assert result.returncode == status, result.stdout
         return result.stderr + result.stdout
 
@@ -143,3 +147,7 @@ def test_the_suite_runs_without_the_instrumenter_and_names_what_it_did(tool, dis
     (tool.cwd / "kautopsy/lib/kautopsy/cuda/libcuda.so.1").unlink()
     status, found = results("-k", "test_cuda")
     assert status == 1 and found["counts"]["failed"] > 20
+
+    tool.env["PYTEST_ADDOPTS"] = "--version"
+    status, found = results()
+    assert (status, found["counts"]) == (1, {"failed": 1})

@@ -5,6 +5,7 @@ import os
 import pty
 import re
 
+import pytest
 from dumps import INF, NAN, entry, write_msprobe
 from harness import PYTHON, ROOT
 
@@ -91,6 +92,7 @@ def test_ranks_that_crash_in_different_places_stay_apart(tool):
     assert text.count("kautopsy: error:") == 2 and "  ranks     0, 2: 2 processes" in text
 
 
+@pytest.mark.foreign
 def test_unused_buffers_and_equal_failed_calls_are_tallied(tool):
     wrong_size = "clSetKernelArg(kernel, 1, 1, source);"
     main = f"""int main(void) {{
@@ -114,6 +116,7 @@ def test_unused_buffers_and_equal_failed_calls_are_tallied(tool):
     assert notes == [("count", "main.c:17, 16 times"), ("a", "main.c:18")]
 
 
+@pytest.mark.foreign
 def test_a_library_between_a_stripped_program_and_the_driver_is_named(tool):
     library = write(
         tool, "filter.c", C_START + "void filter(void) { cl_context context = open_context(); WASTE }"
@@ -126,6 +129,7 @@ def test_a_library_between_a_stripped_program_and_the_driver_is_named(tool):
     assert re.search(r"allocated from\n    libfilter.so\+0x\w+ in filter\n", text)
 
 
+@pytest.mark.foreign
 def test_a_kernel_in_a_string_is_found_in_the_hosts_source(tool):
     quoted = "".join(f'    "{line}\\n"\n' for line in KERNEL)
     write(tool, "kernels.py", f"# Far from the launch.\nsource = (\n{quoted})\n")
@@ -139,6 +143,7 @@ def test_a_kernel_in_a_string_is_found_in_the_hosts_source(tool):
     assert "  at        <source>:4 in scale\n" in tool("show", run.folder).stdout
 
 
+@pytest.mark.foreign
 def test_a_kernel_in_a_format_is_found_there_and_not_in_an_old_copy(tool):
     source = "\n".join(KERNEL)
     write(tool, "old.py", f'source = """{source.replace("*= by", "= 7")}"""')
@@ -147,6 +152,7 @@ def test_a_kernel_in_a_format_is_found_there_and_not_in_an_old_copy(tool):
     assert "  at        <source>:4 in scale (main.py:9)\n" in run.err
 
 
+@pytest.mark.foreign
 def test_paths_of_python_packages_are_short_in_the_text_and_whole_in_the_json(tool):
     source = "\n".join(KERNEL)
     package = write(tool, "env/lib/site-packages/scaler.py", f'{START}source = """{source}"""\n{LAUNCH}')
