@@ -1,15 +1,13 @@
 """What the tests of the C API share."""
 
-import os
-
 import pytest
-from harness import Tool
+from harness import Tool, clean_environment
 
 
 @pytest.fixture(params=["system"])
 def api(request, tmp_path):
     """As `tool`, but each test runs once: there is no driver, and so no cache."""
-    env = {name: value for name, value in os.environ.items() if not name.startswith("KAUTOPSY_")}
+    env = clean_environment()
     env |= {
         "XDG_CACHE_HOME": str(tmp_path / "cache"),
         "ASAN_OPTIONS": "detect_leaks=0:alloc_dealloc_mismatch=0",

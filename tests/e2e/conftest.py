@@ -4,7 +4,6 @@ With --all, each runs with cold caches and then with warm ones, and on every dri
 Without it, only those do for which a cache or a driver matters, and the slow ones are left out.
 """
 
-import os
 from pathlib import Path
 
 import pytest
@@ -12,7 +11,7 @@ from browser import chromium, page  # noqa: F401
 from c_api import api  # noqa: F401
 from cuda_driver import cuda  # noqa: F401
 from dumps import cli  # noqa: F401
-from harness import ROOT, TOOLS, Tool, need
+from harness import ROOT, TOOLS, Tool, clean_environment, need
 from pytorch import accelerated, torch, user_base  # noqa: F401
 
 pytest_plugins = ["hardware"]
@@ -49,8 +48,7 @@ def tests_caches(item):
 
 @pytest.fixture
 def tool(request, tmp_path, tmp_path_factory):
-    # Some tests run a pytest of their own, which must not take this one's options or role.
-    env = {name: value for name, value in os.environ.items() if not name.startswith(("KAUTOPSY_", "PYTEST_"))}
+    env = clean_environment()
     env["XDG_CACHE_HOME"] = str(tmp_path / "cache")
     if not tests_caches(request.node):
         # Most of a small test's time goes into compiling the kernels that the one before has compiled too.

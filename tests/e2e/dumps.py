@@ -3,12 +3,11 @@
 import csv
 import io
 import json
-import os
 import struct
 
 import numpy as np
 import pytest
-from harness import ROOT, Tool
+from harness import ROOT, Tool, clean_environment
 
 SAMPLES = ROOT.parent / "shared/ascend/samples"
 TIME = 1_700_000_000_000_000
@@ -40,7 +39,7 @@ class Importer(Tool):
 
 @pytest.fixture
 def cli(request, tmp_path):
-    env = {name: value for name, value in os.environ.items() if not name.startswith("KAUTOPSY_")}
+    env = clean_environment()
     (tmp_path / "temporary").mkdir()
     env |= {"TMPDIR": str(tmp_path / "temporary"), "ASAN_OPTIONS": "detect_leaks=0"}
     made = Importer(request.config.getoption("--build").resolve(), tmp_path, env, "system")

@@ -23,6 +23,13 @@ def need(condition, what):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}; scripts/test.sh installs it")
 
 
+def clean_environment():
+    """Some tests run a pytest of their own, which must not take this one's options or role."""
+    return {
+        name: value for name, value in os.environ.items() if not name.startswith(("KAUTOPSY_", "PYTEST_"))
+    }
+
+
 def marked_line(name):
     """The file and line in tests/programs below the comment `@name`."""
     (place,) = [

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from hardware import HAS_GPU
-from harness import ROOT, TOOLS, Tool, need
+from harness import ROOT, TOOLS, Tool, clean_environment, need
 
 NEWEST, OLDEST = "2.14.1", "2.5.1"
 PROGRAMS = ROOT / "tests/programs/torch"
@@ -88,7 +88,7 @@ def user_base(tmp_path_factory):
 
 @pytest.fixture
 def torch(request, tmp_path, user_base):
-    env = {name: value for name, value in os.environ.items() if not name.startswith("KAUTOPSY_")}
+    env = clean_environment()
     env |= {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo", "DEVICE": "cpu"}
     made = TorchTool(request.config.getoption("--build").resolve(), tmp_path, env, "system")
     if OWN_PYTHON is None:

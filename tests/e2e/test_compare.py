@@ -2,14 +2,13 @@
 
 import csv
 import io
-import os
 import shlex
 import shutil
 
 import numpy as np
 import pytest
 from comparing import compare, record, verdict
-from harness import PYTHON, ROOT, TOOLS, Tool, marked_line, need
+from harness import PYTHON, ROOT, TOOLS, Tool, clean_environment, marked_line, need
 
 pytestmark = pytest.mark.foreign
 
@@ -34,7 +33,7 @@ class Pipelines(Tool):
 @pytest.fixture(scope="module")
 def cl(request, tmp_path_factory):
     scratch = tmp_path_factory.mktemp("compare")
-    env = {name: value for name, value in os.environ.items() if not name.startswith("KAUTOPSY_")}
+    env = clean_environment()
     env["XDG_CACHE_HOME"] = str(scratch / "cache")
     made = Pipelines(request.config.getoption("--build").resolve(), scratch, env, "system")
     made.recorded = {}

@@ -46,6 +46,7 @@ def test_the_wheels_are_small_and_deserve_their_tag(tool, dist):
     suite = next(dist.glob("kautopsy-device-suite-*"))
     megabytes = [path.stat().st_size / 1e6 for path in (main, check, suite)]
     assert megabytes[0] <= 12 and megabytes[1] <= 40 and sum(megabytes) < 55
+    tool.env["PATH"] += f":{TOOLS}/portable/bin"  # for patchelf
     for wheel in (main, check):
         # The loader comes with the user's driver.
         command = [TOOLS / "venv/bin/auditwheel", "repair", "--exclude", "libOpenCL.so.1", "--only-plat"]
@@ -99,10 +100,12 @@ def test_an_unprivileged_user_of_an_old_system_installs_the_wheels(tool, dist):
     run("cc -g brighten.c -lOpenCL -o brighten")
     assert "kautopsy[check]" in run("kautopsy check ./brighten", 2)
     run("pip install --no-index --find-links . 'kautopsy[check]'")
+    # As the manual advises for a driver that brings a newer library than the system has.
+    newer = f"LD_PRELOAD={TOOLS}/drivers/pocl/lib/libgcc_s.so.1"
     assert "at pixels[1000]; pixels holds 1000 floats, allocated at brighten.c:31" in run(
-        "kautopsy check ./brighten", 66
+        f"{newer} kautopsy check ./brighten", 66
     )
-    assert run("kautopsy doctor").endswith("Recording works.\n")
+    assert run(f"{newer} kautopsy doctor").endswith("Recording works.\n")
     run("""export PKG_CONFIG_PATH=$(echo $PWD/venv/lib/*/site-packages/kautopsy/native/lib/pkgconfig)
         cc graph_runtime/*.c $(pkg-config --cflags --libs kautopsy) -pthread -lm -o graph""")
     assert "error: fault" in run("kautopsy run ./graph fault; true")
