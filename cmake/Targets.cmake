@@ -31,6 +31,9 @@ function(kautopsy_sanitize target)
                                              -fno-omit-frame-pointer)
     target_link_options(${target} PRIVATE -fsanitize=${KAUTOPSY_SANITIZE})
   endif()
+  if(KAUTOPSY_FUZZ)
+    target_compile_options(${target} PRIVATE -fsanitize-ignorelist=${PROJECT_SOURCE_DIR}/tests/fuzz/ignored.txt)
+  endif()
 endfunction()
 
 # Lets the target, and those that link it, include the headers of a folder as "NAME/header.h".

@@ -1,5 +1,2 @@
 kautopsy_folder(kautopsy_importers STATIC formats msprobe ascend)
 target_link_libraries(kautopsy_importers PUBLIC kautopsy_nonfinite kautopsy_store PRIVATE kautopsy_numeric dependency::minizip dependency::pcre2 dependency::zlib)
-if(KAUTOPSY_FUZZ)
-  target_compile_options(kautopsy_importers PRIVATE -fsanitize-ignorelist=${PROJECT_SOURCE_DIR}/tests/fuzz/ignored.txt)
-endif()
